@@ -1,0 +1,34 @@
+"""What a finished turn amounts to, as a plain value."""
+
+from dataclasses import dataclass, field
+
+from zeus_nb.agent.trace import Trace
+from zeus_nb.agent.turn import Outcome, Stop
+from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.table import Table
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Result:
+    question: str
+    text: str
+    stop: Stop | None = None
+    table: Table | None = None
+    """The rows to show. A turn that stopped has none."""
+    evidence: tuple[Outcome, ...] = ()
+    """The calls behind the answer, in order. With `denied`, the calls that were planned and not run."""
+    complete: bool = True
+    unverified: tuple[str, ...] = ()
+    """Figures, as written in `text`, that were not found in the rows."""
+    warnings: tuple[str, ...] = ()
+    reading: str | None = None
+    choices: tuple[str, ...] = ()
+    author: str = ""
+    """The model that chose the calls, or "built-in planner"."""
+    by_model: bool = False
+    """Whether a model wrote `text`, which may then hold Markdown. Our own sentences are plain text."""
+    replayed: bool = False
+    code: str = ""
+    fields: JsonObject = field(default_factory=dict)
+    """Layer A. Some of it is for operators only, so none of it is displayed."""
+    trace: Trace = field(default_factory=lambda: Trace(()))

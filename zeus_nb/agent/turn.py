@@ -1,0 +1,91 @@
+"""One question as it is worked on, and the moves that a chooser can make."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from zeus_nb.models.base import Call
+from zeus_nb.protocol.glossary import Glossary
+from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.schema import Schema
+from zeus_nb.protocol.table import Table
+from zeus_nb.sources.base import Source
+
+Stop = Literal["clarify", "declined", "refused", "max_output", "max_rounds", "no_evidence", "denied"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Outcome:
+    """A call as it ran, with its rows or its error."""
+
+    call: Call
+    table: Table | None = None
+    name: str | None = None
+    """What SQL calls the rows: r1, r2..."""
+    error: str | None = None
+    safe_error: str | None = None
+    """The error, less anything that may quote the data."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PastTurn:
+    """An earlier question of the conversation. It holds no rows."""
+
+    question: str
+    text: str
+    stop: Stop | None = None
+    results: Mapping[str, Call] = field(default_factory=dict)
+    """The calls that succeeded, by the name of their result."""
+    messages: tuple[JsonObject, ...] = ()
+    shared_rows: bool = True
+    """Whether `messages` may hold values from the data."""
+    fingerprint: str = ""
+
+
+@dataclass(kw_only=True, eq=False)
+class Turn:
+    question: str
+    source: Source
+    schema: Schema
+    glossary: Glossary
+    variables: Mapping[str, object] = field(default_factory=dict)
+    """Python values that SQL can use as `$name`."""
+    history: tuple[PastTurn, ...] = ()
+    outcomes: list[Outcome] = field(default_factory=list)
+    round: int = 0
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Run these together. The `sql` tool takes `{"query": ...}`; any other name is a verb."""
+
+    calls: tuple[Call, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finish:
+    """End the turn."""
+
+    text: str | None = None
+    """The sentence. With None, a plain description of the rows is made locally."""
+    stop: Stop | None = None
+    result: str | None = None
+    """The name of the result to show; the last one by default."""
+    reading: str | None = None
+    """How the question was understood, in plain words."""
+    choices: tuple[str, ...] = ()
+    """With `clarify`: questions that the user might have meant."""
+    fields: JsonObject = field(default_factory=dict)
+    """All the arguments of `return` (Layer A)."""
+
+
+class Chooser(Protocol):
+    """Whatever decides the next move: a model, the planner or a recorded plan. One is made for each turn."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def choose(self, turn: Turn) -> Calls | Finish:
+        """Called once a round, with the outcomes of all earlier calls in `turn.outcomes`."""

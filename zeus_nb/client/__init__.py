@@ -1,0 +1,1 @@
+"""The Python API, which wires the other parts together."""

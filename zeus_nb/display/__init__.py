@@ -1,0 +1,1 @@
+"""Values as HTML, text and charts."""

@@ -1,0 +1,27 @@
+"""Names and values written into SQL so that they stay names and values."""
+
+import re
+from functools import cache
+
+from zeus_nb.engine.database import shared_database
+
+
+def quote_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def readable_name(name: str) -> str:
+    """A name quoted only if it has to be, for SQL that a person or a model will read."""
+    plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in _keywords()
+    return name if plain else quote_name(name)
+
+
+@cache
+def _keywords() -> frozenset[str]:
+    with shared_database().workspace() as workspace:
+        found = workspace.fetch("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'")
+    return frozenset(found.column(0).to_pylist())

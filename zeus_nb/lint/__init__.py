@@ -1,0 +1,1 @@
+"""Catalog checks and their report."""

@@ -1,0 +1,1 @@
+"""Language models: what is asked of one, and the client for OpenAI-compatible endpoints."""

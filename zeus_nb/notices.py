@@ -1,0 +1,58 @@
+"""How deep code tells whoever is waiting about slow work, a retry or something they must know.
+
+The work runs on other threads than its caller, so the listener travels in a context variable: a question turns
+notices into events, and a direct call into a progress line and Python warnings.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from zeus_nb.errors import ZeusWarning
+
+
+@dataclass(frozen=True)
+class Working:
+    """Work that may take a while has begun."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """A request failed and will be sent again."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Caution:
+    """The user must be told this, though the work goes on."""
+
+    message: str
+    category: type[ZeusWarning] = ZeusWarning
+
+
+Notice = Working | Retrying | Caution
+
+_listener: ContextVar[Callable[[Notice], None] | None] = ContextVar("zeus_nb_listener", default=None)
+
+
+def notify(notice: Notice) -> None:
+    """Pass a notice to the current listener. With none, a caution becomes a Python warning."""
+    if listener := _listener.get():
+        listener(notice)
+    elif isinstance(notice, Caution):
+        warnings.warn(notice.message, notice.category, stacklevel=2)
+
+
+@contextmanager
+def listening(listener: Callable[[Notice], None] | None) -> Iterator[None]:
+    """Send `listener` the notices of this block, and of the tasks and threads it starts. Any thread may call it."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

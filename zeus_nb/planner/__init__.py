@@ -1,0 +1,1 @@
+"""Question to typed query to SQL or verbs, with no language model."""

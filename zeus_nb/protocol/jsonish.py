@@ -1,0 +1,45 @@
+"""JSON at the edges: its type, and reading it within limits."""
+
+import json
+from typing import Any
+
+from zeus_nb.errors import LimitError
+
+JsonObject = dict[str, Any]
+
+MAX_NESTING = 64
+
+
+def parse_json(text: str | bytes, what: str) -> Any:
+    """Parse JSON from outside. Raises ValueError if it is not JSON, and LimitError if it is nested too deeply."""
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise _too_deep(what) from None
+    check_nesting(value, what)
+    return value
+
+
+def check_nesting(value: object, what: str) -> None:
+    """Refuse a value so deep that code which walks it would run out of stack."""
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return
+    raise _too_deep(what)
+
+
+def compact_json(value: object) -> str:
+    """JSON with no padding and no escaped letters: the fewest tokens for a model to read."""
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
+
+
+def _too_deep(what: str) -> LimitError:
+    return LimitError(f"{what} is nested more than {MAX_NESTING} levels deep. Flatten it.")

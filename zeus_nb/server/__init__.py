@@ -1,0 +1,1 @@
+"""The embedded source behind Zeus's HTTP protocol."""

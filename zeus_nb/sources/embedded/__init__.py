@@ -1,0 +1,1 @@
+"""Files and DataFrames, held in this process."""

@@ -1,0 +1,1 @@
+"""A Zeus server, over HTTP."""

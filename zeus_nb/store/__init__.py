@@ -1,0 +1,1 @@
+"""Recorded plans and stored sessions."""
