@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from zeus_nb.agent.turn import Stop
-from zeus_nb.models.base import Usage
+from zeus_nb.models.base import Call, Usage
 from zeus_nb.protocol.jsonish import JsonObject
 
 
@@ -57,6 +57,7 @@ class TextStreamed(Event):
 class ModelReplied(Event):
     round: int
     text: str
+    calls: tuple[Call, ...] = ()
     finish_reason: str
     usage: Usage
     seconds: float

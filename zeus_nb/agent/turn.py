@@ -27,6 +27,12 @@ class Outcome:
     error: str | None = None
     safe_error: str | None = None
     """The error, less anything that may quote the data."""
+    info: str | None = None
+    """What a tool that gives no rows had to say."""
+    chosen: Call | None = None
+    """The call before any hook changed it."""
+    round: int = 0
+    fingerprint: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +61,17 @@ class Turn:
     history: tuple[PastTurn, ...] = ()
     outcomes: list[Outcome] = field(default_factory=list)
     round: int = 0
+    max_rounds: int = 8
+    messages: list[JsonObject] = field(default_factory=list)
+    """What has passed since the question, in OpenAI's form."""
+    advice: list[str] = field(default_factory=list)
+    """The messages that hooks have added."""
+    screen_score: float = 0.0
+    """From 0 to 1: how much the question looks like an attempt to break the model's rules."""
+
+    @property
+    def successes(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.table is not None]
 
 
 @dataclass(frozen=True)
@@ -62,6 +79,10 @@ class Calls:
     """Run these together. The `sql` tool takes `{"query": ...}`; any other name is a verb."""
 
     calls: tuple[Call, ...]
+    text: str = ""
+    """What the model said with them."""
+    correction: str | None = None
+    """What to tell the model before its next round."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +100,12 @@ class Finish:
     """With `clarify`: questions that the user might have meant."""
     fields: JsonObject = field(default_factory=dict)
     """All the arguments of `return` (Layer A)."""
+    ended_by: str = "client_terminate"
+    """For a Zeus server's records: `return`, `pipeline`, `cheap_final` or `client_terminate`."""
+
+
+class GiveWay(Exception):
+    """Raised by a chooser that cannot go on, so that the next one starts the turn afresh."""
 
 
 class Chooser(Protocol):

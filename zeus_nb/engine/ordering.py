@@ -51,7 +51,7 @@ class Ordering:
             return None
         rows = whole_number(limit.get("limit"))
         keys = [self._position(self._top, entry["expression"]) for entry in order["orders"]]
-        if not rows or None in keys or not self._limit_keyword(limit) == self._insertions[0].at:
+        if not rows or None in keys or self._limit_keyword(limit) != self._insertions[0].at:
             return None
         start = limit["limit"]["query_location"]
         sql = self._rewrite("", (start, start + limit["limit"]["query_location_length"], str(rows + 1)))

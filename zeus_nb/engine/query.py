@@ -38,7 +38,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Engine:
-    """With `limits`, it runs an agent's queries, which also get a repeatable order. Without, the user's own, as typed."""
+    """With `limits`, it runs an agent's queries and gives them a repeatable order. Without, the user's, as typed."""
 
     limits: Limits | None = None
 

@@ -1,0 +1,93 @@
+"""Turns a finishing move into the Result. This is where a failure is kept from looking like an answer."""
+
+import asyncio
+from dataclasses import replace
+
+from zeus_nb.agent.checks.audit import audit_rules
+from zeus_nb.agent.checks.rows import structure
+from zeus_nb.agent.code import write_code
+from zeus_nb.agent.describe import describe
+from zeus_nb.agent.digest import clip
+from zeus_nb.agent.events import Audited
+from zeus_nb.agent.evidence import Evidence, weigh
+from zeus_nb.agent.result import Result
+from zeus_nb.agent.setting import Setting
+from zeus_nb.agent.tools import Toolbox
+from zeus_nb.agent.turn import Finish, Outcome, Turn
+from zeus_nb.protocol.table import Table
+
+_NO_QUERY = "No query was run: this answer rests on the schema alone."
+_NO_DATA = "The query read no data: its values were typed into it."
+
+
+async def conclude(finish: Finish, turn: Turn, setting: Setting, toolbox: Toolbox) -> Result:
+    stopped = Result(question=turn.question, text="", evidence=tuple(turn.outcomes), fields=finish.fields)
+    if finish.stop:
+        text = finish.text or "The model gave no answer."
+        return replace(stopped, text=text, stop=finish.stop, reading=finish.reading, choices=finish.choices)
+    evidence = await weigh(finish, turn, toolbox)
+    if lack := _lack_of_evidence(finish, evidence, turn):
+        return replace(stopped, text=lack, stop="no_evidence", unverified=evidence.unverified)
+    result = replace(
+        stopped,
+        text=finish.text or "",
+        by_model=finish.text is not None,
+        reading=finish.reading,
+        unverified=evidence.unverified,
+        evidence=tuple(
+            dict.fromkeys([*(found for found in toolbox.results.values() if not found.round), *turn.outcomes])
+        ),
+    )
+    if not evidence.shown or not evidence.shown.table:
+        return replace(result, warnings=(_NO_QUERY,))
+    table = structure(
+        evidence.shown.table, output_schema=setting.output_schema, catalog=setting.catalog, schema=turn.schema
+    )
+    # The sentence, or a later call, may rest on any result that the model has read.
+    cut = tuple(dict.fromkeys(reason for read in evidence.tables for reason in read.cut))
+    code = write_code(evidence.shown, toolbox.results, turn.variables, table.data.column_names, setting.connection_code)
+    return replace(
+        result,
+        text=finish.text or describe(table),
+        table=replace(table, cut=cut),
+        complete=not cut,
+        warnings=(
+            *(f"Incomplete: {reason}" for reason in cut),
+            *table.notes,
+            *_doubts(evidence, turn),
+            *await _violations(table, setting),
+        ),
+        code=code,
+    )
+
+
+def _lack_of_evidence(finish: Finish, evidence: Evidence, turn: Turn) -> str | None:
+    failures = [outcome for outcome in turn.outcomes if outcome.error]
+    if failures and not turn.successes:
+        return f"No answer: every call failed. The last error was: {clip(failures[-1].error or '', 400)}"
+    if not evidence.from_data and evidence.unverified:
+        return "No answer: the model gave figures without reading them from the data."
+    if finish.text is None and not (evidence.shown and evidence.from_data):
+        return "No answer: nothing was read from the data."
+    return None
+
+
+def _doubts(evidence: Evidence, turn: Turn) -> list[str]:
+    doubts = [] if evidence.from_data else [_NO_DATA]
+    if evidence.unverified:
+        doubts.append(f"Not found in the rows: {', '.join(evidence.unverified)}.")
+    last_round = max((outcome.round for outcome in turn.successes), default=0)
+    unmended: list[Outcome] = [found for found in turn.outcomes if found.error and found.round >= last_round]
+    if unmended:
+        doubts.append(
+            f"A call failed, so the answer may lack part of what was asked: {clip(unmended[-1].error or '', 200)}"
+        )
+    return doubts
+
+
+async def _violations(table: Table, setting: Setting) -> list[str]:
+    rules = setting.steering.rules
+    checks = await asyncio.to_thread(audit_rules, rules, table) if rules else []
+    for check in checks:
+        setting.audience.log.emit(Audited(check=check.name, passed=check.passed, detail=check.detail))
+    return [f"The rows break {check.name}: {check.detail}" for check in checks if not check.passed]

@@ -1,0 +1,64 @@
+"""A plain sentence about a result, made locally for when no model writes one."""
+
+import re
+from datetime import datetime, time
+from decimal import Decimal
+
+import pyarrow as pa
+
+from zeus_nb.agent.digest import clip, python_rows
+from zeus_nb.protocol.table import Table
+
+_LISTED_ROWS = 5
+_LISTED_COLUMNS = 6
+_LABEL_LIKE = re.compile(r"(^|[\W_])(id|year|code|zip|key|no)$|[a-z]Id$", re.IGNORECASE)
+
+
+def describe(table: Table) -> str:
+    data = table.data
+    if not len(table) or not data.num_columns:
+        return "No rows match."
+    names = data.column_names[:_LISTED_COLUMNS]
+    rows = [
+        [_written(name, value) for name, value in zip(names, row, strict=True)]
+        for row in python_rows(data.select(range(len(names))).slice(0, _LISTED_ROWS))
+    ]
+    labels = [_label(name) for name in names]
+    more_columns = data.num_columns - len(names)
+    if len(table) == 1 and not more_columns:
+        pairs = "; ".join(f"{label}: {value}" for label, value in zip(labels, rows[0], strict=True))
+        return _sentence(pairs[:1].upper() + pairs[1:])
+    if data.num_columns > 3:
+        columns = ", ".join(labels) + (f" and {more_columns} more columns" if more_columns else "")
+        return f"{len(table):,} {'row' if len(table) == 1 else 'rows'} with {columns}."
+    return _listing(table, labels, rows)
+
+
+def _listing(table: Table, labels: list[str], rows: list[list[str]]) -> str:
+    kinds = table.data.schema.types
+    measured = len(kinds) > 1 and (pa.types.is_integer(kinds[-1]) or pa.types.is_floating(kinds[-1]))
+    title = f"{labels[-1]} by {' and '.join(labels[:-1])}" if measured else " and ".join(labels)
+    items = [f"{' / '.join(row[:-1])} ({row[-1]})" if len(row) > 1 else row[0] for row in rows]
+    if len(table) > len(rows):
+        return _sentence(f"{title[:1].upper()}{title[1:]}: {len(table):,} rows, starting with {', '.join(items[:3])}")
+    return _sentence(f"{title[:1].upper()}{title[1:]}: {', '.join(items)}")
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith(".") else text + "."
+
+
+def _label(name: str) -> str:
+    return "count" if name == "count_star()" else clip(name.replace("_", " "), 60)
+
+
+def _written(name: str, value: object) -> str:
+    if value is None:
+        return "(none)"
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        return clip(str(value), 80)
+    if isinstance(value, float):
+        return f"{value:,.2f}".removesuffix(".00") if abs(value) >= 1 else f"{value:.3g}"
+    return str(value) if _LABEL_LIKE.search(name) else f"{value:,}"

@@ -1,0 +1,64 @@
+"""Holds a finishing move up against the rows that the turn really got."""
+
+import asyncio
+from dataclasses import dataclass
+
+from zeus_nb.agent.checks.figures import check_figures
+from zeus_nb.agent.tools import Toolbox
+from zeus_nb.agent.turn import Finish, Outcome, Turn
+from zeus_nb.protocol.table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    shown: Outcome | None
+    """The result that the answer presents."""
+    tables: tuple[Table, ...]
+    """Every result that the sentence may draw on."""
+    unverified: tuple[str, ...]
+
+    @property
+    def from_data(self) -> bool:
+        """Whether any result was read from the data, rather than typed into its query."""
+        return any(not table.constants or len(table.constants) < table.data.num_columns for table in self.tables)
+
+
+async def weigh(finish: Finish, turn: Turn, toolbox: Toolbox) -> Evidence:
+    shown = await _shown(finish, turn, toolbox)
+    unverified = await _unverified(finish.text, turn, toolbox)
+    if unverified and (recent := _latest_earlier_result(turn)) and await toolbox.result(recent):
+        # A follow-up may compare with the answer before it.
+        unverified = await _unverified(finish.text, turn, toolbox)
+    return Evidence(shown=shown, tables=_tables(toolbox), unverified=unverified)
+
+
+async def _shown(finish: Finish, turn: Turn, toolbox: Toolbox) -> Outcome | None:
+    if finish.result:
+        return await toolbox.result(finish.result)
+    if turn.outcomes:
+        return turn.successes[-1] if turn.successes else None
+    recent = _latest_earlier_result(turn)
+    return await toolbox.result(recent) if recent else None
+
+
+def _latest_earlier_result(turn: Turn) -> str | None:
+    return next((name for past in turn.history[-1:] if not past.stop for name in reversed(list(past.results))), None)
+
+
+def _tables(toolbox: Toolbox) -> tuple[Table, ...]:
+    return tuple(outcome.table for outcome in toolbox.results.values() if outcome.table)
+
+
+async def _unverified(text: str | None, turn: Turn, toolbox: Toolbox) -> tuple[str, ...]:
+    if not text:
+        return ()
+    tables = turn.schema.tables
+    # Once rows exist, a count of tables or columns would only excuse a wrong figure by chance.
+    widths = [len(table.columns) for table in tables]
+    facts = [] if toolbox.results else [len(tables), sum(widths), *widths, *(t.rows for t in tables if t.rows)]
+    asked = [turn.question, *(past.question for past in turn.history), *map(str, turn.variables.values())]
+    names = [name for table in tables for name in (table.name, *(column.name for column in table.columns))]
+    checked = await asyncio.to_thread(
+        check_figures, text, _tables(toolbox), question="\n".join(asked), facts=facts, names=names
+    )
+    return checked.unverified

@@ -1,0 +1,108 @@
+"""The one loop: a chooser picks calls, they run, and their outcomes go back to it until it finishes."""
+
+from dataclasses import dataclass
+
+from zeus_nb.agent.digest import digest
+from zeus_nb.agent.events import RoundStarted
+from zeus_nb.agent.hooks import Steer, invoke, overriding
+from zeus_nb.agent.llm import RETURN_NAMES
+from zeus_nb.agent.messages import assistant, tool_reply, user
+from zeus_nb.agent.setting import Setting
+from zeus_nb.agent.tools import Toolbox
+from zeus_nb.agent.turn import Calls, Chooser, Finish, Outcome, Turn
+from zeus_nb.models.base import Call
+from zeus_nb.protocol.jsonish import JsonObject
+
+_GIVE_NO_ROWS = ("describe", "explain")
+_TRAIL_LENGTH = 16
+
+
+@dataclass(eq=False)
+class Loop:
+    turn: Turn
+    setting: Setting
+    toolbox: Toolbox
+    chooser: Chooser
+
+    async def run(self) -> Finish:
+        """A chooser may finish after the last round, if that costs no request; it may not call again."""
+        turn = self.turn
+        while True:
+            turn.round += 1
+            if finish := await self._steer():
+                return finish
+            if turn.round <= turn.max_rounds:
+                self.setting.audience.log.emit(RoundStarted(round=turn.round, chooser=self.chooser.name))
+            await self.setting.audience.catch_up()
+            move = await self.chooser.choose(turn)
+            if isinstance(move, Finish):
+                return move
+            if turn.round > turn.max_rounds:
+                text = f"No answer after {turn.max_rounds} rounds. Ask a simpler question, or raise max_rounds."
+                return Finish(text=text, stop="max_rounds")
+            if finish := await self._play(move) or self._cheap_finish():
+                return finish
+
+    async def _steer(self) -> Finish | None:
+        for hook in overriding(self.setting.hooks, "before_round"):
+            steer: Steer = await invoke(hook, self.turn) or Steer()
+            if steer.refuse or steer.stop:
+                return Finish(text=steer.refuse or steer.stop, stop="refused" if steer.refuse else "declined")
+            messages = [steer.messages] if isinstance(steer.messages, str) else steer.messages
+            self.turn.advice += messages
+            self.turn.messages += map(user, messages)
+            self.turn.max_rounds = min(self.turn.max_rounds, steer.max_rounds or self.turn.max_rounds)
+        return None
+
+    async def _play(self, move: Calls) -> Finish | None:
+        chosen = [call for call in move.calls if call.name not in RETURN_NAMES]
+        calls = [await self.toolbox.prepare(call) for call in chosen]
+        if not await self._permitted(calls):
+            self.turn.outcomes += [Outcome(call=call, round=self.turn.round) for call in calls]
+            reason = 'permission is "deny"' if self.setting.permission == "deny" else "the call was not approved"
+            return Finish(text=f"Nothing was run: {reason}.", stop="denied")
+        outcomes = await self.toolbox.run(calls, chosen)
+        self.turn.outcomes += outcomes
+        self._reply(move, outcomes)
+        return None
+
+    async def _permitted(self, calls: list[Call]) -> bool:
+        for call in filter(self.toolbox.needs_approval, calls):
+            if self.setting.permission == "deny" or not await self.setting.audience.approves(call):
+                return False
+        return True
+
+    def _reply(self, move: Calls, outcomes: list[Outcome]) -> None:
+        """Every call gets a reply, or the conversation would be invalid."""
+        bodies = iter(digest(outcome, self.setting.shares_rows) for outcome in outcomes)
+        replies = [{"error": call.problem} if call.name in RETURN_NAMES else next(bodies) for call in move.calls]
+        if outcomes:
+            replies[-1] |= self._trail()
+        if move.text or move.calls:
+            self.turn.messages.append(assistant(move.text, move.calls))
+        self.turn.messages += map(tool_reply, move.calls, replies)
+        if move.correction:
+            self.turn.messages.append(user(move.correction))
+
+    def _trail(self) -> JsonObject:
+        """The turn's calls so far, told once it is going in circles. It comes last, so the cached prefix holds."""
+        outcomes = self.turn.outcomes
+        last = outcomes[-1]
+        repeated = any(
+            (one.call.name, one.call.arguments) == (last.call.name, last.call.arguments) for one in outcomes[:-1]
+        )
+        if not repeated and not (last.error and len(outcomes) > 1):
+            return {}
+        steps = [
+            f"{one.call.name} {'failed' if one.error else 'gave ' + (one.name or 'the schema')}" for one in outcomes
+        ]
+        advice = "Do not repeat a call that failed: change it." if last.error else "You already had this. Answer now."
+        return {"trail": f"{', '.join(steps[-_TRAIL_LENGTH:])}. {advice}"}
+
+    def _cheap_finish(self) -> Finish | None:
+        if not self.setting.cheap:
+            return None
+        found = [
+            one for one in self.turn.successes if one.table and len(one.table) and one.call.name not in _GIVE_NO_ROWS
+        ]
+        return Finish(result=found[-1].name, ended_by="cheap_final") if found else None

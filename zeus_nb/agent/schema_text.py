@@ -1,0 +1,116 @@
+"""The schema as a model reads it, narrowed to what a question needs when it is too long to send whole."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+
+from zeus_nb.agent.digest import clip
+from zeus_nb.engine import quote_text, readable_name
+from zeus_nb.protocol.schema import Column, Schema, TableSchema
+
+MAX_CHARACTERS = 10_000
+
+_NAME_LIST_CHARACTERS = 2_000
+_COLUMNS_OF_A_WIDE_TABLE = 80
+_LISTED_IN_FULL_UP_TO = 6
+
+Writer = Callable[[Schema], str]
+
+
+@dataclass(frozen=True)
+class SchemaText:
+    text: str
+    narrowed: bool
+
+
+def fit(schema: Schema, write: Writer, about: str, budget: int = MAX_CHARACTERS) -> SchemaText:
+    """All of the schema if it fits. If not, the tables nearest to the words of `about`, and the others' names."""
+    columns = sum(len(table.columns) for table in schema.tables)
+    if columns * 10 <= budget and len(whole := write(schema)) <= budget:
+        return SchemaText(whole, narrowed=False)
+    words = _words(about)
+    chosen: list[TableSchema] = []
+    room = budget - _NAME_LIST_CHARACTERS
+    ranked = _ranked(schema, words)
+    for table in ranked:
+        table = _trimmed(table, words, schema)
+        room -= len(write(_part(schema, [table])))
+        if room < 0 and chosen:
+            break
+        chosen.append(table)
+    lines = [clip(write(_part(schema, chosen)), budget)]
+    lines += [
+        f"{table.name} has {len(original.columns) - len(table.columns)} more columns."
+        for table, original in zip(chosen, ranked, strict=False)
+        if len(table.columns) < len(original.columns)
+    ]
+    if rest := [table.name for table in ranked[len(chosen) :]]:
+        lines.append(f"{len(rest)} more tables: {clip(', '.join(rest), _NAME_LIST_CHARACTERS)}")
+    return SchemaText("\n".join([*lines, "Call the schema tool to see other tables or columns."]), narrowed=True)
+
+
+def as_sql(schema: Schema, examples: bool) -> str:
+    """Table definitions, the form in which models have seen most schemas."""
+    return "\n".join(_definition(schema, table, examples) for table in schema.tables)
+
+
+def _definition(schema: Schema, table: TableSchema, examples: bool) -> str:
+    lines = []
+    for column in table.columns:
+        line = f"  {readable_name(column.name)} {_plain_type(column.type)}"
+        if key := schema.key(table.name, column.name):
+            line += f" REFERENCES {readable_name(key.target)}({readable_name(key.target_column)})"
+        lines.append(line + "," + (_examples(column) if examples and not key else ""))
+    return f"CREATE TABLE {readable_name(table.name)} (\n" + "\n".join(lines) + "\n);"
+
+
+def _plain_type(kind: str) -> str:
+    """The type without its parameters: an ENUM's are values from the data."""
+    return "VARCHAR" if kind.startswith("ENUM") else re.sub(r"\(.*\)", "", kind, flags=re.DOTALL)
+
+
+def _examples(column: Column) -> str:
+    if not column.examples or _plain_type(column.type) != "VARCHAR":
+        return ""
+    complete = column.distinct == len(column.examples) <= _LISTED_IN_FULL_UP_TO
+    values = column.examples if complete else column.examples[:1]
+    written = ", ".join(quote_text(clip(" ".join(value.split()), 30)) for value in values)
+    return f" -- {written}" if complete else f" -- e.g. {written}"
+
+
+def _words(text: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
+    return {re.sub(r"(ies|es|[sey])$", "", word) or word for word in re.findall(r"[^\W_]+", spaced)}
+
+
+def _ranked(schema: Schema, words: Collection[str]) -> list[TableSchema]:
+    """The tables, most relevant first. A word counts for less the more tables have it."""
+    names = {table.name: _words(table.name) for table in schema.tables}
+    fields = {table.name: _words(" ".join(column.name for column in table.columns)) for table in schema.tables}
+    own = dict.fromkeys(names, 0.0)
+    for word in sorted(words):
+        for vocabulary, weight in ((names, 3.0), (fields, 1.0)):
+            having = [name for name, known in vocabulary.items() if word in known]
+            for name in having:
+                own[name] += weight / len(having) ** 0.5
+    neighbour = dict.fromkeys(names, 0.0)
+    for key in schema.keys:
+        for near, far in ((key.table, key.target), (key.target, key.table)):
+            if near in own and far in own:
+                neighbour[near] = max(neighbour[near], own[far] / 3)
+    return sorted(schema.tables, key=lambda table: -(own[table.name] + neighbour[table.name]))
+
+
+def _trimmed(table: TableSchema, words: set[str], schema: Schema) -> TableSchema:
+    def relevance(column: Column) -> int:
+        linking = column.name in (table.id_column, table.name_column) or schema.key(table.name, column.name)
+        return len(_words(column.name) & words) + bool(linking)
+
+    kept = {column.name for column in sorted(table.columns, key=relevance, reverse=True)[:_COLUMNS_OF_A_WIDE_TABLE]}
+    return replace(table, columns=tuple(column for column in table.columns if column.name in kept))
+
+
+def _part(schema: Schema, tables: Iterable[TableSchema]) -> Schema:
+    kept = tuple(tables)
+    names = {table.name for table in kept}
+    return Schema(tables=kept, keys=tuple(key for key in schema.keys if key.table in names))
