@@ -37,7 +37,7 @@ class Copy:
         self.relation: Relation
         if _is(value, "pandas", "DataFrame"):
             self._kept = value.copy()
-            self.relation = _from_pandas(self._kept)
+            self.relation = to_arrow(self._kept)
         else:
             self._kept = value.clone() if _is(value, "polars", "DataFrame") else value
             self.relation = value if _is(value, "pyarrow.dataset", "Dataset") else _from_arrow(name, self._kept)
@@ -56,7 +56,7 @@ class Copy:
             return False
         # A list in a cell is shared with the copy, so an edit to it shows only on converting it again.
         nested = any(pa.types.is_nested(field.type) or field.metadata == _MIXED for field in self.relation.schema)
-        return not nested or bool(_from_pandas(value).equals(self.relation))
+        return not nested or bool(to_arrow(value).equals(self.relation))
 
 
 _MIXED = {b"zeus_nb": b"mixed objects"}
@@ -120,7 +120,7 @@ def _from_arrow(name: str, value: object) -> pa.Table:
         raise DataError(f"{name} cannot be read as a table: {error}") from None
 
 
-def _from_pandas(frame: pd.DataFrame) -> pa.Table:
+def to_arrow(frame: pd.DataFrame) -> pa.Table:
     labels = [_label(label) for label in frame.columns]
     columns: list[tuple[str, Any]] = list(zip(labels, (series for _, series in frame.items()), strict=True))
     arrays, fields = [], []
