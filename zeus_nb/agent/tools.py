@@ -23,7 +23,7 @@ from zeus_nb.models.base import Call
 from zeus_nb.protocol.jsonish import compact_json
 from zeus_nb.protocol.table import Table
 from zeus_nb.protocol.verbs import VERBS
-from zeus_nb.sources.embedded.frames import to_arrow
+from zeus_nb.sources.embedded.readers.objects import to_arrow
 
 MAX_CALLS_A_ROUND = 32
 
