@@ -1,0 +1,303 @@
+"""A scripted OpenAI-style model, over real HTTP on loopback.
+
+    with ModelServer([sql("select 1 as n"), finish("It is 1.")]) as server:
+        model = Model("any", base_url=server.url)       # or server.model()
+
+A script is a list of replies, used in order, or a function from the request's body to a reply. A reply is a string,
+a `Says`, a list of them joined into one reply, or a fault: `Status`, `Hang`, `Reset`, `Cut` or `Events`.
+"""
+
+import itertools
+import json
+import select
+import socket
+import struct
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+USAGE = {
+    "prompt_tokens": 100,
+    "completion_tokens": 10,
+    "total_tokens": 110,
+    "prompt_tokens_details": {"cached_tokens": 40},
+}
+
+
+@dataclass(frozen=True)
+class Says:
+    """One reply. `calls` holds pairs of a name and arguments; arguments given as a string are sent as they are."""
+
+    text: str = ""
+    calls: tuple = ()
+    finish_reason: str | None = None
+    reasoning: str = ""
+    delay: float = 0
+    """Seconds before the reply starts."""
+    pace: float = 0
+    """Seconds between the pieces of a streamed reply."""
+
+
+def text(words, **options):
+    return Says(text=words, **options)
+
+
+def call(name, /, **arguments):
+    return Says(calls=((name, arguments),))
+
+
+def sql(query):
+    return call("sql", query=query)
+
+
+def finish(summary, **arguments):
+    return call("return", summary=summary, **arguments)
+
+
+def together(*replies, **options):
+    """Several calls, and any text, in one reply."""
+    parts = [_as_reply(reply) for reply in replies]
+    return Says("".join(part.text for part in parts), tuple(one for part in parts for one in part.calls), **options)
+
+
+@dataclass(frozen=True)
+class Status:
+    """Any status and body. A dict is sent as JSON, text that starts with `<` as HTML, other text as an error object."""
+
+    code: int
+    body: object = "Scripted failure."
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Hang:
+    """Say nothing, or only the start of `after`, until the client leaves."""
+
+    after: object = None
+
+
+@dataclass(frozen=True)
+class Reset:
+    """Reset the connection without a reply."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Send the start of a reply, then drop the connection. If `cleanly`, the HTTP body is ended properly."""
+
+    reply: object = "The answer is 42, and there is more to say."
+    cleanly: bool = False
+
+
+@dataclass(frozen=True)
+class Events:
+    """A stream of exactly these events: dicts as JSON, strings as they are."""
+
+    events: list
+
+
+def _as_reply(reply):
+    if isinstance(reply, str):
+        return Says(reply)
+    return together(*reply) if isinstance(reply, list | tuple) else reply
+
+
+class ModelServer:
+    """Serves from the moment it is made. `requests` holds the bodies received and `headers` their headers."""
+
+    def __init__(self, script=(), *, delay=0.0, stream=True):
+        self.delay = delay
+        self.stream = stream
+        self.requests = []
+        self.headers = []
+        self.connections = 0
+        self.most_at_once = 0
+        self.client_left = threading.Event()
+        self._active = 0
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._ids = itertools.count(1)
+        self.script(script)
+        self._http = _Server(("127.0.0.1", 0), _Handler)
+        self._http.owner = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+
+    def script(self, script):
+        """Replace what is left of the script."""
+        self._script = script if callable(script) else list(script)
+
+    def model(self, name="scripted", **options):
+        from zeus_nb.models.model import Model
+
+        return Model(name, base_url=self.url, **options)
+
+    def close(self):
+        self._closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.close()
+
+    def _next(self, body, headers):
+        with self._lock:
+            self.requests.append(body)
+            self.headers.append(headers)
+            if not callable(self._script):
+                return self._script.pop(0) if self._script else Status(418, "The test's script has no more replies.")
+        return self._script(body)
+
+    def _count(self, change):
+        with self._lock:
+            self._active += change
+            self.most_at_once = max(self.most_at_once, self._active)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        pass
+
+    def handle(self):
+        self.owner = self.server.owner
+        self.owner.connections += 1
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        known = self.path.endswith("/models")
+        self._status(Status(200, {"data": [{"id": "scripted"}]}) if known else Status(404, "No such path."))
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.owner._closing.is_set():
+            return self._play(Reset(), False)
+        if self.path.partition("?")[0] != "/v1/chat/completions":
+            return self._status(Status(404, "No such path."))
+        self.owner._count(+1)
+        try:
+            reply = _as_reply(self.owner._next(body, {name.lower(): value for name, value in self.headers.items()}))
+            self._wait(self.owner.delay + getattr(reply, "delay", 0))
+            return self._play(reply, self.owner.stream and body.get("stream"))
+        except ConnectionError:
+            self.owner.client_left.set()
+            raise
+        finally:
+            self.owner._count(-1)
+
+    def _play(self, reply, streaming):
+        match reply:
+            case Status():
+                self._status(reply)
+            case Events():
+                self._stream(reply.events)
+            case Reset():
+                self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                self.rfile.close()
+                self.connection.close()
+                self.close_connection = True
+            case Hang():
+                if reply.after:
+                    self._start_of(_as_reply(reply.after), streaming, cleanly=False)
+                self._wait(3600)
+            case Cut():
+                self._start_of(_as_reply(reply.reply), streaming, reply.cleanly)
+                self.close_connection = True
+            case _ if streaming:
+                self._stream(self._events(reply), reply.pace)
+            case _:
+                self._status(Status(200, self._completion(reply)))
+
+    def _wait(self, seconds):
+        """Sleep, but notice a client that leaves."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            if self.owner._closing.is_set() or select.select([self.connection], [], [], min(left, 0.05))[0]:
+                raise ConnectionAbortedError
+
+    def _start_of(self, reply, streaming, cleanly):
+        if streaming:
+            self._stream(self._events(reply)[:-3], end=cleanly)
+        else:
+            whole = json.dumps(self._completion(reply)).encode()
+            half = whole[: len(whole) // 2]
+            self._head(200, {"Content-Type": "application/json", "Content-Length": len(half if cleanly else whole)})
+            self.wfile.write(half)
+
+    def _head(self, code, headers):
+        self.send_response(code)
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def _status(self, status):
+        page = isinstance(status.body, str) and status.body.startswith("<")
+        value = {"error": {"message": status.body}} if isinstance(status.body, str) else status.body
+        data = (status.body if page else json.dumps(value)).encode()
+        kind = "text/html" if page else "application/json"
+        self._head(status.code, {"Content-Type": kind, "Content-Length": len(data)} | status.headers)
+        self.wfile.write(data)
+
+    def _stream(self, events, pace=0, end=True):
+        self._head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        lines = [f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode() for event in events]
+        chunks = [b"%x\r\n%s\r\n" % (len(line), line) for line in lines] + [b"0\r\n\r\n"] * end
+        for chunk in chunks if pace else [b"".join(chunks)]:
+            self.wfile.write(chunk)
+            self._wait(pace if chunk is not chunks[-1] else 0)
+
+    def _calls(self, reply):
+        return [
+            {
+                "id": f"call_{next(self.owner._ids)}",
+                "type": "function",
+                "function": {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)},
+            }
+            for name, given in reply.calls
+        ]
+
+    def _completion(self, reply):
+        message = {"role": "assistant", "content": reply.text or None}
+        message |= {"tool_calls": self._calls(reply)} if reply.calls else {}
+        message |= {"reasoning_content": reply.reasoning} if reply.reasoning else {}
+        choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply)}
+        return {"id": "scripted", "object": "chat.completion", "choices": [choice], "usage": USAGE}
+
+    def _events(self, reply):
+        """The last three are the finish reason, the usage and the end mark."""
+        deltas = [{"role": "assistant", "content": ""}]
+        deltas += [{"reasoning_content": piece} for piece in _pieces(reply.reasoning)]
+        deltas += [{"content": piece} for piece in _pieces(reply.text)]
+        for index, one in enumerate(self._calls(reply)):
+            opening = one | {"index": index, "function": {"name": one["function"]["name"], "arguments": ""}}
+            rest = [{"index": index, "function": {"arguments": p}} for p in _pieces(one["function"]["arguments"])]
+            deltas += [{"tool_calls": [part]} for part in (opening, *rest)]
+        ending = [chunk({}, _finish_reason(reply)), {"choices": [], "usage": USAGE}, "[DONE]"]
+        return [*map(chunk, deltas), *ending]
+
+
+def chunk(delta, finish_reason=None):
+    """One event of a stream, for `Events`."""
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    return {"object": "chat.completion.chunk", "choices": [choice]}
+
+
+def _finish_reason(reply):
+    return reply.finish_reason or ("tool_calls" if reply.calls else "stop")
+
+
+def _pieces(words):
+    size = max(5, len(words) // 200)
+    return [words[start : start + size] for start in range(0, len(words), size)]
