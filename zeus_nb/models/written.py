@@ -1,0 +1,192 @@
+"""Finds the calls that a small model writes as text, so that a call is never taken for the answer."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, takewhile
+
+from zeus_nb.errors import LimitError
+from zeus_nb.models.base import Call, Request
+from zeus_nb.protocol.jsonish import JsonObject, check_nesting
+
+Tools = dict[str, JsonObject]
+"""The schema of each offered tool's arguments, by the tool's name."""
+
+_MAX_CANDIDATES = 200
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input")
+_UNREADABLE = "The call could not be read. Make it again as a tool call, with its arguments as one JSON object."
+
+# Small models put raw line breaks in strings, which strict JSON forbids.
+_DECODER = json.JSONDecoder(strict=False)
+_FUNCTION_TAG = re.compile(
+    r'<(function|invoke)(?:=|\s+name=)"?(?P<name>[\w.]+)"?>(?P<inside>.*?)(?:</\1>|\Z)', re.DOTALL
+)
+_PARAMETER_TAG = re.compile(r'<(?:parameter(?:=|\s+name=)"?)?(\w+)"?>(.*?)(?:</(?:parameter|\1)>|\Z)', re.DOTALL)
+_FENCE = re.compile(r"```(?:([\w-]*)[ \t]*\r?\n|(sql)\s)?(.*?)(?:```|\Z)", re.DOTALL | re.IGNORECASE)
+_CALL_MARK = re.compile(r"</?\|?(?:tool_calls?|function_calls?|python_tag)\|?>|\[TOOL_CALLS\]")
+_LITTER = re.compile(rf"{_CALL_MARK.pattern}|</?tools?>|```\w*|^[ \t\[\],]+$", re.MULTILINE)
+_SQL_START = re.compile(r"\s*(?:--.*\n\s*)*(?:select|with|from)\s", re.IGNORECASE)
+_BARE_SQL = re.compile(
+    r"^(?:SELECT\s|WITH \w+ AS\s*\().*|\A(?:select\s(?=.*\sfrom\s)|with \w+ as\s*\().*", re.DOTALL | re.MULTILINE
+)
+
+
+def read_call(name: str, arguments: object, call_id: str = "") -> Call:
+    """A call from its arguments, as JSON text or as a value. Unreadable ones become its `problem`."""
+    try:
+        # Twice, because some models encode the JSON text as a JSON string.
+        for _ in range(2):
+            arguments = _DECODER.decode(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+        check_nesting(arguments, "The arguments")
+    except (ValueError, RecursionError, LimitError) as error:
+        problem = f"The arguments are not valid JSON ({error}). Send them again as one JSON object."
+        return Call(call_id, name or "unknown", {}, problem)
+    if not name or not isinstance(arguments, dict):
+        return Call(call_id, name or "unknown", {}, _UNREADABLE)
+    return Call(call_id, name.removeprefix("functions."), arguments)
+
+
+def written_calls(text: str, request: Request) -> tuple[str, list[Call]]:
+    """The calls written in the text, and the text without them."""
+    tools = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in request.tools}
+    if not tools:
+        return text, []
+    for finder in (_in_tags, _in_json, _in_python, _in_sql, _unreadable):
+        if found := list(islice(finder(text, tools), _MAX_CANDIDATES)):
+            edges = [0, *(edge for start, end, _ in found for edge in (start, end)), len(text)]
+            rest = "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+            rest, made = _LITTER.sub("", rest).strip(), _calls_made(request)
+            # An answer often quotes the query behind it, which is no request to run it again.
+            return rest, [call for _, _, call in found if not (rest and _likeness(call) in made)]
+    return text, []
+
+
+Found = Iterator[tuple[int, int, Call]]
+"""Where each call starts and ends in the text."""
+
+
+def _in_tags(text: str, tools: Tools) -> Found:
+    """`<function=sql>…</function>`, `<invoke name="sql">…</invoke>` or `<sql>…</sql>`."""
+    own_tag = re.compile(rf"<(?P<name>{_any_of(tools)})>(?P<inside>.*?)(?:</(?P=name)>|\Z)", re.DOTALL)
+    for tag in list(_FUNCTION_TAG.finditer(text)) or own_tag.finditer(text):
+        name, inside = tag["name"], tag["inside"].strip()
+        schema = tools.get(name, {})
+        if inside.startswith("<"):
+            given = {key: _as_declared(value.strip(), key, schema) for key, value in _PARAMETER_TAG.findall(inside)}
+            yield *tag.span(), read_call(name, given)
+        else:
+            yield *tag.span(), _call_of(name, inside, tools)
+
+
+def _in_json(text: str, tools: Tools) -> Found:
+    """`{"name": "sql", "arguments": {…}}` and its likes, wherever they stand."""
+    end = 0
+    for opening in islice(re.finditer(r'(?:\b(\w{1,64})(?:\[ARGS\]|[ :(\n]{0,3}))?(\{\s*")', text), _MAX_CANDIDATES):
+        if opening.start(2) < end:
+            continue
+        with suppress(ValueError, RecursionError):
+            value, end = _DECODER.raw_decode(text, opening.start(2))
+            if calls := _calls_in(value, tools):
+                yield from ((opening.start(2) if call is calls[0] else end, end, call) for call in calls)
+            elif opening[1] in tools and _fits(value, tools[opening[1]]):
+                yield opening.start(), end + text.startswith(")", end), read_call(opening[1], value)
+            elif not _LITTER.sub("", text[: opening.start(2)] + text[end:]).strip():
+                fitting = [name for name, schema in tools.items() if schema.get("required") and _fits(value, schema)]
+                name = "sql" if "sql" in fitting and _SQL_START.match(str(value.get("query"))) else "".join(fitting[:1])
+                if name:
+                    yield opening.start(2), end, read_call(name, value)
+
+
+def _calls_in(value: object, tools: Tools) -> list[Call]:
+    if not isinstance(value, dict):
+        return []
+    for wrapper in ("tool_calls", "tool_call", "function_call", "function"):
+        if isinstance(inner := value.get(wrapper), dict | list):
+            return [call for one in (inner if isinstance(inner, list) else [inner]) for call in _calls_in(one, tools)]
+    name = next((value[key] for key in _NAME_KEYS if isinstance(value.get(key), str)), "").removeprefix("functions.")
+    key = next((key for key in _ARGUMENT_KEYS if key in value), None)
+    if key and (name in tools or (name and key == "arguments")):
+        return [_call_of(name, value[key], tools)]
+    beside = {key: one for key, one in value.items() if key not in _NAME_KEYS}
+    if name in tools and beside and _fits(beside, tools[name]):
+        return [read_call(name, beside)]
+    if len(value) == 1 and (name := next(iter(value))) in tools and (name == "sql" or isinstance(value[name], dict)):
+        return [_call_of(name, value[name], tools)]
+    return []
+
+
+def _in_python(text: str, tools: Tools) -> Found:
+    """`sql(query="…")` or `sql("…")`, at the start of a line."""
+    names = _any_of(tools)
+    pattern = rf"""^[ \t`\[]*(?:print\()?(?:\w+\.)?({names})\((?=\s*(?:\w+\s*=|["'{{]))(.*?)(?:\)[)\]`; ]*$|\Z)"""
+    for written in re.finditer(pattern, text, re.DOTALL | re.MULTILINE):
+        name = written[1]
+        try:
+            node = ast.parse(f"f({written[2]})", mode="eval").body
+            if not isinstance(node, ast.Call):
+                raise ValueError
+            order = tools[name].get("required", [])[: len(node.args)]
+            given = [*zip(order, node.args, strict=True), *((str(word.arg), word.value) for word in node.keywords)]
+            call = read_call(name, json.dumps({key: ast.literal_eval(value) for key, value in given}))
+        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            call = Call("", name, {}, _UNREADABLE)
+        yield *written.span(), call
+
+
+def _in_sql(text: str, tools: Tools) -> Found:
+    """A query in a code fence, or bare."""
+    if "sql" not in tools:
+        return
+    for fence in _FENCE.finditer(text):
+        language, query = (fence[1] or fence[2] or "").lower(), fence[3].strip()
+        if query and (language.endswith("sql") or language == "duckdb" or (not language and _SQL_START.match(query))):
+            yield *fence.span(), read_call("sql", {"query": query})
+    if "```" not in text and (bare := _BARE_SQL.search(text)):
+        yield *bare.span(), read_call("sql", {"query": bare[0]})
+
+
+def _unreadable(text: str, tools: Tools) -> Found:
+    """What is plainly an attempt at a call. The model is asked to make it again."""
+    names = _any_of(tools)
+    named = re.search(rf"""\{{\s*["']?(?:{"|".join(_NAME_KEYS)})["']?\s*:\s*["']({names})["']\s*,""", text)
+    if attempt := _CALL_MARK.search(text) or named:
+        yield attempt.start(), len(text), Call("", named[1] if named else "unknown", {}, _UNREADABLE)
+
+
+def _call_of(name: str, given: object, tools: Tools) -> Call:
+    """A tool that needs one argument may be given that argument's bare value."""
+    schema = tools.get(name, {})
+    required = schema.get("required", [])
+    if len(required) == 1 and isinstance(given, str) and not given.lstrip().startswith("{"):
+        given = {required[0]: _as_declared(given, required[0], schema)}
+    return read_call(name, given)
+
+
+def _as_declared(text: str, name: str, schema: JsonObject) -> object:
+    if schema.get("properties", {}).get(name, {}).get("type") != "string":
+        with suppress(ValueError, RecursionError):
+            return _DECODER.decode(text)
+    return text
+
+
+def _any_of(tools: Tools) -> str:
+    return "|".join(map(re.escape, tools))
+
+
+def _fits(arguments: JsonObject, schema: JsonObject) -> bool:
+    return set(schema.get("required", ())) <= arguments.keys() <= set(schema.get("properties", ()))
+
+
+def _calls_made(request: Request) -> set[str]:
+    """The calls since the user last spoke."""
+    latest = takewhile(lambda message: message["role"] != "user", reversed(request.messages))
+    functions = [call["function"] for message in latest for call in message.get("tool_calls", ())]
+    return {_likeness(read_call(one["name"], one["arguments"])) for one in functions if one["name"] == "sql"}
+
+
+def _likeness(call: Call) -> str:
+    query = call.arguments.get("query") if call.name == "sql" else None
+    return " ".join(query.split()).rstrip("; ") if isinstance(query, str) else repr(call)
