@@ -18,6 +18,8 @@ class Working:
     """Work that may take a while has begun."""
 
     message: str
+    steps: tuple[int, ...] = ()
+    """How many steps are done, and of how many, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ def notify(notice: Notice) -> None:
     if listener := _listener.get():
         listener(notice)
     elif isinstance(notice, Caution):
-        warnings.warn(notice.message, notice.category, stacklevel=2)
+        # With no place in the source, it is shown each time and puts no path into a notebook.
+        warnings.warn_explicit(notice.message, notice.category, "zeus_nb", 0)
 
 
 @contextmanager

@@ -61,6 +61,8 @@ class ModelReplied(Event):
     finish_reason: str
     usage: Usage
     seconds: float
+    reused: bool = False
+    """It was paid for before an interruption, and no request was made for it now."""
 
 
 @dataclass(frozen=True, kw_only=True)

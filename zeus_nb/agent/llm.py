@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from zeus_nb.agent.checks.policy import judge
-from zeus_nb.agent.events import ModelReplied, ModelRequested, Noted, TextStreamed, Warned
+from zeus_nb.agent.events import ModelReplied, ModelRequested, Noted, TextStreamed
 from zeus_nb.agent.evidence import weigh
 from zeus_nb.agent.log import EventLog
 from zeus_nb.agent.messages import compacted, history_messages, user
@@ -14,7 +14,7 @@ from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.turn import Calls, Finish, Turn
 from zeus_nb.errors import ContextFullError
-from zeus_nb.models.base import Call, LanguageModel, Reply, Request, Usage
+from zeus_nb.models.base import Call, LanguageModel, Reply, Request
 from zeus_nb.protocol.jsonish import JsonObject
 
 RETURN_NAMES = ("return", "return_result")
@@ -87,7 +87,8 @@ class ModelChooser:
 
     async def _reply(self, turn: Turn) -> Reply:
         log, started = self.setting.audience.log, time.perf_counter()
-        reply = replace(self.paid_for.pop(0), usage=Usage()) if self.paid_for else await self._complete(turn)
+        reused = bool(self.paid_for)
+        reply = self.paid_for.pop(0) if reused else await self._complete(turn)
         log.emit(
             ModelReplied(
                 round=turn.round,
@@ -96,6 +97,7 @@ class ModelChooser:
                 finish_reason=reply.finish_reason,
                 usage=reply.usage,
                 seconds=time.perf_counter() - started,
+                reused=reused,
             )
         )
         return reply
@@ -164,11 +166,9 @@ class ModelChooser:
             return verdict.problem
         for note in verdict.notes:
             self.setting.audience.log.emit(Noted(message=note))
-        for warning in verdict.warnings:
-            self.setting.audience.log.emit(Warned(message=warning))
         named = call.arguments.get("result")
         result = named.strip().lower() if isinstance(named, str) and _names_a_result(named) else None
-        return Finish(text=verdict.summary, stop=verdict.stop, result=result, fields=verdict.fields, ended_by="return")
+        return Finish(text=verdict.summary, stop=verdict.stop, result=result, fields=verdict.fields, warnings=tuple(verdict.warnings), ended_by="return")
 
     def _private(self, finish: Finish) -> Finish:
         """A model that saw no rows cannot describe them."""

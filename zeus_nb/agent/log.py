@@ -19,21 +19,23 @@ class EventLog:
         self._events: list[Event] = []
         self._readers: list[tuple[int, Future[Event | None]]] = []
         self._closed = False
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     @property
     def events(self) -> tuple[Event, ...]:
         return tuple(self._events)
 
-    def emit(self, event: Event) -> None:
-        with self._lock:
+    def emit(self, event: Event) -> Event:
+        """Add an event, and give it back with its cursor."""
+        with self.lock:
             if self._closed:
-                return
+                return event
             event = replace(event, cursor=len(self._events) + 1)
             if self.record:
                 self.record(event)
             self._events.append(event)
             self._wake()
+            return event
 
     def hear(self, notice: Notice) -> None:
         """Turn a notice from deeper code into an event."""
@@ -48,13 +50,13 @@ class EventLog:
     def after(self, cursor: int) -> Future[Event | None]:
         """The event that follows `cursor`, or None if the run ends without one."""
         following: Future[Event | None] = Future()
-        with self._lock:
+        with self.lock:
             self._readers.append((cursor, following))
             self._wake()
         return following
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._closed = True
             self._wake()
 

@@ -66,6 +66,8 @@ class Turn:
     """What has passed since the question, in OpenAI's form."""
     advice: list[str] = field(default_factory=list)
     """The messages that hooks have added."""
+    first_result: int = 1
+    """The lowest number that a result's name may have."""
     screen_score: float = 0.0
     """From 0 to 1: how much the question looks like an attempt to break the model's rules."""
 
@@ -100,6 +102,7 @@ class Finish:
     """With `clarify`: questions that the user might have meant."""
     fields: JsonObject = field(default_factory=dict)
     """All the arguments of `return` (Layer A)."""
+    warnings: tuple[str, ...] = ()
     ended_by: str = "client_terminate"
     """For a Zeus server's records: `return`, `pipeline`, `cheap_final` or `client_terminate`."""
 

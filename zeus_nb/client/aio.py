@@ -1,0 +1,258 @@
+"""The client's methods, written once as coroutines. `Client` has the blocking form of each."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections import ChainMap
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from zeus_nb.client.bridge import bridged
+from zeus_nb.engine import Engine, to_pandas
+from zeus_nb.errors import ConfigError, DeadlineError, IncompleteWarning, QueryError, VerbError
+from zeus_nb.notices import Caution, notify
+from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.table import Table
+from zeus_nb.sources.base import Hit, Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from zeus_nb.client.answer import Answer
+    from zeus_nb.client.client import Client
+    from zeus_nb.protocol.catalog import Catalog
+    from zeus_nb.protocol.schema import Schema
+
+# Below this, converting takes less time than handing it to a thread.
+_SMALL_CELLS = 20_000
+
+
+def to_frame(table: Table) -> pd.DataFrame:
+    frame = to_pandas(table.data)
+    frame.attrs["zeus"] = {"complete": table.complete, "reasons": list(table.cut)}
+    return frame
+
+
+@asynccontextmanager
+async def deadline(seconds: float | None, what: str) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            yield
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise DeadlineError(f"{what} was stopped after {seconds:g} seconds. Raise timeout, or ask for less.") from None
+
+
+class AsyncClient:
+    """`z.aio`: await these from any event loop."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def ask(self, question: str, **options: Any) -> Answer:
+        """Answer a question. Cancelling stops the run."""
+        return await self._client.submit(question, **options)
+
+    @bridged
+    async def ask_many(self, questions: object, *, concurrency: int = 10, **options: Any) -> pd.DataFrame:
+        """Ask questions concurrently, and give one row for each.
+
+        `questions` is a list of texts, or maps names to texts or to `{"question": ..., "needs": [names]}`.
+        A question is asked after those it needs, as their follow-up.
+        """
+        from zeus_nb.client.many import ask_many
+
+        return await ask_many(self._client, questions, concurrency, options)
+
+    @bridged
+    async def sql(
+        self, query: str, variables: Mapping[str, object] | None = None, *, tables: Mapping[str, object] | None = None
+    ) -> pd.DataFrame:
+        """Run one read-only DuckDB query, with `variables` bound as `$name` and more DataFrames as `tables`."""
+        if not isinstance(query, str):
+            raise QueryError(f"A query is text, not a {type(query).__name__}.")
+        if not self._source.local and not tables:
+            raise QueryError(
+                "A Zeus server runs no SQL. Fetch rows with a verb, then query them: z.sql(query, tables={'t': df})."
+            )
+        given = await asyncio.to_thread(_as_tables, tables) if tables else {}
+        relations = ChainMap(given, self._source.relations)  # type: ignore[arg-type]
+        return await self._frame(Engine().query(query, relations, variables), "The query")
+
+    @bridged
+    async def call(self, verb: str, arguments: Mapping[str, object] | None = None) -> pd.DataFrame:
+        """Run any verb with the protocol's own arguments. A result that may be incomplete warns."""
+        return await self._frame(self._source.call(verb, _as_json(arguments or {}), self._mode), verb)
+
+    async def describe(self, **arguments: Any) -> pd.DataFrame:
+        """What the source holds."""
+        return await self._verb("describe", **arguments)
+
+    async def explain(self, **arguments: Any) -> pd.DataFrame:
+        """How a request would be run, without touching the data."""
+        return await self._verb("explain", **arguments)
+
+    async def get(self, ids: object, **arguments: Any) -> pd.DataFrame:
+        """Records by id. Wherever ids are taken, a hit or a verb's DataFrame will do."""
+        return await self._verb("get", ids=_ids(ids), **arguments)
+
+    async def find(self, entity_type: str, where: Mapping[str, object] | None = None, **arguments: Any) -> pd.DataFrame:
+        """Records whose fields equal the values in `where`. Also `limit`, `order_by`, `asc`, `return_="count"`."""
+        return await self._verb("find", entity_type=entity_type, where=where, **arguments)
+
+    async def search(
+        self, entity_type: str, query_text: str | None = None, *, strategy: str = "fts", **arguments: Any
+    ) -> pd.DataFrame:
+        """Records that match some words, the best first."""
+        return await self._verb("search", entity_type=entity_type, query_text=query_text, strategy=strategy, **arguments)
+
+    async def traverse(self, shape: str, **arguments: Any) -> pd.DataFrame:
+        """Follow keys: `hop`, `bfs`, `path` or `subgraph` with `from_`, or `walk_path`."""
+        starts = {name: _ids(arguments[name]) for name in ("from", "from_", "to") if name in arguments}
+        return await self._verb("traverse", shape=shape, **arguments | starts)
+
+    async def set(
+        self, op: str, inputs: Sequence[object], *, id_kind: str = "node_ids", **arguments: Any
+    ) -> pd.DataFrame:
+        """The `union`, `intersect`, `difference` or `xor` of lists of ids."""
+        lists = [_ids(ids, "doc_key" if id_kind == "doc_keys" else "node_id") for ids in inputs]
+        return await self._verb("set", op=op, inputs=lists, id_kind=id_kind, **arguments)
+
+    async def order(self, ids: object, by: str, **arguments: Any) -> pd.DataFrame:
+        """Sort records by one field. Also `asc` and `limit`."""
+        return await self._verb("order", ids=_ids(ids), by=by, **arguments)
+
+    async def enrich(self, ids: object, with_: Sequence[str] | None = None, **arguments: Any) -> pd.DataFrame:
+        """Records with more fields, such as `carrier.name` from across a key."""
+        return await self._verb("enrich", ids=_ids(ids), with_=with_, **arguments)
+
+    async def project(self, ids: object, fields: Sequence[str], **arguments: Any) -> pd.DataFrame:
+        """The chosen fields of records."""
+        return await self._verb("project", ids=_ids(ids), fields=fields, **arguments)
+
+    async def analyze(self, job: str, **arguments: Any) -> pd.DataFrame:
+        """Run one of a Zeus server's graph jobs."""
+        return await self._verb("analyze", job=job, **arguments)
+
+    async def pipeline(self, steps: Sequence[Mapping[str, object]], **arguments: Any) -> pd.DataFrame:
+        """Run up to eight verbs in one request. A step reads an earlier one as `@name.node_ids`."""
+        return await self._verb("pipeline", steps=steps, **arguments)
+
+    @bridged
+    async def suggest(self, text: str, entity_type: str | None = None, *, limit: int = 8) -> list[Hit]:
+        """Records whose names match what has been typed so far, the best first. No model is called."""
+        if not isinstance(text, str) or type(limit) is not int or limit < 1:
+            raise VerbError("suggest takes some text, and a limit that is a whole number from 1.")
+        async with deadline(self._client.options.timeout, "suggest"):
+            return await self._source.suggest(text, entity_type, limit)
+
+    @bridged
+    async def schema(self) -> Schema:
+        return await self._source.schema(self._mode)
+
+    @bridged
+    async def catalog(self) -> Catalog:
+        return await self._source.catalog(self._mode)
+
+    @bridged
+    async def add(self, data: object, *, keys: Mapping[str, str] | None = None, dates: str | None = None) -> None:
+        """Connect more files or DataFrames beside those already there."""
+        add = self._ability("add", "Files cannot be added to a Zeus server. Connect them separately.")
+        await asyncio.to_thread(add, data, keys=keys, dates=dates)
+        self._client.recipe = None
+
+    @bridged
+    async def sync(self) -> pd.DataFrame:
+        """Save the server's catalogs where Koten's client also finds them. One row a mode."""
+        sync = self._ability("sync", "Local data has no catalogs to sync. Connect to a Zeus server first.")
+        return await self._frame(sync(), "sync")
+
+    @bridged
+    async def remember(self, text: str, **details: Any) -> None:
+        """Write a note to the server's semantic memory."""
+        await self._ability("remember", "Only a Zeus server has a memory. For local data, use a glossary.")(
+            text, **details
+        )
+
+    @bridged
+    async def flush(self) -> None:
+        """Wait until the Zeus server has recorded every finished question."""
+        await self._source.flush()
+
+    @bridged
+    async def close(self) -> None:
+        """Stop the runs in progress, flush, and release connections."""
+        source = self._client.release()
+        await asyncio.gather(*(run.stopped() for run in tuple(self._client.runs)))
+        await source.close()
+        if self._client.model:
+            await self._client.model.close()
+
+    @property
+    def _source(self) -> Source:
+        return self._client.source
+
+    @property
+    def _mode(self) -> str:
+        return self._client.options.mode or self._source.default_mode
+
+    def _ability(self, name: str, refusal: str) -> Any:
+        if not hasattr(self._source, name):
+            raise ConfigError(refusal)
+        return getattr(self._source, name)
+
+    async def _verb(self, verb: str, /, **arguments: Any) -> pd.DataFrame:
+        """Python's keywords are spelled with a trailing underscore: `return_`, `from_`, `with_`."""
+        return await self.call(verb, {name.rstrip("_"): value for name, value in arguments.items() if value is not None})
+
+    async def _frame(self, work: Awaitable[Table], what: str) -> pd.DataFrame:
+        async with deadline(self._client.options.timeout, what):
+            table = await work
+        if table.cut:
+            notify(Caution("This result is incomplete. " + " ".join(table.cut), IncompleteWarning))
+        for note in table.notes:
+            notify(Caution(note))
+        small = len(table) * table.data.num_columns < _SMALL_CELLS
+        return to_frame(table) if small else await asyncio.to_thread(to_frame, table)
+
+
+def _as_tables(frames: Mapping[str, Any]) -> dict[str, Table]:
+    """A DataFrame that a verb gave passes on its incompleteness."""
+    from zeus_nb.sources.embedded.readers.objects import Copy
+
+    return {
+        name: Table(Copy(name, frame).relation, cut=tuple(getattr(frame, "attrs", {}).get("zeus", {}).get("reasons", ())))
+        for name, frame in frames.items()
+    }
+
+
+def _ids(value: Any, column: str = "node_id") -> object:
+    if hasattr(value, "columns"):
+        if column not in value.columns:
+            raise VerbError(f"The DataFrame has no {column} column. Pass the result of a verb, or a list of ids.")
+        if reasons := getattr(value, "attrs", {}).get("zeus", {}).get("reasons"):
+            notify(Caution("These ids come from an incomplete result. " + " ".join(reasons), IncompleteWarning))
+        return value[column]
+    return [value] if isinstance(value, str | Hit) else value
+
+
+def _as_json(arguments: object) -> JsonObject:
+    if not isinstance(arguments, Mapping):
+        raise VerbError(f"A verb's arguments are a mapping, not a {type(arguments).__name__}.")
+    try:
+        return dict(json.loads(json.dumps(dict(arguments), default=_plain, allow_nan=False)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise VerbError(f"A verb's arguments must be values that JSON can hold: {error}.") from None
+
+
+def _plain(value: Any) -> object:
+    """What analysts have at hand: hits, dates, and the values of NumPy and pandas."""
+    if isinstance(value, Hit):
+        return value.id
+    for method in ("isoformat", "tolist"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise TypeError(f"a {type(value).__name__} is not one")

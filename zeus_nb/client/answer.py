@@ -1,0 +1,106 @@
+"""What a question gives."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from zeus_nb import display
+from zeus_nb.agent.events import ToolFailed, ToolStarted
+from zeus_nb.client.aio import to_frame
+from zeus_nb.errors import NoAnswerError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from zeus_nb.agent.result import Result
+    from zeus_nb.client.options import Options
+    from zeus_nb.client.session import Session
+    from zeus_nb.models.base import Usage
+    from zeus_nb.protocol.jsonish import JsonObject
+
+
+class Answer:
+    """A sentence, its rows and the evidence. Check `ok`: a run that stopped also gives one."""
+
+    def __init__(self, result: Result, session: Session, options: Options) -> None:
+        self.result = result
+        self.session = session
+        self.question = result.question
+        self.text = result.text
+        self.stop = result.stop
+        self.complete = result.complete
+        """False if any input was cut, so that the figures may describe only part of the data."""
+        self.unverified = list(result.unverified)
+        """The figures in `text` that were not found in the rows."""
+        self.warnings = list(result.warnings)
+        self.choices = list(result.choices)
+        """With `clarify`: questions that might have been meant."""
+        self.code = result.code
+        """Python that leaves the same rows in `df`, with no model."""
+        self.trace = result.trace
+        self.replayed = result.replayed
+        self.metadata = options.metadata
+        self.tags = list(options.tags)
+        self._options = options
+
+    @property
+    def ok(self) -> bool:
+        return self.stop is None
+
+    def raise_for_failure(self) -> Self:
+        if self.stop:
+            raise NoAnswerError(f"The question stopped as {self.stop}. {self.text}")
+        return self
+
+    @cached_property
+    def df(self) -> pd.DataFrame:
+        """Every row of the result. Raises NoAnswerError when there is none."""
+        table = self.raise_for_failure().result.table
+        if table is None:
+            raise NoAnswerError("This answer has no rows, since no query was run. Ask for the data itself.")
+        return to_frame(table)
+
+    @cached_property
+    def chart(self) -> Any:
+        """A plotly figure, or None where no chart would help."""
+        return display.make_chart(self.result, self._options.chart)
+
+    @property
+    def tools(self) -> list[str]:
+        """The name of each call, in order."""
+        return [event.name for event in self.trace.of(ToolStarted)]
+
+    @property
+    def failed_tools(self) -> list[str]:
+        return [event.name for event in self.trace.of(ToolFailed)]
+
+    @property
+    def usage(self) -> Usage:
+        return self.trace.usage
+
+    @property
+    def decomposition(self) -> JsonObject | None:
+        """How the model said that it read the question, if it did."""
+        return self.result.fields.get("decomposition") or self.result.fields.get("query_decomposition")
+
+    @property
+    def app_output(self) -> JsonObject | None:
+        """The fields that `output_request` asked the model for."""
+        return self.result.fields.get("app_output")
+
+    def ask(self, question: str, **options: Any) -> Answer:
+        """Ask a follow-up, with the same model, privacy and other options unless they are given again."""
+        inherited = replace(self._options, images=(), chart=None)
+        return self.session.start(question, options, inherited).wait()
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, object]:
+        return display.answer_bundle(self.result, self._options.chart)
+
+    def __str__(self) -> str:
+        return display.answer_text(self.result)
+
+    def __repr__(self) -> str:
+        text = self.text if len(self.text) <= 80 else self.text[:79] + "…"
+        return f"<Answer{f' ({self.stop})' if self.stop else ''}: {text!r}>"

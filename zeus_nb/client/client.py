@@ -1,0 +1,143 @@
+"""What `connect` returns."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from zeus_nb.client import bridge
+from zeus_nb.client.aio import AsyncClient
+from zeus_nb.client.bridge import blocking
+from zeus_nb.client.options import Options
+from zeus_nb.errors import ConfigError
+from zeus_nb.sources.base import Source
+
+if TYPE_CHECKING:
+    from zeus_nb.client.answer import Answer
+    from zeus_nb.client.run import Run
+    from zeus_nb.client.session import Session, Sessions
+    from zeus_nb.models.base import LanguageModel
+    from zeus_nb.notebook.typeahead import Typeahead
+    from zeus_nb.protocol.catalog import Catalog
+    from zeus_nb.protocol.schema import Schema
+
+T = TypeVar("T")
+
+
+class Client:
+    """A connection to local data or to a Zeus server. Any thread may use it."""
+
+    def __init__(self, source: Source, options: Options, recipe: str | None = None) -> None:
+        self.options = options
+        self.recipe = recipe
+        """Python that connects to the same data in a new process, where that can be written."""
+        self.aio = AsyncClient(self)
+        self.runs: set[Run] = set()
+        """The runs in progress."""
+        self.closed = False
+        self._source = source
+        self._submissions: dict[str, Run] = {}
+        self._submitting = threading.Lock()
+
+    @property
+    def source(self) -> Source:
+        if self.closed:
+            raise ConfigError("This connection is closed. Connect again.")
+        return self._source
+
+    @property
+    def model(self) -> LanguageModel | None:
+        """The model that answers, or None for the built-in planner. It can be set."""
+        return self.options.model
+
+    @model.setter
+    def model(self, model: LanguageModel | str | None) -> None:
+        self.options = self.options.updated({"model": model})
+
+    @property
+    def schema(self) -> Schema:
+        return bridge.wait(self.aio.schema)
+
+    @property
+    def catalog(self) -> Catalog:
+        return bridge.wait(self.aio.catalog)
+
+    @cached_property
+    def sessions(self) -> Sessions:
+        from zeus_nb.client.session import Sessions
+
+        return Sessions(self)
+
+    def ask(self, question: str, **options: Any) -> Answer:
+        """Answer a question. It takes the options of `connect`, and `session` to continue one. Ctrl-C stops it."""
+        bridge.refuse_to_block_the_loop()
+        return self.submit(question, **options).wait()
+
+    def submit(
+        self, question: str, *, session: Session | str | None = None, submission_key: str | None = None, **options: Any
+    ) -> Run:
+        """Start on a question and return at once. The same `submission_key` gives the same Run."""
+        with self._submitting:
+            if submission_key in self._submissions:
+                return self._submissions[submission_key]
+            run = self.sessions.continuing(session).submit(question, **options)
+            if submission_key is not None:
+                self._submissions[submission_key] = run
+            return run
+
+    def typeahead(self, entity_type: str | None = None, *, limit: int = 8) -> Typeahead:
+        """A search box for a notebook."""
+        # The widget is built on the client, so it is found by name rather than imported from the layer above.
+        from importlib import import_module
+
+        return import_module("zeus_nb.notebook.typeahead").Typeahead(self, entity_type, limit)  # type: ignore[no-any-return]
+
+    def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """Run a coroutine of `aio` without waiting for it, as a widget's callback must."""
+        return bridge.start(work)
+
+    ask_many = blocking(AsyncClient.ask_many)
+    sql = blocking(AsyncClient.sql)
+    call = blocking(AsyncClient.call)
+    describe = blocking(AsyncClient.describe)
+    explain = blocking(AsyncClient.explain)
+    get = blocking(AsyncClient.get)
+    find = blocking(AsyncClient.find)
+    search = blocking(AsyncClient.search)
+    traverse = blocking(AsyncClient.traverse)
+    order = blocking(AsyncClient.order)
+    enrich = blocking(AsyncClient.enrich)
+    project = blocking(AsyncClient.project)
+    analyze = blocking(AsyncClient.analyze)
+    pipeline = blocking(AsyncClient.pipeline)
+    suggest = blocking(AsyncClient.suggest)
+    add = blocking(AsyncClient.add)
+    sync = blocking(AsyncClient.sync)
+    remember = blocking(AsyncClient.remember)
+    flush = blocking(AsyncClient.flush)
+    close = blocking(AsyncClient.close)
+    set = blocking(AsyncClient.set)
+
+    def release(self) -> Source:
+        """Take no more work, and hand over the source to be closed."""
+        self.closed = True
+        return self._source
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aio.close()
+
+    def __repr__(self) -> str:
+        answerer = "closed" if self.closed else self.model.name if self.model else "built-in planner"
+        return f"<Client: {self._source.label}, {answerer}>"

@@ -1,0 +1,88 @@
+"""`connect`: decides what kind of source was named, and wires a client to it."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from zeus_nb.client import bridge
+from zeus_nb.client.client import Client
+from zeus_nb.client.options import Options
+from zeus_nb.errors import ConfigError
+
+_SERVER_OPTIONS = {
+    *("scope", "collection", "base_id", "config", "durable", "memory", "verify", "couchbase"),
+    *("auth", "username", "password", "token"),
+}
+
+_clients: list[weakref.ref[Client]] = []
+
+
+def connect(
+    data: object = None, *, keys: Mapping[str, str] | None = None, dates: str | None = None, **options: Any
+) -> Client:
+    """Connect to `"demo"`, files, DataFrames or a Zeus server's URL. With nothing, to the Zeus in your config.
+
+    For files, `keys` declares joins and `dates` is "dmy" or "mdy". A server takes `scope`, and `username` with
+    `password`, or `token`. The other options, such as `model`, `share` and `glossary`, are those of each question.
+    """
+    server = {name: options.pop(name) for name in _SERVER_OPTIONS & set(options)}
+    if data is None or is_url(data):
+        if keys or dates:
+            raise ConfigError("keys and dates are options for files. Leave them out when connecting to a server.")
+        client = _remote(data, server, options)
+    elif named := sorted(name for name, value in server.items() if value is not None):
+        raise ConfigError(f"{named[0]} is an option for a Zeus server. Give its URL, starting with http:// or https://.")
+    else:
+        client = _local(data, {"keys": keys, "dates": dates}, options)
+    _clients[:] = [*(alive for alive in _clients if alive()), weakref.ref(client)]
+    return client
+
+
+def current(label: str | None = None) -> Client:
+    """The latest open connection, whether `%zeus connect` or `connect` made it; with `label`, the latest to that."""
+    for alive in reversed(_clients):
+        if (client := alive()) and not client.closed and label in (None, client.source.label):
+            return client
+    raise ConfigError(f"There is no open connection{f' to {label}' if label else ''}. Connect first.")
+
+
+def is_url(data: object) -> bool:
+    return isinstance(data, str) and data.strip().lower().startswith(("http://", "https://"))
+
+
+def _local(data: object, reading: dict[str, Any], options: Mapping[str, Any]) -> Client:
+    from zeus_nb.sources.embedded.source import EmbeddedSource
+
+    checked = Options().updated(options)
+    source = bridge.wait(lambda: asyncio.to_thread(EmbeddedSource, data, **reading))
+    return Client(source, checked, _recipe(data, reading))
+
+
+def _recipe(data: object, reading: Mapping[str, object]) -> str | None:
+    paths = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        return None
+    names = list(map(os.fspath, paths))
+    settings = [f"{name}={value!r}" for name, value in reading.items() if value]
+    return f"zn.connect({', '.join([repr(names if len(names) > 1 else names[0]), *settings])})"
+
+
+def _remote(url: Any, server: Mapping[str, Any], options: Mapping[str, Any]) -> Client:
+    from zeus_nb.client.config import load_settings
+    from zeus_nb.models.model import Model
+    from zeus_nb.sources.remote.source import RemoteSource
+
+    settings = load_settings(url=url, mode=options.get("mode"), **server)
+    checked = Options().updated(settings.options).updated(options)
+    if settings.llm and "model" not in options:
+        model = Model(settings.llm.name, base_url=settings.llm.base_url, api_key=settings.llm.api_key)
+        checked = checked.updated({"model": model})
+    source = RemoteSource(settings.connection)
+    # Questions are recorded on the server in the background, which must not be lost when a script ends.
+    atexit.register(bridge.wait, source.flush)
+    return Client(source, checked)

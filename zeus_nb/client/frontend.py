@@ -1,0 +1,52 @@
+"""Where the caller is: a notebook, a terminal, or somewhere that nobody watches."""
+
+import sys
+import threading
+import time
+from typing import Any
+
+_QUIET_SECONDS = 1.0
+
+
+def kernel() -> Any:
+    """The Jupyter kernel that runs this thread's code, or None."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return getattr(shell, "kernel", None) if threading.current_thread() is threading.main_thread() else None
+
+
+def can_ask() -> bool:
+    """Whether `input()` would reach a person. Under nbconvert and papermill it would not."""
+    if running := kernel():
+        return bool(running.get_parent().get("content", {}).get("allow_stdin"))
+    return threading.current_thread() is threading.main_thread() and bool(sys.stdin and sys.stdin.isatty())
+
+
+class Progress:
+    """One line that appears once work has taken a second, and goes when the work ends."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _QUIET_SECONDS
+        self._shown: object = None
+        self._handle: Any = None
+
+    def show(self, message: str, done: int | None = None, total: int | None = None) -> None:
+        if time.monotonic() < self._due or self._shown == (message, done):
+            return
+        from zeus_nb.display import progress_bundle
+
+        self._shown = (message, done)
+        self._paint(progress_bundle(message, done, total))
+
+    def close(self) -> None:
+        if self._shown:
+            self._paint({"text/plain": ""})
+
+    def _paint(self, bundle: dict[str, Any]) -> None:
+        if self._handle:
+            self._handle.update(bundle, raw=True)
+        elif kernel():
+            from IPython.display import display
+
+            self._handle = display(bundle, raw=True, display_id=True)
+        elif sys.stderr and sys.stderr.isatty():
+            print(f"\r\x1b[K{bundle['text/plain']}", end="", file=sys.stderr, flush=True)

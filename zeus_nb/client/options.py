@@ -1,0 +1,177 @@
+"""The options of `connect`, and of one question, checked as they arrive."""
+
+from __future__ import annotations
+
+import base64
+import difflib
+import json
+import mimetypes
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zeus_nb.engine import Limits
+from zeus_nb.errors import ConfigError, LimitError
+from zeus_nb.protocol.glossary import Glossary
+from zeus_nb.protocol.jsonish import JsonObject
+
+if TYPE_CHECKING:
+    from zeus_nb.agent.events import ApprovalRequested, Event, QuestionAsked
+    from zeus_nb.agent.hooks import Hooks
+    from zeus_nb.agent.setting import Permission, Share
+    from zeus_nb.models.base import LanguageModel
+
+MAX_IMAGE_BYTES = 20 * 2**20
+
+SHARES = ("rows", "schema")
+PERMISSIONS = ("deny", "ask", "safe", "full")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Options:
+    model: LanguageModel | None = None
+    share: Share = "rows"
+    replay: bool = True
+    fresh: bool = False
+    glossary: Glossary = field(default_factory=Glossary)
+    company_context: Any = None
+    rules: Any = None
+    tenant_rules: Any = None
+    output_request: Any = None
+    session_settings: Any = None
+    output_schema: Any = None
+    hooks: tuple[Hooks, ...] = ()
+    cheap: bool = False
+    permission: Permission = "safe"
+    mode: str | None = None
+    max_rounds: int = 8
+    timeout: float | None = None
+    limits: Limits = field(default_factory=Limits)
+    chart: str | None = None
+    variables: Mapping[str, object] = field(default_factory=dict)
+    reasoning_effort: str | None = None
+    parallel_tool_calls: bool | None = None
+    images: tuple[str, ...] = ()
+    metadata: JsonObject = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+    on_event: Callable[[Event], object] | None = None
+    on_approval: Callable[[ApprovalRequested], object] | None = None
+    on_question: Callable[[QuestionAsked], object] | None = None
+
+    def updated(self, changes: Mapping[str, Any]) -> Options:
+        """None leaves an option as it is, but for `model`. A glossary and hooks add to those already set."""
+        names = [option.name for option in fields(self)]
+        checked = {}
+        for name, value in changes.items():
+            if name not in names:
+                nearest = difflib.get_close_matches(name, names, n=1)
+                mend = f"Did you mean {nearest[0]}?" if nearest else f"The options are {', '.join(names)}."
+                raise ConfigError(f"There is no option {name}. {mend}")
+            if value is not None or name == "model":
+                value = _READERS[name](name, value) if name in _READERS else value
+                checked[name] = getattr(self, name) + value if name in ("glossary", "hooks") else value
+        return replace(self, **checked)
+
+
+def _expect(wanted: str, accepts: Callable[[Any], bool]) -> Callable[[str, Any], Any]:
+    def read(name: str, value: Any) -> Any:
+        if not accepts(value):
+            given = repr(value) if isinstance(value, str | int | float) else f"of type {type(value).__name__}"
+            raise ConfigError(f"{name} must be {wanted}, not {given}.")
+        return value
+
+    return read
+
+
+def _one_of(choices: Iterable[str]) -> Callable[[str, Any], Any]:
+    return _expect("one of " + ", ".join(choices), lambda value: isinstance(value, str) and value in choices)
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple | set) else (value,)
+
+
+def _model(name: str, value: Any) -> LanguageModel | None:
+    if isinstance(value, str):
+        from zeus_nb.models.model import Model
+
+        return Model(value)
+    if value is not None and not hasattr(value, "complete"):
+        raise ConfigError(f'{name} must be a name such as "ollama:NAME", or a zn.Model, not a {type(value).__name__}.')
+    return value  # type: ignore[no-any-return]
+
+
+def _glossary(name: str, value: object) -> Glossary:
+    from zeus_nb.sources.glossary import load_glossary
+
+    return load_glossary(value)
+
+
+def _hooks(name: str, value: object) -> tuple[Hooks, ...]:
+    from zeus_nb.agent.hooks import Hooks
+
+    read = _expect("instances of a subclass of zn.Hooks", lambda hook: isinstance(hook, Hooks))
+    return tuple(read(name, hook) for hook in _several(value))
+
+
+def _output_schema(name: str, value: object) -> object:
+    from zeus_nb.agent.checks.rows import check_output_schema
+
+    check_output_schema(value)
+    return value
+
+
+def _chart(name: str, value: object) -> object:
+    from zeus_nb.display import CHART_KINDS
+
+    return _one_of(CHART_KINDS)(name, value)
+
+
+def _metadata(name: str, value: Any) -> object:
+    try:
+        return json.loads(json.dumps(dict(value)))
+    except (TypeError, ValueError):
+        raise ConfigError(f"{name} must be a mapping of values that JSON can hold.") from None
+
+
+def _image_url(image: object) -> str:
+    """A URL is passed on for the model's endpoint to fetch; a file travels in the request."""
+    if isinstance(image, str) and image.startswith(("https://", "http://", "data:image/")):
+        return image
+    if not isinstance(image, str | os.PathLike):
+        raise ConfigError(f"An image is a file's path or a URL, not a {type(image).__name__}.")
+    path = Path(image).expanduser()
+    kind = mimetypes.guess_type(path.name)[0] or ""
+    if not kind.startswith("image/") or not path.is_file():
+        raise ConfigError(f"{path.name} is not an image file. Give the path of a PNG, JPEG, GIF or WebP file.")
+    if path.stat().st_size > MAX_IMAGE_BYTES:
+        raise LimitError(f"{path.name} is over {MAX_IMAGE_BYTES // 2**20} MB. Make it smaller.")
+    return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+
+
+_switch = _expect("True or False", lambda value: isinstance(value, bool))
+_text = _expect("some text", lambda value: isinstance(value, str) and bool(value))
+_function = _expect("a function of one event", callable)
+_mapping = _expect("a mapping of names to values", lambda value: isinstance(value, Mapping))
+
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    "model": _model,
+    "share": _one_of(SHARES),
+    "permission": _one_of(PERMISSIONS),
+    "glossary": _glossary,
+    "hooks": _hooks,
+    "output_schema": _output_schema,
+    "chart": _chart,
+    "metadata": _metadata,
+    "max_rounds": _expect("a whole number from 1", lambda value: type(value) is int and value >= 1),
+    "timeout": _expect("a number of seconds above 0", lambda value: isinstance(value, int | float) and value > 0),
+    "limits": _expect("a zn.Limits", lambda value: isinstance(value, Limits)),
+    "variables": lambda name, value: dict(_mapping(name, value)),
+    "images": lambda name, value: tuple(map(_image_url, _several(value))),
+    "tags": lambda name, value: tuple(_text(name, tag) for tag in _several(value)),
+    **dict.fromkeys(("replay", "fresh", "cheap", "parallel_tool_calls"), _switch),
+    **dict.fromkeys(("mode", "reasoning_effort"), _text),
+    **dict.fromkeys(("on_event", "on_approval", "on_question"), _function),
+}
