@@ -11,7 +11,15 @@ from zeus_nb.protocol.table import Table
 
 _LISTED_ROWS = 5
 _LISTED_COLUMNS = 6
-_LABEL_LIKE = re.compile(r"(^|[\W_])(id|year|code|zip|key|no)$|[a-z]Id$", re.IGNORECASE)
+_LABEL_LIKE = re.compile(
+    r"(^|[\W_])(id|year|code|zip|zipcode|postcode|key|no|number|phone|sku|isbn)$|(?-i:[a-z](Id|ID|Year|Code))$",
+    re.IGNORECASE,
+)
+
+
+def is_label(column: str) -> bool:
+    """Whether a column's numbers name things, as ids and years do, rather than measure them."""
+    return bool(_LABEL_LIKE.search(column))
 
 
 def describe(table: Table) -> str:
@@ -61,4 +69,4 @@ def _written(name: str, value: object) -> str:
         return clip(str(value), 80)
     if isinstance(value, float):
         return f"{value:,.2f}".removesuffix(".00") if abs(value) >= 1 else f"{value:.3g}"
-    return str(value) if _LABEL_LIKE.search(name) else f"{value:,}"
+    return str(value) if is_label(name) else f"{value:,}"

@@ -1,1 +1,73 @@
-"""Values as HTML, text and charts."""
+"""Values as HTML, text and charts. Importing this costs almost nothing: each view loads what it needs."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from zeus_nb.display.live import LiveView
+from zeus_nb.display.page import Bundle, mime_bundle
+from zeus_nb.display.status import progress_bundle, status_bundle
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+    from zeus_nb.agent.result import Result
+    from zeus_nb.protocol.shown import Shown
+
+__all__ = [
+    "CHART_KINDS",
+    "Bundle",
+    "LiveView",
+    "answer_bundle",
+    "answer_text",
+    "bundle",
+    "make_chart",
+    "plain_text",
+    "progress_bundle",
+    "status_bundle",
+]
+
+CHART_KINDS = ("bar", "line", "scatter", "hist", "none")
+
+# The module that draws each kind of value, with its `html` and `text`. Names spare us importing every kind.
+_VIEWS = {"Checkup": "checkup", "LintReport": "lint", "Schema": "schema", "Trace": "trace"}
+
+
+def bundle(value: Shown) -> Bundle:
+    view = _view(value)
+    return mime_bundle(view.html(value), view.text(value))
+
+
+def plain_text(value: Shown) -> str:
+    return str(_view(value).text(value))
+
+
+def answer_bundle(result: Result, chart: str | None = None) -> Bundle:
+    """The answer card. `chart` is one of CHART_KINDS, or None to go by the shape of the rows."""
+    from zeus_nb.display import answer
+
+    return answer.card(result, chart)
+
+
+def answer_text(result: Result) -> str:
+    from zeus_nb.display import answer
+
+    return answer.text(result)
+
+
+def make_chart(result: Result, chart: str | None = None) -> Figure | None:
+    """The card's chart as a plotly figure, or None if the card has none."""
+    from zeus_nb.display.charts.choose import choose_chart
+
+    chosen = choose_chart(result.table, chart)
+    if chosen is None:
+        return None
+    from zeus_nb.display.charts.figure import to_figure
+
+    return to_figure(chosen)
+
+
+def _view(value: Shown) -> ModuleType:
+    return import_module(f"{__name__}.{_VIEWS[type(value).__name__]}")

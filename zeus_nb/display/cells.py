@@ -1,0 +1,92 @@
+"""The first rows of a result, written for a reader."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from zeus_nb.agent.describe import is_label
+from zeus_nb.agent.digest import python_rows
+from zeus_nb.display.words import aligned, one_line, part_of
+from zeus_nb.protocol.jsonish import compact_json
+
+MISSING = "–"
+
+_ROWS = 10
+# A year of months or a day of hours is better shown whole than cut short.
+_ROWS_SHOWN_WHOLE = 16
+_COORDINATE = re.compile(r"(^|[\W_])(lat|latitude|lon|lng|longitude)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Preview:
+    names: list[str]
+    rows: list[tuple[str, ...]]
+    numeric: frozenset[int]
+    """The positions of the columns that hold numbers."""
+    extent: str
+    """How much of the result this is."""
+
+    def lines(self) -> list[str]:
+        return [*aligned([self.names, *self.rows], self.numeric), f"({self.extent})"]
+
+
+def preview(data: pa.Table, columns: int, chars: int) -> Preview:
+    head = data.slice(0, _ROWS if data.num_rows > _ROWS_SHOWN_WHOLE else _ROWS_SHOWN_WHOLE)
+    head = head.select(range(min(columns, data.num_columns)))
+    extent = part_of(head.num_rows, data.num_rows, "row")
+    if head.num_columns < data.num_columns:
+        extent += ", " + part_of(head.num_columns, data.num_columns, "column")
+    return Preview(
+        names=[one_line(name, chars) for name in head.column_names],
+        rows=list(zip(*written_columns(head, chars), strict=True)),
+        numeric=frozenset(position for position, kind in enumerate(head.schema.types) if is_number(kind)),
+        extent=extent,
+    )
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def written_columns(data: pa.Table, chars: int) -> list[list[str]]:
+    columns = zip(*python_rows(data), strict=True)
+    return [written(name, values, chars) for name, values in zip(data.column_names, columns, strict=False)]
+
+
+def written(name: str, values: Sequence[object], chars: int = 80) -> list[str]:
+    """One column's values in one format. A number is never clipped, and a missing value is a dash."""
+    present = [value for value in values if value is not None]
+    write = _writer(name, present, chars)
+    return [MISSING if value is None else write(value) for value in values]
+
+
+def _writer(name: str, values: list[Any], chars: int) -> Callable[[Any], str]:
+    if all(isinstance(value, int | float | Decimal) and not isinstance(value, bool) for value in values):
+        return _number_writer(name, values)
+    if all(isinstance(value, datetime) and value.time() == time() for value in values):
+        return lambda value: str(value.date())
+    return lambda value: one_line(compact_json(value) if isinstance(value, dict | list) else str(value), chars)
+
+
+def _number_writer(name: str, values: list[Any]) -> Callable[[Any], str]:
+    if is_label(name) or _COORDINATE.search(name):
+        return lambda value: str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if not any(isinstance(value, float) for value in values):
+        return lambda value: f"{value:,f}" if isinstance(value, Decimal) else f"{value:,}"
+    finite = [abs(value) for value in values if math.isfinite(value) and value]
+    # Enough decimals for three digits of the largest value, and no more than the values have.
+    most = max(2, 2 - math.floor(math.log10(max(finite, default=1))))
+    decimals = next((n for n in range(most) if all(round(value, n) == value for value in finite)), most)
+
+    def write(value: float) -> str:
+        # Fixed decimals would show a small value as zero, and a huge one with digits that it doesn't have.
+        lost = value and (decimals > 8 or abs(value) < 10**-decimals or abs(value) >= 1e16)
+        return f"{value:.3g}" if lost else f"{value:,.{decimals}f}"
+
+    return write

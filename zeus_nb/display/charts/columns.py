@@ -1,0 +1,86 @@
+"""The part that each column of a result can play in a chart."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zeus_nb.agent.describe import is_label
+from zeus_nb.display.cells import is_number
+from zeus_nb.display.charts.chart import Values
+from zeus_nb.display.words import one_line
+
+_PERIOD = re.compile(r"(^|[\W_])(year|quarter|month|week|day|hour|decade)$", re.IGNORECASE)
+# "orders_per_day" and "avg_hour" end like a period, but measure something.
+_MEASURED = re.compile(r"(^|[\W_])(per|avg|average|mean|median|sum|total|count|min|max|n|num)([\W_]|$)", re.IGNORECASE)
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?")
+_EARLIEST, _LATEST = np.datetime64("0001-01-01", "ms"), np.datetime64("9999-12-31", "ms")
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    name: str
+    data: pa.ChunkedArray
+
+    @property
+    def label(self) -> str:
+        return "count" if self.name == "count_star()" else one_line(self.name, 60)
+
+    @cached_property
+    def role(self) -> Literal["time", "measure", "category", "other"]:
+        kind = self.data.type
+        if pa.types.is_nested(kind) or self.data.null_count == len(self.data):
+            return "other"
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or self._written_dates is not None:
+            return "time"
+        if not is_number(kind):
+            return "category"
+        if _PERIOD.search(self.name) and not self.is_aggregate:
+            return "time"
+        return "category" if is_label(self.name) and not self.is_aggregate else "measure"
+
+    @property
+    def is_aggregate(self) -> bool:
+        return bool(_MEASURED.search(self.name))
+
+    @cached_property
+    def values(self) -> Values:
+        """Floats or datetime64, with NaN or NaT for whatever has no place on an axis."""
+        if is_number(self.data.type):
+            numbers = self.data.cast(pa.float64(), safe=False).to_numpy()
+            return np.where(np.abs(numbers) < 1e300, numbers, np.nan)
+        if self._written_dates is not None:
+            return self._written_dates
+        local = pc.local_timestamp(self.data) if getattr(self.data.type, "tz", None) else self.data
+        moments = local.to_numpy().astype("datetime64[ms]")
+        return np.where((moments >= _EARLIEST) & (moments <= _LATEST), moments, np.datetime64("NaT", "ms"))
+
+    @cached_property
+    def is_sorted(self) -> bool:
+        """Whether the query seems to have ordered its rows by this column, either way."""
+        known = self.values[~np.isnan(self.values)]
+        return bool((known[1:] >= known[:-1]).all() or (known[1:] <= known[:-1]).all())
+
+    @cached_property
+    def _written_dates(self) -> Values | None:
+        """Text such as 2024-03, which is how queries often name a month."""
+        first = self.data[0].as_py() if pa.types.is_string(self.data.type) else None
+        if first and _ISO_DATE.fullmatch(first):
+            lengths = pc.min_max(pc.utf8_length(self.data)).as_py()
+            with suppress(ValueError):
+                if lengths["min"] == lengths["max"]:
+                    return self.data.to_numpy().astype("datetime64[ms]")
+        return None
+
+
+def group_numbers(field: Field) -> Values:
+    """For each row, the number of its value in order of first appearance."""
+    column = field.data
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    return np.asarray(column.combine_chunks().dictionary_encode(null_encoding="encode").indices)
