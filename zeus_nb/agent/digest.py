@@ -35,6 +35,11 @@ def clip(text: str, characters: int) -> str:
     return text if len(text) <= characters else text[:characters] + "…"
 
 
+def rows_shown(count: int) -> int:
+    """How many of a result's rows a model reads, at most."""
+    return count if count <= _WHOLE_UP_TO_ROWS else _FIRST_ROWS
+
+
 def python_rows(data: pa.Table) -> list[tuple[object, ...]]:
     """A few rows as Python values."""
     return list(zip(*map(_python_values, data.columns), strict=True))
@@ -48,7 +53,7 @@ def _python_values(column: pa.ChunkedArray) -> list[object]:
 
 
 def _fitted(name: str, table: Table, shares_rows: bool) -> JsonObject:
-    rows = len(table) if len(table) <= _WHOLE_UP_TO_ROWS else _FIRST_ROWS
+    rows = rows_shown(len(table))
     columns = min(table.data.num_columns, _MAX_COLUMNS)
     while True:
         body = _describe(name, table, rows, columns) if shares_rows else _outline(name, table, columns)

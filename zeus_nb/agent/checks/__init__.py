@@ -1,0 +1,1 @@
+"""Pure functions that steer a model, and hold what it says against the rows and the rules."""
