@@ -144,4 +144,5 @@ def _origin(result: Result) -> str:
         author = f"Replayed with no model call · first answered by {author}" if author else "Replayed"
     tokens = result.trace.usage.total_tokens
     seconds = result.trace.seconds
-    return " · ".join(filter(None, [author, tokens and counted(tokens, "token"), seconds and duration(seconds)]))
+    facts = [author, counted(tokens, "token") if tokens else "", duration(seconds) if seconds else ""]
+    return " · ".join(filter(None, facts))

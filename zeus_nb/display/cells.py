@@ -75,18 +75,19 @@ def _writer(name: str, values: list[Any], chars: int) -> Callable[[Any], str]:
 
 
 def _number_writer(name: str, values: list[Any]) -> Callable[[Any], str]:
-    if is_label(name) or _COORDINATE.search(name):
-        return lambda value: str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-    if not any(isinstance(value, float) for value in values):
-        return lambda value: f"{value:,f}" if isinstance(value, Decimal) else f"{value:,}"
     finite = [abs(value) for value in values if math.isfinite(value) and value]
+    largest = max(finite, default=1)
+    # Four digits need no comma, and are often a year, a time of day or a flight's number.
+    comma = "," if largest >= 10_000 and not is_label(name) else ""
+    if not any(isinstance(value, float) for value in values):
+        return lambda value: f"{Decimal(value):{comma}f}"
     # Enough decimals for three digits of the largest value, and no more than the values have.
-    most = max(2, 2 - math.floor(math.log10(max(finite, default=1))))
+    most = 6 if _COORDINATE.search(name) else max(2, 2 - math.floor(math.log10(largest)))
     decimals = next((n for n in range(most) if all(round(value, n) == value for value in finite)), most)
 
     def write(value: float) -> str:
         # Fixed decimals would show a small value as zero, and a huge one with digits that it doesn't have.
-        lost = value and (decimals > 8 or abs(value) < 10**-decimals or abs(value) >= 1e16)
-        return f"{value:.3g}" if lost else f"{value:,.{decimals}f}"
+        lost = value and (decimals > 8 or abs(value) < 10**-decimals or (abs(value) >= 1e16 and not is_label(name)))
+        return f"{value:.3g}" if lost else f"{value:{comma}.{decimals}f}"
 
     return write

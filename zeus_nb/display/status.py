@@ -14,6 +14,10 @@ def status_bundle(message: str, warnings: Iterable[str] = ()) -> Bundle:
     return mime_bundle(wrap(f'{html}<div class="zn-status">{escape(message)}</div>'), text)
 
 
+def error_html(message: str) -> str:
+    return wrap(f'<div class="zn-stop" role="alert">{escape(message)}</div>')
+
+
 def progress_bundle(message: str, done: int | None = None, total: int | None = None) -> Bundle:
     """Work under way. Without `done` and `total`, the bar shows only that something is happening."""
     if done is not None and total:

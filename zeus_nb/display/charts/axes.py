@@ -7,7 +7,7 @@ import numpy as np
 
 from zeus_nb.display.charts.chart import Values
 
-_TICKS = 6
+_TICKS = 7
 _MAGNITUDES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 # Steps that a calendar or a clock would use, each with the format of its ticks.
 _TIME_STEPS = (
@@ -32,8 +32,8 @@ class Axis:
         return np.asarray(start + share * (end - start))
 
 
-def axis_for(values: Values, *, zero: bool = False, rounded: bool = True, plain: bool = False) -> Axis:
-    """`zero` includes zero, `rounded` ends the axis on ticks, and `plain` writes 2013 rather than 2,013."""
+def axis_for(values: Values, *, zero: bool = False, padded: bool = False, plain: bool = False) -> Axis:
+    """`zero` includes zero, `padded` leaves a margin at the ends, and `plain` writes 2013 rather than 2,013."""
     known = values[~np.isnan(values)]
     if known.dtype.kind == "M":
         return _time_axis(known.min(), known.max())
@@ -46,8 +46,9 @@ def axis_for(values: Values, *, zero: bool = False, rounded: bool = True, plain:
     step = _step((high - low) / _TICKS)
     if (known == known.round()).all():
         step = max(step, 1)
-    if rounded:
-        low, high = math.floor(low / step) * step, math.ceil(high / step) * step
+    if padded:
+        margin = (high - low) / 20
+        low, high = low if zero else low - margin, high + margin
     marks = [n * step for n in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
     return Axis(low, high, [(mark, _tick(mark, step, max(-low, high), plain)) for mark in marks])
 

@@ -19,7 +19,7 @@ NEEDS: dict[str | None, str] = {
     "hist": "a histogram needs a column of numbers",
 }
 
-_BARS = 25
+_BARS = 20
 _LINE_POINTS = 1200
 _SCATTER_POINTS = 2000
 _BINS = 40
@@ -66,7 +66,7 @@ def _automatic(shape: _Shape) -> Chart | None:
     if shape.times or shape.categories:
         if len(shape.measures) > 1 and not shape.ranked and shape.rows > _BARS:
             return _scatter(shape)
-        return _bars(shape, strict=True) if shape.ranked or shape.rows <= 2 * _BARS else None
+        return _bars(shape, strict=True) if shape.ranked or shape.rows <= 3 * _BARS else None
     if len(shape.measures) == 1:
         return _histogram(shape) if shape.rows >= _ROWS_FOR_A_SPREAD else None
     key, measure = shape.measures[:2]

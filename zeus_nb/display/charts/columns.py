@@ -74,7 +74,7 @@ class Field:
             lengths = pc.min_max(pc.utf8_length(self.data)).as_py()
             with suppress(ValueError):
                 if lengths["min"] == lengths["max"]:
-                    return self.data.to_numpy().astype("datetime64[ms]")
+                    return np.asarray(self.data.to_numpy(), dtype="datetime64[ms]")
         return None
 
 

@@ -64,8 +64,8 @@ def _bars(chart: Chart) -> str:
     names = [clip(name, 28) for name in series.x]
     figures = written("", [None if np.isnan(value) else value for value in series.y.tolist()])
     pitch = 28 if len(names) <= 6 else 22 if len(names) <= 16 else 17
-    canvas = _Canvas(28 + _room(names), _WIDTH - 10 - _room(figures), 14, pitch * len(names))
-    axis = axis_for(series.y, zero=True, rounded=False)
+    canvas = _Canvas(36 + _room(names), _WIDTH - 10 - _room(figures), 14, pitch * len(names))
+    axis = axis_for(series.y, zero=True)
     for mark, label in axis.ticks[:: 1 if _room([label for _, label in axis.ticks]) < 40 else 2]:
         x = float(axis.place(mark, canvas.left, canvas.right))
         canvas.rule(x, canvas.top, x, canvas.bottom, strong=mark == 0)
@@ -82,8 +82,9 @@ def _bars(chart: Chart) -> str:
 
 def _plot(chart: Chart) -> str:
     xs = np.concatenate([series.x for series in chart.series])
-    across = axis_for(xs, rounded=chart.kind == "scatter", plain=is_label(chart.x_label))
-    up = axis_for(np.concatenate([series.y for series in chart.series]), zero=chart.kind == "hist")
+    across = axis_for(xs, padded=chart.kind == "scatter", plain=is_label(chart.x_label))
+    ys = np.concatenate([series.y for series in chart.series])
+    up = axis_for(ys, zero=chart.kind == "hist", padded=True)
     left = 28 + _room([label for _, label in up.ticks])
     legend = _legend(chart.series, left)
     canvas = _Canvas(left, _WIDTH - 30, 10 + (legend[-1][1] + 6 if legend else 0), _PLOT_HEIGHT)
