@@ -27,10 +27,12 @@ _FUNCTION_TAG = re.compile(
 _PARAMETER_TAG = re.compile(r'<(?:parameter(?:=|\s+name=)"?)?(\w+)"?>(.*?)(?:</(?:parameter|\1)>|\Z)', re.DOTALL)
 _FENCE = re.compile(r"```(?:([\w-]*)[ \t]*\r?\n|(sql)\s)?(.*?)(?:```|\Z)", re.DOTALL | re.IGNORECASE)
 _CALL_MARK = re.compile(r"</?\|?(?:tool_calls?|function_calls?|python_tag)\|?>|\[TOOL_CALLS\]")
-_LITTER = re.compile(rf"{_CALL_MARK.pattern}|</?tools?>|```\w*|^[ \t\[\],]+$", re.MULTILINE)
+_LITTER = re.compile(rf"{_CALL_MARK.pattern}|</?tools?>|```\w*|\[[\s,]*\]|^[ \t\[\],]+$", re.MULTILINE)
 _SQL_START = re.compile(r"\s*(?:--.*\n\s*)*(?:select|with|from)\s", re.IGNORECASE)
+_BARE_ARGUMENTS = re.compile(r'(?:```\w*\s*)?\{\s*"(?:query|sql|summary)"\s*:')
 _BARE_SQL = re.compile(
-    r"^(?:SELECT\s|WITH \w+ AS\s*\().*|\A(?:select\s(?=.*\sfrom\s)|with \w+ as\s*\().*", re.DOTALL | re.MULTILINE
+    r"^`SELECT\s[^`]*`$|^(?:SELECT\s|WITH \w+ AS\s*\().*|\A(?:select\s(?=.*\sfrom\s)|with \w+ as\s*\().*",
+    re.DOTALL | re.MULTILINE,
 )
 
 
@@ -93,11 +95,18 @@ def _in_json(text: str, tools: Tools) -> Found:
                 yield from ((opening.start(2) if call is calls[0] else end, end, call) for call in calls)
             elif opening[1] in tools and _fits(value, tools[opening[1]]):
                 yield opening.start(), end + text.startswith(")", end), read_call(opening[1], value)
-            elif not _LITTER.sub("", text[: opening.start(2)] + text[end:]).strip():
-                fitting = [name for name, schema in tools.items() if schema.get("required") and _fits(value, schema)]
-                name = "sql" if "sql" in fitting and _SQL_START.match(str(value.get("query"))) else "".join(fitting[:1])
-                if name:
-                    yield opening.start(2), end, read_call(name, value)
+            elif name := _tool_for(
+                value, tools, alone=not _LITTER.sub("", text[: opening.start(2)] + text[end:]).strip()
+            ):
+                yield opening.start(2), end, read_call(name, value)
+
+
+def _tool_for(arguments: JsonObject, tools: Tools, alone: bool) -> str | None:
+    """The tool that arguments with no name are meant for. Amid prose they may be data, unless they hold a query."""
+    fitting = [name for name, schema in tools.items() if schema.get("required") and _fits(arguments, schema)]
+    if "sql" in fitting and _SQL_START.match(str(arguments.get("query"))):
+        return "sql"
+    return fitting[0] if fitting and alone else None
 
 
 def _calls_in(value: object, tools: Tools) -> list[Call]:
@@ -145,14 +154,16 @@ def _in_sql(text: str, tools: Tools) -> Found:
         if query and (language.endswith("sql") or language == "duckdb" or (not language and _SQL_START.match(query))):
             yield *fence.span(), read_call("sql", {"query": query})
     if "```" not in text and (bare := _BARE_SQL.search(text)):
-        yield *bare.span(), read_call("sql", {"query": bare[0]})
+        yield *bare.span(), read_call("sql", {"query": bare[0].strip("`")})
 
 
 def _unreadable(text: str, tools: Tools) -> Found:
     """What is plainly an attempt at a call. The model is asked to make it again."""
     names = _any_of(tools)
-    named = re.search(rf"""\{{\s*["']?(?:{"|".join(_NAME_KEYS)})["']?\s*:\s*["']({names})["']\s*,""", text)
-    if attempt := _CALL_MARK.search(text) or named:
+    quote = "[\"']?"
+    name = rf"{quote}(?:{'|'.join(_NAME_KEYS)}){quote}\s*:\s*{quote}({names}){quote}"
+    named = re.search(rf"\{{\s*{name}\s*,\s*{quote}(?:{'|'.join(_ARGUMENT_KEYS)}|query)\b", text)
+    if attempt := _CALL_MARK.search(text) or named or _BARE_ARGUMENTS.match(text):
         yield attempt.start(), len(text), Call("", named[1] if named else "unknown", {}, _UNREADABLE)
 
 

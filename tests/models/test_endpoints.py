@@ -1,0 +1,130 @@
+import logging
+import subprocess
+import sys
+
+import pytest
+
+from tests.models.asking import QUICK, Watcher, complete, request
+from tests.support.model_server import ModelServer, Status
+from zeus_nb.errors import ConfigError, ModelError
+from zeus_nb.models.body import request_body
+from zeus_nb.models.model import Model
+
+KEY = "sk-test-0123456789abcdef"
+PROVIDERS = {
+    "openai": "https://api.openai.com/v1",
+    "xai": "https://api.x.ai/v1",
+    "anthropic": "https://api.anthropic.com/v1",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "openrouter": "https://openrouter.ai/api/v1",
+}
+
+
+@pytest.fixture
+def every_key(monkeypatch):
+    for provider in PROVIDERS:
+        monkeypatch.setenv(f"{provider.upper()}_API_KEY", f"key-of-{provider}\n")
+
+
+@pytest.mark.parametrize(("provider", "url"), PROVIDERS.items())
+def test_a_prefix_fills_in_the_url_and_its_own_key(provider, url, every_key):
+    endpoint = Model(f"{provider}:maker/some:name").endpoint
+    assert (endpoint.url, endpoint.model) == (f"{url}/chat/completions", "maker/some:name")
+    assert endpoint.authorization() == {"Authorization": f"Bearer key-of-{provider}"}
+
+
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [("", "http://localhost:11434/v1"), ("box", "http://box:11434/v1"), ("https://box/", "https://box/v1")],
+)
+def test_ollama_needs_no_key_and_follows_its_host_variable(host, url, every_key, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    endpoint = Model("ollama:qwen3:8b").endpoint
+    assert (endpoint.base_url, endpoint.model, endpoint.authorization()) == (url, "qwen3:8b", {})
+
+
+@pytest.mark.parametrize(("name", "sent"), [("openai:some", "some"), ("qwen3:8b", "qwen3:8b")])
+def test_no_key_from_the_environment_goes_to_another_url(name, sent, every_key):
+    with ModelServer(["Hi."]) as server:
+        complete(server.model(name), conversation_id="c1")
+    assert "authorization" not in server.headers[0]
+    assert server.requests[0]["model"] == sent
+    assert "prompt_cache_key" not in server.requests[0]
+
+
+def test_openai_is_told_which_prompts_share_a_cache():
+    body = request_body(request(conversation_id="c1"), Model("openai:some").endpoint, {}, {})
+    assert body["prompt_cache_key"] == "c1"
+
+
+def test_a_missing_key_is_named_when_it_is_needed():
+    endpoint = Model("xai:some").endpoint
+    with pytest.raises(ConfigError, match="XAI_API_KEY"):
+        endpoint.authorization()
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "mend"),
+    [
+        ("gpt-something", {}, "openai:, xai:"),
+        ("openai:", {}, "openai:NAME"),
+        (f"http://me:{KEY}@localhost/v1", {}, "base_url="),
+        (None, {}, "strings"),
+        ("m", {"base_url": "localhost:8080"}, "http://localhost:8080/v1"),
+        ("m", {"base_url": f"http://me:{KEY}@localhost:port/v1"}, "not an http"),
+        ("m", {"base_url": f"http://localhost/v1?api-key={KEY}"}, "api_key="),
+        ("ollama:m", {"apikey": KEY}, "api_key="),
+        ("ollama:m", {"messages": []}, "Leave it out"),
+        ("ollama:m", {"stop": {1, 2}}, "JSON"),
+        ("ollama:m", {"timeout": "60"}, "seconds"),
+        ("ollama:m", {"context_tokens": 0}, "above 0"),
+    ],
+)
+def test_bad_settings_name_the_mend(name, options, mend, every_key):
+    with pytest.raises(ConfigError, match=mend) as caught:
+        Model(name, **options)
+    assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize("ending", ["/", "/chat/completions", "?api-version=1"])
+def test_urls_as_people_paste_them(ending):
+    with ModelServer(["Hi."]) as server:
+        assert complete(Model("m", base_url=f" {server.url}{ending}")).text == "Hi."
+
+
+@pytest.mark.parametrize("in_url", [False, True])
+def test_secrets_are_sent_and_shown_nowhere(in_url, caplog):
+    caplog.set_level(logging.DEBUG)
+    watcher = Watcher()
+    with ModelServer(
+        lambda body: Status(500, f"Bad {KEY}, {server.headers[0]['authorization']}, sk-te****cdef")
+    ) as server:
+        url = server.url.replace("//", f"//me:{KEY}@") if in_url else server.url
+        model = Model("m", base_url=url, api_key=None if in_url else KEY, retry=QUICK)
+        with pytest.raises(ModelError) as caught:
+            complete(model, watcher)
+    scheme, credential = server.headers[0]["authorization"].split()
+    assert scheme == ("Basic" if in_url else "Bearer")
+    shown = f"{model!r} {vars(model)} {caught.value} {caplog.text} {watcher.bodies} {watcher.notices}"
+    assert credential not in shown
+    assert "89abcdef" not in shown
+    assert "cdef" not in str(caught.value)
+
+
+def test_a_key_with_a_line_break_is_refused_unsent():
+    with ModelServer() as server, pytest.raises(ConfigError, match="line break"):
+        complete(server.model(api_key="sk-a\nb"))
+    assert not server.requests
+
+
+def test_a_local_model_is_not_reached_through_a_proxy(monkeypatch):
+    with ModelServer(["Direct."]) as server, ModelServer() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        assert complete(server.model()).text == "Direct."
+    assert proxy.connections == 0
+
+
+def test_making_a_model_loads_no_http_library():
+    code = "import sys; from zeus_nb.models.model import Model; Model('ollama:m'); print('httpx' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
