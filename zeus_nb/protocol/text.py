@@ -1,15 +1,27 @@
-"""Turning the bytes of a user's file into text."""
-
-from charset_normalizer import from_bytes
+"""Turning the bytes of a user's file into text, and that text into cells."""
 
 from zeus_nb.errors import DataError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+DELIMITERS = [",", ";", "\t", "|"]
+
+_SNIFFED_CHARACTERS = 20_000
 
 
 def decode(raw: bytes, what: str) -> str:
     """The text of a file saved as UTF-8, UTF-16 or Windows-1252, with or without a byte order mark."""
-    match = from_bytes(raw, cp_isolation=ENCODINGS, threshold=1.0).best()
-    if match is None:
-        raise DataError(f"{what} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(match)
+    import chardet
+
+    found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS, no_match_encoding=None)
+    try:
+        return raw.decode(found["encoding"] or "utf-8")
+    except UnicodeError:
+        raise DataError(f"{what} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.") from None
+
+
+def sniff_delimiter(text: str) -> str | None:
+    """What separates the cells of CSV text, if anything does."""
+    from clevercsv import Detector
+
+    dialect = Detector().detect(text[:_SNIFFED_CHARACTERS].replace("\0", ""), delimiters=DELIMITERS)
+    return dialect.delimiter or None if dialect else None

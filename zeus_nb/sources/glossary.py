@@ -10,7 +10,7 @@ from pathlib import Path
 from zeus_nb.errors import ConfigError, DataError
 from zeus_nb.protocol.glossary import Glossary, Term
 from zeus_nb.protocol.jsonish import parse_json
-from zeus_nb.protocol.text import decode
+from zeus_nb.protocol.text import decode, sniff_delimiter
 
 _FILE_NAME = re.compile(r"(?:[A-Za-z]:[\\/])?[^\n:=]*\.(?:txt|md|json|csv|tsv|ya?ml)", re.IGNORECASE)
 _DEFINITION = re.compile(r"(?P<name>[^:=\t<>!]{1,60}?)\s*(?::(?!//|\d\d)|=|\t|\s[-–—]\s|\smeans\s)\s*(?P<meaning>.+)")
@@ -61,7 +61,7 @@ def _field(entry: Mapping[str, object], name: re.Pattern[str]) -> object:
 
 
 def _from_csv(text: str) -> Glossary:
-    delimiter = csv.Sniffer().sniff(text, ",;\t|").delimiter
+    delimiter = sniff_delimiter(text) or ","
     return _from_rows(list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)))
 
 

@@ -11,8 +11,6 @@ from zeus_nb.sources.embedded import readers
 from zeus_nb.sources.embedded.readers.objects import Copy
 from zeus_nb.sources.embedded.snapshot import Snapshot
 
-_SLOW_BYTES = 20 * 2**20
-
 
 class Origin(ABC):
     label: str
@@ -51,7 +49,7 @@ class FileOrigin(Origin):
             stamp = tuple(_stamp(file) for path in paths for file in (path, *readers.journals(path)))
             if stamp == self._stamp:
                 return None
-            if sum(path.stat().st_size for path in paths if not readers.is_parquet(path)) > _SLOW_BYTES:
+            if sum(map(readers.bytes_to_read, paths)) > readers.SLOW_BYTES:
                 notify(Working(f"Reading {self.label}"))
             if self._parts:
                 tables = readers.read_parts(self.path, paths, self._dates)
@@ -75,7 +73,10 @@ class ObjectOrigin(Origin):
         self._copy: Copy | None = None
 
     def _read_if_changed(self) -> Mapping[str, Snapshot] | None:
-        value = self._fetch()
+        try:
+            value = self._fetch()
+        except (KeyError, NameError):
+            raise DataError(f"{self.label} is no longer defined. Define it, or connect again without it.") from None
         if self._copy and self._copy.matches(value):
             return None
         self._copy = Copy(self.label, value)

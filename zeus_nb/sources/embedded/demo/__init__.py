@@ -33,7 +33,7 @@ class DemoOrigin(Origin):
 
 @cache
 def glossary() -> Glossary:
-    return load_glossary(FOLDER / "glossary.txt")
+    return load_glossary((FOLDER / "glossary.txt").read_text("utf-8"))
 
 
 @cache

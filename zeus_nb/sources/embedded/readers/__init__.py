@@ -1,15 +1,25 @@
 """Files as tables. Each format's reader is imported only when such a file is read."""
 
+from __future__ import annotations
+
+import gzip
+import unicodedata
+import zlib
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-
-import pyarrow as pa
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from zeus_nb.errors import DataError
+from zeus_nb.protocol.text import decode
 from zeus_nb.sources.embedded.names import file_table_name
 from zeus_nb.sources.embedded.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from zeus_nb.sources.embedded.readers.cells import Cells
+
+SLOW_BYTES = 10 * 2**20
 FORMATS = "The formats are CSV, TSV, Parquet, Excel, JSON, JSON Lines, SQLite, DuckDB and Arrow."
 
 _READERS = {
@@ -23,6 +33,8 @@ _READERS = {
     }.items()
     for suffix in suffixes.split()
 }
+_UNTYPED = ("delimited", "workbook", "records")
+"""The readers that give the text of cells, whose types are then worked out."""
 
 
 class NotTabularError(DataError):
@@ -41,6 +53,14 @@ def is_data(path: Path, *, asked: bool) -> bool:
     return suffix(path) in _READERS and (asked or suffix(path) != ".txt")
 
 
+def bytes_to_read(path: Path) -> int:
+    """About how much is read on connecting to a file. Of Parquet and databases, that is only their description."""
+    if is_parquet(path) or _READERS.get(suffix(path)) == "databases":
+        return 0
+    packed = path.suffix.lower() == ".gz" or _READERS.get(suffix(path)) == "workbook"
+    return path.stat().st_size * (10 if packed else 1)
+
+
 def journals(path: Path) -> list[Path]:
     """Files beside a database that hold its newest rows."""
     if _READERS.get(suffix(path)) != "databases":
@@ -53,7 +73,9 @@ def read_file(path: Path, dates: str | None) -> dict[str, Snapshot]:
     """The tables of a file, by name. Raises DataError."""
     if suffix(path) not in _READERS:
         raise DataError(f"The format of {path.name} is not known from its name. {FORMATS}")
-    tables: dict[str, Snapshot] = import_module(f"{__name__}.{_READERS[suffix(path)]}").read(path, dates)
+    if _READERS[suffix(path)] in _UNTYPED:
+        return {name: Snapshot.of(cells.typed(dates)) for name, cells in _read_cells(path).items()}
+    tables: dict[str, Snapshot] = _reader(path).read(path, dates)
     return tables
 
 
@@ -62,18 +84,36 @@ def read_parts(whole: Path, paths: Sequence[Path], dates: str | None) -> dict[st
     if not paths:
         raise DataError(f"{whole.name} has no data files. {FORMATS}")
     if all(map(is_parquet, paths)):
-        from zeus_nb.sources.embedded.readers.columnar import open_parquet
-
-        return {file_table_name(whole): Snapshot.of(open_parquet(whole, paths))}
-    files = [read_file(path, dates) for path in paths]
-    if len(files) == 1:
-        return files[0]
+        return {file_table_name(whole): Snapshot.of(_reader(paths[0]).open_parquet(whole, paths))}
+    if len(paths) == 1:
+        return read_file(paths[0], dates)
+    if any(_READERS.get(suffix(path)) not in _UNTYPED for path in paths):
+        raise DataError(f"The files of {whole.name} cannot make one table. Give only Parquet, or CSV, Excel and JSON.")
+    files = [list(_read_cells(path).values()) for path in paths]
     if any(len(tables) > 1 for tables in files):
         raise DataError(f"The files of {whole.name} cannot make one table, as some hold several. Connect each alone.")
-    relations = [snapshot.relation for tables in files for snapshot in tables.values()]
-    parts = [part if isinstance(part, pa.Table) else part.to_table() for part in relations]
-    return {file_table_name(whole): Snapshot.of(_stack(parts))}
+    from zeus_nb.sources.embedded.readers.cells import stack
+
+    return {file_table_name(whole): Snapshot.of(stack([cells for (cells,) in files], whole.name).typed(dates))}
 
 
-def _stack(parts: Sequence[pa.Table]) -> pa.Table:
-    return pa.concat_tables(parts, promote_options="permissive")
+def read_bytes(path: Path) -> bytes:
+    raw = path.read_bytes()
+    try:
+        return gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise DataError(f"{path.name} is cut short or damaged. Copy or compress it again.") from None
+
+
+def read_text(path: Path) -> str:
+    """With each accented letter as one character, as a keyboard types it."""
+    return unicodedata.normalize("NFC", decode(read_bytes(path), path.name))
+
+
+def _read_cells(path: Path) -> dict[str, Cells]:
+    tables: dict[str, Cells] = _reader(path).read(path)
+    return tables
+
+
+def _reader(path: Path) -> ModuleType:
+    return import_module(f"{__name__}.{_READERS[suffix(path)]}")

@@ -1,0 +1,141 @@
+"""A table as the text of its cells, and the type that each column turns out to have."""
+
+import datetime as dt
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zeus_nb.errors import DataError
+from zeus_nb.notices import Caution, notify
+from zeus_nb.sources.embedded.names import words
+from zeus_nb.sources.embedded.readers import dates, numbers
+from zeus_nb.sources.embedded.readers.objects import as_text
+from zeus_nb.sources.embedded.readers.patterns import UnclearError, fits
+
+MISSING = frozenset(
+    {"NA", "N/A", "n/a", "na", "N.A.", "n.a.", "NaN", "nan", "NaT", "<NA>", "NULL", "null", "None", "\\N"}
+    | {"-", "--", "–", "—", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+)
+"""What people write for no value. In a column of text these stay as they are: NA is also Namibia."""
+
+_MISSING = pa.array(sorted(MISSING))
+_NO_TEXT = pa.scalar(None, pa.string())
+_SPACES = " \t\r\n\0\u00a0\u202f\ufeff"
+_SAMPLE = 200
+_DAY_NUMBERS = range(20_000, 60_000)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Named columns, of which the text ones have yet to be given a type."""
+
+    table: pa.Table
+    where: str
+    """The file or sheet, for messages."""
+    delimiter: str = ""
+
+    def typed(self, order: str | None) -> pa.Table:
+        """`order` is the user's word on dates that could be day first or month first."""
+        marks = numbers.Marks(self.delimiter, self._samples())
+        columns = [
+            _typed(column, f"Column {name} of {self.where}", marks, order) if _is_text(column) else column
+            for name, column in zip(self.table.column_names, self.table.columns, strict=True)
+        ]
+        table = pa.table(columns, self.table.column_names)
+        for name in filter(lambda name: _holds_day_numbers(name, table[name]), table.column_names):
+            mend = "If so, format them as dates and save the file again."
+            notify(Caution(f"Column {name} of {self.where} holds numbers that may be a spreadsheet's dates. {mend}"))
+        return table
+
+    def _samples(self) -> Iterator[pa.ChunkedArray]:
+        return (_known(column.slice(0, _SAMPLE)) for column in self.table.columns if _is_text(column))
+
+
+def stack(parts: Sequence[Cells], where: str) -> Cells:
+    """Several files' rows as one table, so that each column has one type and one reading of its dates."""
+    spelled = {name.lower(): name for part in reversed(parts) for name in part.table.column_names}
+    tables = [part.table.rename_columns([spelled[name.lower()] for name in part.table.column_names]) for part in parts]
+    try:
+        table = pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise DataError(f"The files of {where} cannot make one table: {error}.") from None
+    return Cells(table, where, parts[0].delimiter if len({part.delimiter for part in parts}) == 1 else "")
+
+
+def cell_text(value: Any) -> str:
+    """A value from a workbook, JSON or SQLite, as it would stand in a clean CSV file."""
+    kind = type(value)
+    if kind is str:
+        return str(value) if value.isascii() else unicodedata.normalize("NFC", as_text(value))
+    if kind is float:
+        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
+    if kind is bool:
+        return "true" if value else "false"
+    if kind is dt.timedelta:
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return "" if value is None else as_text(value)
+
+
+def text_column(values: Sequence[object]) -> pa.ChunkedArray:
+    return trim(pa.chunked_array([pa.array(map(cell_text, values), pa.large_string(), size=len(values))]))
+
+
+def trim(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text without the spaces around it. A blank becomes null."""
+    trimmed = pc.utf8_trim(column, _SPACES)
+    blank = pc.equal(trimmed, "")
+    return pc.if_else(blank, _NO_TEXT, trimmed) if pc.any(blank).as_py() else trimmed
+
+
+def is_value(text: str) -> bool:
+    """Whether a cell is a number or a date, rather than a label."""
+    return numbers.is_number(text) or dates.is_date(text)
+
+
+def as_dates(column: pa.ChunkedArray, what: str, order: str | None) -> pa.ChunkedArray:
+    """A database's text column as dates, if that is all it holds. SQLite has no type for them."""
+    first = next(iter(_known(trim(column.slice(0, _SAMPLE))).drop_null().to_pylist()), "")
+    return _typed(column, what, None, order) if dates.is_date(first) else column
+
+
+def _typed(column: pa.ChunkedArray, what: str, marks: numbers.Marks | None, order: str | None) -> pa.ChunkedArray:
+    known = _known(column if marks else trim(column))
+    sample = (known.drop_null() if known.null_count else known).slice(0, _SAMPLE).to_pylist()
+    try:
+        if sample and sample[0].lower() in ("true", "false") and fits(known, "(?i)true|false"):
+            return pc.equal(pc.ascii_lower(known), "true")
+        if marks and _mostly(sample, numbers.is_number):
+            found = numbers.parse(known, marks, what)
+        elif _mostly(sample, dates.is_date):
+            found = dates.parse(known, order)
+        else:
+            found = dates.parse_times(known) if sample and sample[0][:1].isdigit() else None
+    except UnclearError as unclear:
+        notify(Caution(f"{what} stays text: {unclear}"))
+        return column
+    return column if found is None else found
+
+
+def _mostly(sample: Sequence[str], test: Callable[[str], bool]) -> bool:
+    """Whether most of the values pass. It gives up early on a column of words."""
+    return any(map(test, sample[:12])) and 2 * sum(map(test, sample)) > len(sample)
+
+
+def _known(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    missing = pc.is_in(column, _MISSING)
+    return pc.if_else(missing, _NO_TEXT, column) if pc.any(missing).as_py() else column
+
+
+def _is_text(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_large_string(column.type))
+
+
+def _holds_day_numbers(name: str, column: pa.ChunkedArray) -> bool:
+    if not pa.types.is_integer(column.type) or words(name)[-1:] not in (("date",), ("day",)):
+        return False
+    return all(end in _DAY_NUMBERS for end in pc.min_max(column).as_py().values())
