@@ -13,7 +13,7 @@ from zeus_nb.agent.evidence import Evidence, weigh
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.tools import Toolbox
-from zeus_nb.agent.turn import Finish, Outcome, Turn
+from zeus_nb.agent.turn import Finish, Turn
 from zeus_nb.protocol.table import Table
 
 _NO_QUERY = "No query was run: this answer rests on the schema alone."
@@ -76,9 +76,7 @@ def _doubts(evidence: Evidence, turn: Turn) -> list[str]:
     doubts = [] if evidence.from_data else [_NO_DATA]
     if evidence.unverified:
         doubts.append(f"Not found in the rows: {', '.join(evidence.unverified)}.")
-    last_round = max((outcome.round for outcome in turn.successes), default=0)
-    unmended: list[Outcome] = [found for found in turn.outcomes if found.error and found.round >= last_round]
-    if unmended:
+    if unmended := turn.unmended:
         doubts.append(
             f"A call failed, so the answer may lack part of what was asked: {clip(unmended[-1].error or '', 200)}"
         )

@@ -168,7 +168,14 @@ class ModelChooser:
             self.setting.audience.log.emit(Noted(message=note))
         named = call.arguments.get("result")
         result = named.strip().lower() if isinstance(named, str) and _names_a_result(named) else None
-        return Finish(text=verdict.summary, stop=verdict.stop, result=result, fields=verdict.fields, warnings=tuple(verdict.warnings), ended_by="return")
+        return Finish(
+            text=verdict.summary,
+            stop=verdict.stop,
+            result=result,
+            fields=verdict.fields,
+            warnings=tuple(verdict.warnings),
+            ended_by="return",
+        )
 
     def _private(self, finish: Finish) -> Finish:
         """A model that saw no rows cannot describe them."""

@@ -100,7 +100,9 @@ class Toolbox:
     def _next_name(self) -> str:
         numbers = [int(name[1:]) for name in (*self._earlier, *self.results)]
         tables = {name.lower() for name in self._turn.source.relations}
-        return next(f"r{n}" for n in itertools.count(max([self._turn.first_result - 1, *numbers]) + 1) if f"r{n}" not in tables)
+        return next(
+            f"r{n}" for n in itertools.count(max([self._turn.first_result - 1, *numbers]) + 1) if f"r{n}" not in tables
+        )
 
     async def _outcome(self, call: Call) -> Outcome:
         emit = self._setting.audience.log.emit

@@ -75,6 +75,12 @@ class Turn:
     def successes(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.table is not None]
 
+    @property
+    def unmended(self) -> list[Outcome]:
+        """The failures that no later round made good."""
+        last_round = max((outcome.round for outcome in self.successes), default=0)
+        return [outcome for outcome in self.outcomes if outcome.error and outcome.round >= last_round]
+
 
 @dataclass(frozen=True)
 class Calls:

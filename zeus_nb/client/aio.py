@@ -107,7 +107,9 @@ class AsyncClient:
         self, entity_type: str, query_text: str | None = None, *, strategy: str = "fts", **arguments: Any
     ) -> pd.DataFrame:
         """Records that match some words, the best first."""
-        return await self._verb("search", entity_type=entity_type, query_text=query_text, strategy=strategy, **arguments)
+        return await self._verb(
+            "search", entity_type=entity_type, query_text=query_text, strategy=strategy, **arguments
+        )
 
     async def traverse(self, shape: str, **arguments: Any) -> pd.DataFrame:
         """Follow keys: `hop`, `bfs`, `path` or `subgraph` with `from_`, or `walk_path`."""
@@ -206,7 +208,9 @@ class AsyncClient:
 
     async def _verb(self, verb: str, /, **arguments: Any) -> pd.DataFrame:
         """Python's keywords are spelled with a trailing underscore: `return_`, `from_`, `with_`."""
-        return await self.call(verb, {name.rstrip("_"): value for name, value in arguments.items() if value is not None})
+        return await self.call(
+            verb, {name.rstrip("_"): value for name, value in arguments.items() if value is not None}
+        )
 
     async def _frame(self, work: Awaitable[Table], what: str) -> pd.DataFrame:
         async with deadline(self._client.options.timeout, what):
@@ -224,7 +228,9 @@ def _as_tables(frames: Mapping[str, Any]) -> dict[str, Table]:
     from zeus_nb.sources.embedded.readers.objects import Copy
 
     return {
-        name: Table(Copy(name, frame).relation, cut=tuple(getattr(frame, "attrs", {}).get("zeus", {}).get("reasons", ())))
+        name: Table(
+            Copy(name, frame).relation, cut=tuple(getattr(frame, "attrs", {}).get("zeus", {}).get("reasons", ()))
+        )
         for name, frame in frames.items()
     }
 

@@ -43,6 +43,7 @@ class Followers:
         self._observers = [*overriding(options.hooks, "on_event"), *filter(None, [options.on_event])]
         self._observed = 0
         self._observing = asyncio.Lock()
+        self._failure: Exception | None = None
         self._request = _Request()
         self._requested_at = 0
 
@@ -55,13 +56,15 @@ class Followers:
         if not self._observers:
             return
         async with self._observing:
+            if self._failure:
+                raise self._failure
             for event in self.log.events[self._observed :]:
                 self._observed = event.cursor
                 try:
                     for observer in self._observers:
                         await invoke(observer, event)
-                except Exception:
-                    self._observers = []
+                except Exception as error:
+                    self._failure = error
                     raise
 
     async def approves(self, call: Call) -> bool:

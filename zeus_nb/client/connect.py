@@ -36,7 +36,9 @@ def connect(
             raise ConfigError("keys and dates are options for files. Leave them out when connecting to a server.")
         client = _remote(data, server, options)
     elif named := sorted(name for name, value in server.items() if value is not None):
-        raise ConfigError(f"{named[0]} is an option for a Zeus server. Give its URL, starting with http:// or https://.")
+        raise ConfigError(
+            f"{named[0]} is an option for a Zeus server. Give its URL, starting with http:// or https://."
+        )
     else:
         client = _local(data, {"keys": keys, "dates": dates}, options)
     _clients[:] = [*(alive for alive in _clients if alive()), weakref.ref(client)]

@@ -170,8 +170,6 @@ class Run:
                 if work.done():
                     break
             await self._followers.catch_up()
-            if observing.done():
-                observing.result()
             return work.result()
         finally:
             work.cancel()
