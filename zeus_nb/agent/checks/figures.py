@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
 
 import pyarrow as pa
 
-from zeus_nb.agent.checks.cells import Cells, LongResult
-from zeus_nb.agent.checks.numerals import Figure, Reading, find_figures
-from zeus_nb.agent.digest import python_rows, rows_shown
+from zeus_nb.agent.checks.all_rows import AllRows
+from zeus_nb.agent.checks.cells import Cells
+from zeus_nb.agent.checks.first_rows import FirstRows
+from zeus_nb.agent.checks.numerals import Figure, find_figures
 from zeus_nb.protocol.table import Table
 
 __all__ = ["Checked", "Figure", "check_figures", "find_figures"]
@@ -24,7 +26,6 @@ _SAYS_NEGATIVE = re.compile(
     r"|outflows?|withdr\w+|sav(ed|ing)s?|ma[dk]e up|gain\w*|cheaper|colder|differ\w*|gap|west|south)\b|°\s?[WS]\b",
     re.IGNORECASE,
 )
-_YEAR_COLUMN = re.compile(r"year|(?<![a-z])yr(?![a-z])", re.IGNORECASE)
 _THRESHOLD = re.compile(r"(?:(?<!<)>=?|<=?|\bbetween|\binterval)\s*'?(-?\d+(?:\.\d+)?)", re.IGNORECASE)
 _QUOTED = re.compile(r"'((?:[^']|'')*)'")
 _WORD = re.compile(r"[^\W\d_]+|\d+")
@@ -42,89 +43,55 @@ def check_figures(
     text: str, tables: Sequence[Table], *, question: str = "", facts: Iterable[float] = (), names: Iterable[str] = ()
 ) -> Checked:
     """`facts` are numbers known without a query, and `names` those of tables and columns, which may hold digits."""
-    search = _Search(text, tables)
-    missing = [figure for figure in search.figures if not search.in_rows(figure)]
-    from_data = len(missing) < len(search.figures)
-    if missing:
-        given = _Given(text, question, Cells(facts), names, search.results)
-        missing = [figure for figure in missing if not given.explains(figure)]
-    deep = search.in_long_results(missing)
-    missing = [figure for figure in missing if figure not in deep]
-    unverified = [figure.text for figure in missing if not search.may_be_background(figure)]
-    return Checked(tuple(dict.fromkeys(unverified)), from_data or bool(deep))
+    figures = _widened(find_figures(text), text)
+    if not figures:
+        return Checked((), from_data=False)
+    results = [read for table in tables if (read := _without_constants(table)).data.num_columns]
+    shown = [FirstRows(table.data, text, figures) for table in results]
+    missing = [f for f in figures if not (any(rows.hold(f) for rows in shown) or _counts_rows(f, results))]
+    given = _Given(text, question, Cells(facts), names, results, shown)
+    unexplained = [figure for figure in missing if not given.explains(figure)]
+    long = [table.data for table, rows in zip(results, shown, strict=True) if not rows.whole]
+    deep = _in_long_results(unexplained, long, text, figures)
+    unverified = [f.text for f in unexplained if f not in deep and not _sets_the_scene(f, shown)]
+    return Checked(tuple(dict.fromkeys(unverified)), from_data=len(missing) < len(figures) or bool(deep))
 
 
-class _Search:
-    """One sentence and the results behind it."""
-
-    def __init__(self, text: str, tables: Sequence[Table]) -> None:
-        self.figures = find_figures(text)
-        self._text = text
-        self._says_negative = bool(_SAYS_NEGATIVE.search(text))
-        read = [(table, _without_constants(table)) for table in tables] if self.figures else []
-        self.results = [table for table, data in read if data.num_columns]
-        self._data = [data for _, data in read if data.num_columns]
-        self._shown = Cells(python_rows(data.slice(0, rows_shown(len(data)))) for data in self._data)
-        self._counts = Cells(map(len, self.results))
-
-    def in_rows(self, figure: Figure) -> bool:
-        """Whether it is in the rows that a model is shown, or counts rows."""
-        if figure.kind == "selection" and any(r.value <= len(t) for r in figure.readings for t in self.results):
-            return True
-        return self._in(self._shown, figure) or (not figure.percent and self._counts.hold(figure.readings))
-
-    def in_long_results(self, figures: Sequence[Figure]) -> set[Figure]:
-        long = [data for data in self._data if rows_shown(len(data)) < len(data)]
-        affordable = _MOST_CELLS_SEARCHED // max(sum(len(data) * data.num_columns for data in long), 1)
-        results = [LongResult(data) for data in long]
-        return {
-            figure
-            for figure in figures[: max(affordable, 3)]
-            if figure.readings
-            and any(result.holds(self._readings(figure), partial(self._describes, figure)) for result in results)
-        }
-
-    def may_be_background(self, figure: Figure) -> bool:
-        """Dates and years often only set the scene. They are doubted when the rows give some and the text none."""
-        if figure.kind not in ("date", "year"):
-            return False
-        whole = all(rows_shown(len(data)) == len(data) for data in self._data)
-        offered = self._shown.days or (figure.kind == "year" and self._has_year_column)
-        return not (whole and offered) or figure.kind in self._kinds_in_rows
-
-    @cached_property
-    def _kinds_in_rows(self) -> set[str]:
-        kinds: set[str] = {figure.kind for figure in self.figures if self._in(self._shown, figure)}
-        return kinds | {"year"} if "date" in kinds else kinds
-
-    @cached_property
-    def _has_year_column(self) -> bool:
-        return any(_YEAR_COLUMN.search(name) for data in self._data for name in data.column_names)
-
-    def _in(self, cells: Cells, figure: Figure) -> bool:
-        if figure.kind == "date":
-            return cells.hold_day(figure)
-        return cells.hold(self._readings(figure)) or (
-            figure.text.isdigit() and len(figure.text) == 4 and any(int(figure.text) == day[0] for day in cells.days)
-        )
-
-    def _readings(self, figure: Figure) -> list[Reading]:
+def _widened(figures: Sequence[Figure], text: str) -> list[Figure]:
+    """Add what else each may stand for in a cell: 25% for 0.25, and "5 minutes early" for -5."""
+    says_negative = bool(figures and _SAYS_NEGATIVE.search(text))
+    widened = []
+    for figure in figures:
         readings = list(figure.readings)
         if figure.percent:
-            readings += [Reading(r.value / 100, r.low / 100, r.high / 100) for r in readings]
-        if self._says_negative:
+            readings += [reading.times(Decimal("0.01")) for reading in readings]
+        if says_negative:
             readings += [reading.times(-1) for reading in readings if reading.value > 0]
-        return readings
+        widened.append(replace(figure, readings=tuple(readings)))
+    return widened
 
-    def _describes(self, figure: Figure, row: Cells) -> bool:
-        """Whether the sentence gives something else from the row in which `figure` was found."""
-        return any(len(text) > 1 and _phrase(text) in self._words for text in row.texts) or any(
-            self._in(row, other) for other in self.figures if other.text != figure.text and other.kind != "year"
-        )
 
-    @cached_property
-    def _words(self) -> str:
-        return _phrase(self._text)
+def _counts_rows(figure: Figure, results: Sequence[Table]) -> bool:
+    if figure.kind == "selection":
+        return any(figure.readings[0].value <= len(table) for table in results)
+    return not figure.percent and Cells(map(len, results)).hold(figure)
+
+
+def _in_long_results(
+    wanted: Sequence[Figure], long: Sequence[pa.Table], text: str, figures: Sequence[Figure]
+) -> set[Figure]:
+    affordable = _MOST_CELLS_SEARCHED // max(sum(len(data) * data.num_columns for data in long), 1)
+    results = [AllRows(data, text, figures) for data in long]
+    numbers = [figure for figure in wanted if figure.kind == "number"][: max(affordable, 3)]
+    return {figure for figure in numbers if any(rows.hold(figure) for rows in results)}
+
+
+def _sets_the_scene(figure: Figure, shown: Sequence[FirstRows]) -> bool:
+    """A date or a year often only says what period is meant, so it is doubted only if the rows give another."""
+    if figure.kind not in ("date", "year"):
+        return False
+    bounds_a_month = any(day in (1, 30, 31) or (month == 2 and day >= 28) for _, month, day in figure.days)
+    return bounds_a_month or not (all(rows.whole for rows in shown) and any(rows.contradict(figure) for rows in shown))
 
 
 @dataclass
@@ -136,13 +103,14 @@ class _Given:
     facts: Cells
     names: Iterable[str]
     results: Sequence[Table]
+    shown: Sequence[FirstRows]
 
     def explains(self, figure: Figure) -> bool:
         if figure.kind == "date":
-            return Cells([self.question, *self._quoted]).hold_day(figure)
+            return Cells([self.question, *self._quoted]).hold(figure)
         return (
-            any(abs(reading.value) in self._asked for reading in figure.readings)
-            or (not figure.percent and self.facts.hold(figure.readings))
+            any(reading.value in self._asked for reading in figure.readings)
+            or (not figure.percent and self.facts.hold(figure))
             or (figure.bound and any(float(reading.value) in self._thresholds for reading in figure.readings))
             or (figure.kind == "year" and any(figure.text in query for query in self._queries))
             or self._is_part_of_name(figure)
@@ -161,7 +129,7 @@ class _Given:
         years = {day[0] for figure in figures for day in figure.days} | set(
             map(int, re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", self.question))
         )
-        return {abs(reading.value) for figure in figures for reading in figure.readings} | years
+        return {reading.value for figure in _widened(figures, self.question) for reading in figure.readings} | years
 
     @cached_property
     def _queries(self) -> list[str]:
@@ -178,9 +146,8 @@ class _Given:
 
     @cached_property
     def _names(self) -> str:
-        read = [_without_constants(table) for table in self.results]
-        columns = [name for data in read for name in data.column_names]
-        labels = Cells(python_rows(data.slice(0, rows_shown(len(data)))) for data in read).texts
+        columns = [name for table in self.results for name in table.data.column_names]
+        labels = [label for rows in self.shown for label in rows.cells.texts]
         names = [*self.names, *columns, *labels, *self._quoted, self.question]
         return "\n" + "\n".join(_phrase(name) for name in names if re.search(r"\d", name)) + "\n"
 
@@ -190,5 +157,6 @@ def _phrase(text: str) -> str:
     return f" {' '.join(_WORD.findall(text.casefold()))} "
 
 
-def _without_constants(table: Table) -> pa.Table:
-    return table.data.select([n for n, name in enumerate(table.data.column_names) if name not in table.constants])
+def _without_constants(table: Table) -> Table:
+    read = [n for n, name in enumerate(table.data.column_names) if name not in table.constants]
+    return replace(table, data=table.data.select(read)) if table.constants else table

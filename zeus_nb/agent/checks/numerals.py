@@ -77,7 +77,7 @@ _DIGITS = r"""
     [1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!\d)(?:\.\d+)?
   | [1-9]\d{0,2}(?:[ '’\u00a0\u2009\u202f]\d{3})+(?!\d|,\d{3})(?:[.,]\d+)?
   | [1-9]\d{0,2}(?:\.\d{3})+,\d+ | [1-9]\d{0,2}(?:\.\d{3}){2,}
-  | (?<!\d,)\d+,(?:\d\d?|(?<=\b0,)\d+)(?!,?\d) | (?:\d+(?:\.\d+)?|(?<!\.)\.\d+)(?:e[-+]?\d{1,3}\b)?
+  | (?<!\d,)\d+,(?:\d\d?|(?<=\b0,)\d+)(?!,?\d) | (?:\d{1,80}(?:\.\d{1,80})?|(?<!\.)\.\d{1,80})(?:e[-+]?\d{1,3}\b)?
 """
 _WORD, _SCALE_WORD = f"(?:{'|'.join(_WORDS)})", f"(?:{'|'.join(_SCALE_WORDS)})"
 _BELOW_100 = rf"(?:(?:{_TENS.replace(' ', '|')})[ -](?:{'|'.join(_SMALL.split()[1:10])})|{_WORD})\b"
@@ -121,8 +121,9 @@ _PERHAPS_YEAR = _before(rf"\b(?:(?<!total )(?<!count )of|for|from|between|the|{_
 _PLURAL = re.compile(r" (?!was\b|is\b|has\b|as\b)[a-z]+s\b")
 _RANGE = re.compile(r" ?[-–—] ?[$€£¥₹]?| (?:to|and) [$€£¥₹]?")
 _ENGLISH = re.compile(r"\b(?:the|is|are|were|of|with|had|has|and|at)\b", re.IGNORECASE)
+# "One" is mostly a pronoun, and "Four Corners" is a name.
+_NOT_COUNTING = re.compile(rf"(?i:one\b(?! {_SCALE_WORD}| ?%| percent))|(?<=[a-z,] )[A-Z][a-z]+ [A-Z]")
 _CONTEXT = 24
-_MOST_DIGITS = 80
 
 # A little over a half, because the model rounds values that were already rounded for it.
 _HALF = Decimal("0.505")
@@ -137,7 +138,7 @@ def find_figures(text: str) -> list[Figure]:
             figures.append(
                 Figure(text=match[0], start=match.start(), end=match.end(), kind="date", days=_days(match[0]))
             )
-        elif match["digits"] or (match["spelled"] and match[0].lower() != "one"):  # "One" is mostly a pronoun.
+        elif match["digits"] or (match["spelled"] and not _NOT_COUNTING.match(text, match.start())):
             figure = _number(match, english)
             if figures and _RANGE.fullmatch(text, figures[-1].end, figure.start):
                 figures[-1] = _opening_range(figures[-1], match)
@@ -160,7 +161,7 @@ def _number(match: re.Match[str], english: bool) -> Figure:
         amounts = [(value, scale) for value in _values(match["digits"], english) for scale in scales]
     readings = []
     for value, scale in amounts:
-        rough = kind == "number" and (about or above or below or _looks_rounded(value, match[0]))
+        rough = kind == "number" and (about or above or below or _looks_rounded(value))
         readings.append(_reading(value, rough, above, below).times(-scale if match["minus"] else scale))
     return Figure(
         text=match[0],
@@ -188,8 +189,6 @@ def _scale(match: re.Match[str]) -> int:
 def _values(digits: str, english: bool) -> list[Decimal]:
     """What digits mean, whichever marks group them and set off their fraction."""
     digits = re.sub(r"[\s'’]", "", digits)
-    if len(digits) > _MOST_DIGITS:
-        return []
     point, comma = digits.replace(",", ""), digits.replace(".", "").replace(",", ".")
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
         return [Decimal(point)] if english else [Decimal(point), Decimal(comma)]
@@ -201,19 +200,24 @@ def _spelled(words: str) -> tuple[Decimal, int]:
     """The value of number words, and their scale if they are as rough as "two million"."""
     parts = re.findall(r"\w+", words.casefold().replace("half a", "half"))
     if len(parts) == 2 and _SCALE_WORDS.get(parts[1], 0) >= 1000:
-        return Decimal("0.5" if parts[0] == "half" else _WORDS.get(parts[0], 1)), _SCALE_WORDS[parts[1]]
+        return _worth(parts[0]), _SCALE_WORDS[parts[1]]
     total = group = Decimal(0)
     for word in parts:
         scale = _SCALE_WORDS.get(word, 1)
-        group = (group + (_WORDS | {"a": 1, "half": Decimal("0.5")}).get(word, 0)) * scale
+        group = (group + _worth(word)) * scale
         if scale >= 1000:
             total, group = total + group, Decimal(0)
     return Decimal(int(total + group)), 1
 
 
-def _looks_rounded(value: Decimal, written: str) -> bool:
+def _worth(word: str) -> Decimal:
+    return Decimal({"a": "1", "half": "0.5"}.get(word) or _WORDS.get(word, 0))
+
+
+def _looks_rounded(value: Decimal) -> bool:
     """Whether its zeros are padding even with no "about": 337,000 but not 300 or 2010."""
-    return value >= 1000 and value % 100 == 0 and len(value.normalize().as_tuple().digits) > 1 and written != "1900"
+    shortest = value.normalize().as_tuple()
+    return value >= 1000 and int(shortest.exponent) >= 2 and len(shortest.digits) > 1
 
 
 def _reading(value: Decimal, rough: bool, above: bool, below: bool) -> Reading:

@@ -53,7 +53,7 @@ def judge(arguments: JsonObject, steering: Steering, screen_score: float, *, has
     if "query_understanding" in given:
         given.setdefault("decomposition", given.pop("query_understanding"))
     mended = {name: _mended(name, value) for name, value in given.items()} | {"summary": str(summary).strip()}
-    fields = {name: value for name, value in mended.items() if value is not None}
+    fields: JsonObject = {name: value for name, value in mended.items() if value is not None}
     slips = [name for name in given if name != "summary" and mended[name] != given[name]]
     notes = [f"Mended in the model's return: {', '.join(slips)}."] if slips else []
     triggered = [name for name, fired in fields.get("business_rules_triggers", {}).items() if fired]

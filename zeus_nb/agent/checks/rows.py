@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from zeus_nb.errors import ConfigError
 from zeus_nb.protocol.catalog import Catalog
@@ -24,7 +25,7 @@ def check_output_schema(value: object) -> Fields:
         return {}
     if isinstance(value, Mapping) and "fields" in value and set(value) <= {"entity_type", "fields"}:
         value = {value.get("entity_type") or "": value["fields"]}
-    by_type = value if isinstance(value, Mapping) else {"": value}
+    by_type: Mapping[Any, Any] = value if isinstance(value, Mapping) else {"": value}
     for name, fields in by_type.items():
         listed = isinstance(fields, list | tuple) and fields and all(isinstance(one, str) for one in fields)
         if not (isinstance(name, str) and listed):

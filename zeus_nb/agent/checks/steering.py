@@ -92,9 +92,8 @@ class Steering:
         if self.rules:
             properties["business_rules_triggers"] = {"type": "object", "additionalProperties": {"type": "boolean"}}
         if self.outputs:
-            fields = {
-                one.name: {"type": one.type, "description": one.description}
-                | ({"items": {}} if one.type == "array" else {})
+            fields: JsonObject = {
+                one.name: {"type": one.type, **({"items": {}} if one.type == "array" else {})}
                 for one in self.outputs
             }
             properties["app_output"] = {"type": "object", "properties": fields}
