@@ -71,7 +71,8 @@ def _tick(mark: float, step: float, largest: float, plain: bool) -> str:
 
 def _time_axis(first: np.datetime64, last: np.datetime64) -> Axis:
     if first == last:
-        first, last = first - np.timedelta64(1, "D"), last + np.timedelta64(1, "D")
+        at = float(first.astype(int))
+        return Axis(at - 1, at + 1, [(at, str(first.item().date()))])
     for unit, step, form in _TIME_STEPS:  # noqa: B007 - the step that ends the search is the one used
         start, end = (int(moment.astype(f"datetime64[{unit}]").astype(int)) for moment in (first, last))
         if (end - start) / step <= _TICKS:

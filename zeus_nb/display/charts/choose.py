@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from zeus_nb.display.cells import is_number, written_columns
 from zeus_nb.display.charts.chart import COLOURS, Chart, Series, Values
-from zeus_nb.display.charts.columns import Field, group_numbers
+from zeus_nb.display.charts.columns import Field, as_calendar, group_numbers
 from zeus_nb.display.words import counted
 from zeus_nb.errors import ConfigError
 from zeus_nb.protocol.table import Table
@@ -32,7 +32,7 @@ class _Shape:
     def __init__(self, data: pa.Table) -> None:
         self.rows = data.num_rows
         self.fields = [Field(*pair) for pair in zip(data.column_names, data.columns, strict=True)]
-        self.times = [field for field in self.fields if field.role == "time"]
+        self.times = as_calendar([field for field in self.fields if field.role == "time"])
         self.categories = [field for field in self.fields if field.role == "category"]
         self.measures = [field for field in self.fields if field.role == "measure"]
 
@@ -130,15 +130,16 @@ def _lines(x: Field, measures: list[Field], groups: list[Field]) -> list[Series]
     """A line for each value of a grouping column, or else for each measure on the first one's scale."""
     order = np.argsort(x.values, kind="stable")[: np.count_nonzero(~np.isnan(x.values))]
     xs = x.values[order]
-    if (xs[1:] == xs[:-1]).any():
-        for group in groups:
-            numbers = group_numbers(group)
-            if 0 < numbers.max() < len(COLOURS):
-                firsts = np.unique(numbers, return_index=True)[1]
-                names = written_columns(pa.table({group.name: group.data.take(firsts)}), 30)[0]
-                members = [order[numbers[order] == number] for number in range(len(names))]
-                ys = measures[0].values
-                return [Series(name, x.values[rows], ys[rows]) for name, rows in zip(names, members, strict=True)]
+    repeats = (xs[1:] == xs[:-1]).any()
+    # Quarters of different years are never one line, even where no quarter repeats.
+    for group in (group for group in groups if repeats or group.role == "time"):
+        numbers = group_numbers(group)
+        if 0 < numbers.max() < len(COLOURS):
+            firsts = np.unique(numbers, return_index=True)[1]
+            names = written_columns(pa.table({group.name: group.data.take(firsts)}), 30)[0]
+            members = [order[numbers[order] == number] for number in range(len(names))]
+            ys = measures[0].values
+            return [Series(name, x.values[rows], ys[rows]) for name, rows in zip(names, members, strict=True)]
     sizes = [np.nan_to_num(np.abs(measure.values)).max() for measure in measures]
     alike = [measure for measure, size in zip(measures, sizes, strict=True) if sizes[0] / 5 <= size <= sizes[0] * 5]
     return [Series(measure.label, xs, measure.values[order]) for measure in alike[: len(COLOURS)]]

@@ -78,6 +78,19 @@ class Field:
         return None
 
 
+def as_calendar(times: list[Field]) -> list[Field]:
+    """Columns for a year, a month and perhaps a day as one column of dates. Any others as they are."""
+    parts = {field.name.lower(): field.values for field in times if pa.types.is_integer(field.data.type)}
+    if len(parts) != len(times) or set(parts) not in ({"year", "month"}, {"year", "month", "day"}):
+        return times
+    limits = {"year": 9999, "month": 12, "day": 31}
+    if not all(((values >= 1) & (values <= limits[name])).all() for name, values in parts.items()):
+        return times
+    months = ((parts["year"] - 1970) * 12 + parts["month"] - 1).astype(int).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + np.asarray(parts.get("day", 1)).astype(int) - 1
+    return [Field(", ".join(field.name for field in times), pa.chunked_array([days]))]
+
+
 def group_numbers(field: Field) -> Values:
     """For each row, the number of its value in order of first appearance."""
     column = field.data

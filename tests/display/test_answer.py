@@ -1,0 +1,175 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal
+from typing import get_args
+
+import pytest
+
+from tests.support.results import MARKUP, chart_words, page, result_of, seen, trace_of
+from zeus_nb.agent.result import Result
+from zeus_nb.agent.turn import Stop
+from zeus_nb.display import answer_bundle, answer_text
+
+RANKING = {"airline": ["Frontier", "Mesa", "Delta"], "delay": [20.2156, 19.0, 9.26]}
+
+
+def cells(columns):
+    return [cell.text for cell in page(answer_bundle(result_of(columns))).select(".zn-rows td")]
+
+
+def test_the_card_reads_warnings_sentence_chart_table_and_folds_the_evidence():
+    result = result_of(RANKING, "Frontier is latest.", warnings=("A tie was cut.",), code="df = 1", trace=trace_of())
+    card = page(answer_bundle(result))
+    parts = card.select(".zn-warning, .zn-sentence, .zn-chart, .zn-rows, .zn-evidence")
+    assert [part["class"][0] for part in parts] == ["zn-warning", "zn-sentence", "zn-chart", "zn-rows", "zn-evidence"]
+    assert [fold.summary.text for fold in card.select("details:not([open])")] == ["Query", "Code", "Trace"]
+    assert card.details.pre.text == "SELECT * FROM t"
+
+
+def test_the_plain_text_has_the_same_content():
+    assert answer_text(result_of(RANKING, "Frontier is latest.", warnings=("A tie was cut.",))).splitlines() == [
+        "Warning: A tie was cut.",
+        "Frontier is latest.",
+        "",
+        "airline   delay",
+        "Frontier  20.22",
+        "Mesa      19.00",
+        "Delta      9.26",
+        "(3 rows)",
+        "built-in planner",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "written"),
+    [
+        ("flights", [336776, 12, None], ["336,776", "12", "–"]),
+        ("order_id", [9007199254740993], ["9007199254740993"]),
+        ("CustomerId", [1234567.0], ["1234567"]),
+        ("big", [2**63 - 1], ["9,223,372,036,854,775,807"]),
+        ("built", [2013, 1998], ["2013", "1998"]),
+        ("total", [Decimal("12345678901234567890.12")], ["12,345,678,901,234,567,890.12"]),
+        ("share", [0.012345, 0.0045], ["0.0123", "0.0045"]),
+        ("mixed", [1234.5678, 0.00004], ["1234.57", "4e-05"]),
+        ("odd", [float("nan"), float("inf"), 2.0], ["nan", "inf", "2"]),
+        ("lat", [39.861656], ["39.861656"]),
+        ("day", [datetime(2013, 1, 2)], ["2013-01-02"]),
+        ("at", [datetime(2013, 1, 2), datetime(2013, 1, 2, 5)], ["2013-01-02 00:00:00", "2013-01-02 05:00:00"]),
+        ("nested", [{"on": [date(2013, 1, 2)]}], ['{"on":["2013-01-02"]}']),
+        ("flag", [True, None], ["True", "–"]),
+    ],
+)
+def test_values_are_written_for_a_reader(name, values, written):
+    assert cells({name: values}) == written
+
+
+def test_a_preview_says_how_much_it_shows():
+    assert "10 of 33,000 rows" in seen(answer_bundle(result_of({"n": range(33_000)})))
+    assert len(cells({"month": range(1, 13)})) == 12
+    assert "1 row, 30 of 1,000 columns" in seen(answer_bundle(result_of({f"c{n}": [n] for n in range(1000)})))
+    assert "2 rows · incomplete" in seen(answer_bundle(result_of({"n": [1, 2]}, cut=("Capped.",))))
+
+
+@pytest.mark.parametrize("letter", ["x", '"', "😀"])
+def test_a_card_stays_under_60_kb_whatever_it_holds(letter):
+    long = letter * 20_000
+    result = result_of({f"{long}{n}": [long] * 16 for n in range(40)}, long, query=long, by_model=True)
+    trace = trace_of(long, long, long)
+    result = replace(
+        result,
+        warnings=(long,) * 100,
+        code=long,
+        reading=long,
+        author=long,
+        evidence=result.evidence * 100,
+        trace=replace(trace, events=trace.events * 50),
+    )
+    card = answer_bundle(result)
+    assert len(json.dumps(card)) < 60_000
+    assert "Shortened" in seen(card)
+    assert "more warnings" in seen(card)
+
+
+@pytest.mark.parametrize("by_model", [True, False])
+def test_only_figures_that_were_not_found_are_marked(by_model):
+    result = result_of(RANKING, "It is **20** minutes, not 120 or 20.2.", unverified=("20",), by_model=by_model)
+    card = answer_bundle(result)
+    assert [mark.text for mark in page(card).select("mark")] == ["20"]
+    assert bool(page(card).select("strong mark")) == by_model
+    assert "It is **20[?]** minutes, not 120 or 20.2." in card["text/plain"]
+
+
+@pytest.mark.parametrize("stop", get_args(Stop))
+def test_a_stopped_result_does_not_look_like_an_answer(stop):
+    card = answer_bundle(Result(question="?", text="Which delay?", stop=stop, choices=("Departure delay",)))
+    assert seen(card).startswith("No answer: ")
+    assert card["text/plain"].startswith("No answer: ")
+    assert "Departure delay" in seen(card)
+    assert not page(card).select(".zn-sentence, .zn-rows, img")
+
+
+def test_a_denied_result_shows_what_was_planned():
+    result = replace(result_of(RANKING, query="SELECT 1"), table=None, stop="denied")
+    assert page(answer_bundle(result)).select_one("details[open] pre").text == "SELECT 1"
+    assert "SELECT 1" in answer_text(result)
+
+
+def test_a_replayed_answer_says_so_and_names_its_author():
+    card = answer_bundle(result_of(RANKING, replayed=True, author="qwen3"))
+    for view in (seen(card), card["text/plain"]):
+        assert "Replayed with no model call · first answered by qwen3" in view
+
+
+def test_the_fields_for_operators_are_not_shown():
+    assert "for operators" not in str(answer_bundle(result_of(RANKING, fields={"note": "for operators"})))
+
+
+@pytest.mark.parametrize("by_model", [True, False])
+def test_markup_anywhere_shows_as_text(by_model):
+    fields = dict.fromkeys(("query", "code", "reading", "author"), MARKUP)
+    result = result_of(
+        {MARKUP: [MARKUP, "b"], f"{MARKUP}2": [2, 1]},
+        MARKUP,
+        warnings=(MARKUP,),
+        trace=trace_of(MARKUP, MARKUP, MARKUP),
+        by_model=by_model,
+        **fields,
+    )
+    for card in map(answer_bundle, (result, replace(result, stop="clarify", choices=(MARKUP,), table=None))):
+        assert not page(card).select("script, style, [onerror], img:not(.zn-chart)")
+        assert seen(card).count(MARKUP) >= 8
+    assert any(word.startswith("<img src=x") for word in chart_words(answer_bundle(result)))
+
+
+def test_a_models_reply_cannot_link_or_fetch():
+    reply = "![a](http://x.test/a) [b](http://x.test/b) <http://x.test/c> [d][e] &#57;\n\n[e]: http://x.test/e"
+    card = answer_bundle(result_of({"n": [1]}, reply, by_model=True))
+    assert not page(card).select("[href], [src]")
+    assert "![a](http://x.test/a)" in seen(card)
+    assert "&#57;" in seen(card)
+
+
+def test_control_codes_never_reach_a_terminal():
+    text = answer_text(result_of({"\x1b[2J": ["\x1b]0;title\x07", "a\nb"]}, "Done\x1b[1A\r\u202e"))
+    assert all(line.isprintable() for line in text.split("\n"))
+    assert "a b" in text
+
+
+def test_heavy_libraries_load_only_when_needed():
+    script = """
+import sys
+from zeus_nb import display
+loaded = lambda: sorted({"jinja2", "markdown_it", "plotly", "pyarrow"} & set(sys.modules))
+display.status_bundle("Connected"), display.progress_bundle("Reading"), display.LiveView().bundle()
+print(loaded())
+import pyarrow
+from zeus_nb.agent.result import Result, Table
+rows = Table(pyarrow.table({"name": ["a", "b"], "n": [2, 1]}))
+assert "zn-chart\\" alt" in display.answer_bundle(Result(question="?", text="a", table=rows))["text/html"]
+print(loaded())
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert printed.splitlines() == ["[]", "['jinja2', 'pyarrow']"]
