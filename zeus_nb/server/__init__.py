@@ -1,1 +1,5 @@
-"""The embedded source behind Zeus's HTTP protocol."""
+"""Local tables behind Zeus's HTTP protocol. It needs the `serve` extra."""
+
+from zeus_nb.server.launch import serve
+
+__all__ = ["serve"]

@@ -68,7 +68,7 @@ class EmbeddedSource(Source):
         return self._tables.snapshot(table).version
 
     async def schema(self, mode: str = "") -> Schema:
-        return await shared_database().work(self._describe)
+        return (await shared_database().work(self.current))[0]
 
     async def match_values(self, phrases: Collection[str]) -> list[ValueMatch]:
         return await shared_database().work(lambda workspace: match_values(workspace, self._tables.refresh(), phrases))
@@ -88,7 +88,8 @@ class EmbeddedSource(Source):
 
         return LocalVerbs(self)
 
-    def _describe(self, workspace: Workspace) -> Schema:
+    def current(self, workspace: Workspace) -> tuple[Schema, dict[str, Snapshot]]:
+        """The schema, and the very snapshots that it describes. It may block."""
         with self._describing:
             snapshots = self._tables.refresh()
             state = (tuple((name, snapshot.version) for name, snapshot in snapshots.items()), self._declared)
@@ -96,4 +97,4 @@ class EmbeddedSource(Source):
                 tables = {name: snapshot.derive(profile, workspace, name) for name, snapshot in snapshots.items()}
                 keys = self._key_finder.find(workspace, tables, snapshots, [*self._tables.file_keys(), *self._declared])
                 self._described = state, Schema(tables=tuple(tables.values()), keys=keys, credit=self._credit)
-            return self._described[1]
+            return self._described[1], snapshots

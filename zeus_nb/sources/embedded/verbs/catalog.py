@@ -95,16 +95,18 @@ _VERBS = [
     ),
 ]
 
+STAMP = contract_hash({"messages": [{"role": "system", "content": PROMPT}], "verbs": _VERBS})
+"""The brief is not hashed, so the stamp is the same for any data."""
+
 
 def build_catalog(schema: Schema, mode: str) -> Catalog:
-    """The brief is not hashed, so the stamp stays the same when the data changes."""
     brief = write_brief(schema, SCOPE, mode, examples=True)
-    document: JsonObject = {
+    document = {
         "_format": "zeus.chat_request.v2",
         "_version": 2,
+        "_hash": STAMP,
+        "contract": {"id": CONTRACT_ID, "hash": STAMP, "scope": SCOPE, "builder": "zeus-nb"},
         "messages": [{"role": "system", "content": f"{PROMPT}\n\n{brief}"}],
         "verbs": _VERBS,
     }
-    stamp = contract_hash(document)
-    contract = {"id": CONTRACT_ID, "hash": stamp, "scope": SCOPE, "builder": "zeus-nb"}
-    return Catalog({**document, "contract": contract, "_hash": stamp}, mode)
+    return Catalog(document, mode)

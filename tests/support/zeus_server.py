@@ -1,0 +1,54 @@
+"""The real server, on a free loopback port, in a thread.
+
+with ZeusServer("demo") as server:
+    z = zn.connect(server.url, scope=SCOPE, token=TOKEN)      # or username=USERNAME, password=PASSWORD
+    server.post("find", {"entity_type": "airports"})          # an httpx.Response
+"""
+
+import threading
+
+import httpx
+
+from zeus_nb.protocol.verbs import VERBS
+from zeus_nb.server.access import Access
+from zeus_nb.server.launch import address, listen, make_server
+from zeus_nb.sources.embedded.source import EmbeddedSource
+from zeus_nb.sources.embedded.verbs.catalog import SCOPE
+
+TOKEN, USERNAME, PASSWORD = "canary-bearer-token", "analyst", "canary-password"
+
+_ROUTES = {"root": "/v2", "scope": f"/v2/{SCOPE}", "collection": f"/v2/{SCOPE}/_default"}
+
+
+def verb_path(verb):
+    return f"{_ROUTES[VERBS[verb].route]}/{verb}"
+
+
+class ZeusServer:
+    """Serves from the moment it is made. `data` and `options` are those of EmbeddedSource; `http` has the token."""
+
+    def __init__(self, data, *, access=None, **options):
+        self.source = EmbeddedSource(data, **options)
+        self._listener = listen("127.0.0.1", 0)
+        self.url = address(self._listener)
+        self._server = make_server(self.source, access or Access(TOKEN, USERNAME, PASSWORD))
+        self._thread = threading.Thread(target=self._server.run, args=([self._listener],), daemon=True)
+        self._thread.start()
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        self.http.get("/readyz").raise_for_status()
+
+    def post(self, verb, arguments):
+        return self.http.post(verb_path(verb), json=arguments)
+
+    def close(self):
+        self.http.close()
+        self._server.should_exit = True
+        self._thread.join()
+        self._listener.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.close()
