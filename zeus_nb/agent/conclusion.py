@@ -3,12 +3,12 @@
 import asyncio
 from dataclasses import replace
 
-from zeus_nb.agent.checks.audit import audit_rules
+from zeus_nb.agent.checks.audit import audit_rules, unaudited
 from zeus_nb.agent.checks.rows import structure
 from zeus_nb.agent.code import write_code
 from zeus_nb.agent.describe import describe
 from zeus_nb.agent.digest import clip
-from zeus_nb.agent.events import Audited
+from zeus_nb.agent.events import Audited, Noted
 from zeus_nb.agent.evidence import Evidence, weigh
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.setting import Setting
@@ -17,6 +17,7 @@ from zeus_nb.agent.turn import Finish, Turn
 from zeus_nb.protocol.table import Table
 
 _NO_QUERY = "No query was run: this answer rests on the schema alone."
+_NO_OUTPUT = "No model filled in the fields of output_request, so app_output is None."
 _NO_DATA = "The query read no data: its values were typed into it."
 
 
@@ -55,7 +56,8 @@ async def conclude(finish: Finish, turn: Turn, setting: Setting, toolbox: Toolbo
             *(f"Incomplete: {reason}" for reason in cut),
             *table.notes,
             *_doubts(evidence, turn),
-            *await _violations(table, setting),
+            *await _violations(evidence.shown.table, setting),
+            *([_NO_OUTPUT] if setting.steering.outputs and "app_output" not in finish.fields else []),
         ),
         code=code,
     )
@@ -88,4 +90,6 @@ async def _violations(table: Table, setting: Setting) -> list[str]:
     checks = await asyncio.to_thread(audit_rules, rules, table) if rules else []
     for check in checks:
         setting.audience.log.emit(Audited(check=check.name, passed=check.passed, detail=check.detail))
+    for note in unaudited(rules, table):
+        setting.audience.log.emit(Noted(message=note))
     return [f"The rows break {check.name}: {check.detail}" for check in checks if not check.passed]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from zeus_nb.agent.checks.policy import judge
+from zeus_nb.agent.checks.policy import judge, written_return
 from zeus_nb.agent.events import ModelReplied, ModelRequested, Noted, TextStreamed
 from zeus_nb.agent.evidence import weigh
 from zeus_nb.agent.log import EventLog
@@ -133,7 +133,7 @@ class ModelChooser:
         call, self._terminating = self._terminating, None
         if call is None or not any(outcome.call.id == call.id for outcome in turn.successes):
             return None
-        finish = self._judged(turn, call)
+        finish = self._judged(turn, call.arguments)
         if isinstance(finish, str):
             return None
         if objection := await self._objection(turn, finish):
@@ -146,27 +146,31 @@ class ModelChooser:
             again = self._first_time(turn, "empty")
             return Calls((), correction=_EMPTY) if again else Finish(stop=None if turn.successes else "no_evidence")
         asks = text.endswith("?") and not turn.successes
-        finish = Finish(text=text, stop="clarify" if asks else None)
+        finish: Finish | str = Finish(text=text, stop="clarify" if asks else None)
+        if arguments := written_return(text):
+            finish = self._judged(turn, arguments)
+        if isinstance(finish, str):
+            return Calls((), text, finish)
         if objection := await self._objection(turn, finish):
             return Calls((), text, objection)
         return self._private(finish)
 
     async def _returned(self, turn: Turn, call: Call, text: str) -> Calls | Finish:
-        finish = call.problem or self._judged(turn, call)
+        finish = call.problem or self._judged(turn, call.arguments)
         if isinstance(finish, str):
             return Calls((replace(call, problem=finish),), text)
         if objection := await self._objection(turn, finish):
             return Calls((replace(call, problem=objection),), text)
         return self._private(finish)
 
-    def _judged(self, turn: Turn, call: Call) -> Finish | str:
+    def _judged(self, turn: Turn, arguments: JsonObject) -> Finish | str:
         """The finish that a call's Layer A asks for, or what is wrong with it."""
-        verdict = judge(call.arguments, self.setting.steering, turn.screen_score)
+        verdict = judge(arguments, self.setting.steering, turn.screen_score, has_rows=bool(turn.successes))
         if verdict.problem:
             return verdict.problem
         for note in verdict.notes:
             self.setting.audience.log.emit(Noted(message=note))
-        named = call.arguments.get("result")
+        named = arguments.get("result")
         result = named.strip().lower() if isinstance(named, str) and _names_a_result(named) else None
         return Finish(
             text=verdict.summary,

@@ -1,5 +1,6 @@
 """Holds the rows of an answer against the business rules. It reports, and never filters."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime
 from decimal import Decimal
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zeus_nb.agent.checks.cells import is_number
-from zeus_nb.agent.checks.rows import types_of
+from zeus_nb.agent.checks.rows import listed, types_of
 from zeus_nb.protocol.rules import Clause, Rule
 from zeus_nb.protocol.table import Table
 from zeus_nb.sources.base import Check
@@ -23,15 +24,19 @@ def audit_rules(rules: Sequence[Rule], table: Table) -> list[Check]:
 
 
 def unaudited(rules: Sequence[Rule], table: Table) -> list[str]:
-    """Why each of the other rules was not checked. Not checked is not passed."""
-    return [f"Rule {rule.id} was not audited: {why}." for rule in rules if (why := _obstacle(rule, table))]
+    """Why the other rules were not checked, a line for each reason. Not checked is not passed."""
+    ids = defaultdict(list)
+    for rule in rules:
+        if obstacle := _obstacle(rule, table):
+            ids[obstacle].append(rule.id)
+    return [f"Not audited ({obstacle}): {listed(names)}." for obstacle, names in ids.items()]
 
 
 def _obstacle(rule: Rule, table: Table) -> str | None:
     if rule.problem:
         return rule.problem
     if not rule.deny_when and not rule.require:
-        return "it has no deny_when or require"
+        return "no deny_when or require"
     types = types_of(table)
     if rule.entity_type and types and rule.entity_type.casefold() not in types:
         return f"these are not rows of {rule.entity_type}"

@@ -74,7 +74,8 @@ def _widened(figures: Sequence[Figure], text: str) -> list[Figure]:
 def _counts_rows(figure: Figure, results: Sequence[Table]) -> bool:
     if figure.kind == "selection":
         return any(figure.readings[0].value <= len(table) for table in results)
-    return not figure.percent and Cells(map(len, results)).hold(figure)
+    measured = figure.percent or re.search(r"\.\d+$", figure.text)
+    return not measured and Cells(map(len, results)).hold(figure)
 
 
 def _in_long_results(

@@ -27,8 +27,8 @@ def check_output_schema(value: object) -> Fields:
         value = {value.get("entity_type") or "": value["fields"]}
     by_type: Mapping[Any, Any] = value if isinstance(value, Mapping) else {"": value}
     for name, fields in by_type.items():
-        listed = isinstance(fields, list | tuple) and fields and all(isinstance(one, str) for one in fields)
-        if not (isinstance(name, str) and listed):
+        is_list = isinstance(fields, list | tuple) and fields and all(isinstance(one, str) for one in fields)
+        if not (isinstance(name, str) and is_list):
             raise ConfigError(
                 'output_schema must list field names, as ["name", "price"], {"products": ["name", "price"]} or '
                 '{"entity_type": "products", "fields": ["name", "price"]}.'
@@ -102,12 +102,12 @@ def _keep(table: Table, kept: Sequence[int], authority: str, promised: Sequence[
     places, present = set(kept), {name.casefold() for name in names}
     notes = []
     if dropped := [name for n, name in enumerate(names) if n not in places]:
-        notes.append(f"Left out, as not in {authority}: {_listed(dropped)}.")
+        notes.append(f"Left out, as not in {authority}: {listed(dropped)}.")
     if absent := [one for one in promised if one.casefold() not in present]:
-        notes.append(f"In {authority} but not in the rows: {_listed(absent)}.")
+        notes.append(f"In {authority} but not in the rows: {listed(absent)}.")
     return replace(table, data=table.data.select(kept), notes=(*table.notes, *notes))
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
