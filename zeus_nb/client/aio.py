@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections import ChainMap
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from zeus_nb.client.bridge import bridged
+from zeus_nb.client.verbs import protocol_arguments, reasons_incomplete
 from zeus_nb.engine import Engine, to_pandas
 from zeus_nb.errors import ConfigError, DeadlineError, IncompleteWarning, QueryError, VerbError
 from zeus_nb.notices import Caution, notify
-from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.protocol.table import Table
 from zeus_nb.sources.base import Hit, Source
 
@@ -85,7 +84,7 @@ class AsyncClient:
     @bridged
     async def call(self, verb: str, arguments: Mapping[str, object] | None = None) -> pd.DataFrame:
         """Run any verb with the protocol's own arguments. A result that may be incomplete warns."""
-        return await self._frame(self._source.call(verb, _as_json(arguments or {}), self._mode), verb)
+        return await self._frame(self._source.call(verb, protocol_arguments(verb, arguments or {}), self._mode), verb)
 
     async def describe(self, **arguments: Any) -> pd.DataFrame:
         """What the source holds."""
@@ -97,43 +96,35 @@ class AsyncClient:
 
     async def get(self, ids: object, **arguments: Any) -> pd.DataFrame:
         """Records by id. Wherever ids are taken, a hit or a verb's DataFrame will do."""
-        return await self._verb("get", ids=_ids(ids), **arguments)
+        return await self._verb("get", ids=ids, **arguments)
 
     async def find(self, entity_type: str, where: Mapping[str, object] | None = None, **arguments: Any) -> pd.DataFrame:
         """Records whose fields equal the values in `where`. Also `limit`, `order_by`, `asc`, `return_="count"`."""
         return await self._verb("find", entity_type=entity_type, where=where, **arguments)
 
-    async def search(
-        self, entity_type: str, query_text: str | None = None, *, strategy: str = "fts", **arguments: Any
-    ) -> pd.DataFrame:
+    async def search(self, entity_type: str, query_text: str | None = None, **arguments: Any) -> pd.DataFrame:
         """Records that match some words, the best first."""
-        return await self._verb(
-            "search", entity_type=entity_type, query_text=query_text, strategy=strategy, **arguments
-        )
+        return await self._verb("search", entity_type=entity_type, query_text=query_text, **arguments)
 
     async def traverse(self, shape: str, **arguments: Any) -> pd.DataFrame:
         """Follow keys: `hop`, `bfs`, `path` or `subgraph` with `from_`, or `walk_path`."""
-        starts = {name: _ids(arguments[name]) for name in ("from", "from_", "to") if name in arguments}
-        return await self._verb("traverse", shape=shape, **arguments | starts)
+        return await self._verb("traverse", shape=shape, **arguments)
 
-    async def set(
-        self, op: str, inputs: Sequence[object], *, id_kind: str = "node_ids", **arguments: Any
-    ) -> pd.DataFrame:
+    async def set(self, op: str, inputs: Sequence[object], **arguments: Any) -> pd.DataFrame:
         """The `union`, `intersect`, `difference` or `xor` of lists of ids."""
-        lists = [_ids(ids, "doc_key" if id_kind == "doc_keys" else "node_id") for ids in inputs]
-        return await self._verb("set", op=op, inputs=lists, id_kind=id_kind, **arguments)
+        return await self._verb("set", op=op, inputs=inputs, **arguments)
 
     async def order(self, ids: object, by: str, **arguments: Any) -> pd.DataFrame:
         """Sort records by one field. Also `asc` and `limit`."""
-        return await self._verb("order", ids=_ids(ids), by=by, **arguments)
+        return await self._verb("order", ids=ids, by=by, **arguments)
 
     async def enrich(self, ids: object, with_: Sequence[str] | None = None, **arguments: Any) -> pd.DataFrame:
         """Records with more fields, such as `carrier.name` from across a key."""
-        return await self._verb("enrich", ids=_ids(ids), with_=with_, **arguments)
+        return await self._verb("enrich", ids=ids, with_=with_, **arguments)
 
     async def project(self, ids: object, fields: Sequence[str], **arguments: Any) -> pd.DataFrame:
         """The chosen fields of records."""
-        return await self._verb("project", ids=_ids(ids), fields=fields, **arguments)
+        return await self._verb("project", ids=ids, fields=fields, **arguments)
 
     async def analyze(self, job: str, **arguments: Any) -> pd.DataFrame:
         """Run one of a Zeus server's graph jobs."""
@@ -227,38 +218,4 @@ def _as_tables(frames: Mapping[str, Any]) -> dict[str, Table]:
     """A DataFrame that a verb gave passes on its incompleteness."""
     from zeus_nb.sources.embedded.readers.objects import Copy
 
-    return {
-        name: Table(
-            Copy(name, frame).relation, cut=tuple(getattr(frame, "attrs", {}).get("zeus", {}).get("reasons", ()))
-        )
-        for name, frame in frames.items()
-    }
-
-
-def _ids(value: Any, column: str = "node_id") -> object:
-    if hasattr(value, "columns"):
-        if column not in value.columns:
-            raise VerbError(f"The DataFrame has no {column} column. Pass the result of a verb, or a list of ids.")
-        if reasons := getattr(value, "attrs", {}).get("zeus", {}).get("reasons"):
-            notify(Caution("These ids come from an incomplete result. " + " ".join(reasons), IncompleteWarning))
-        return value[column]
-    return [value] if isinstance(value, str | Hit) else value
-
-
-def _as_json(arguments: object) -> JsonObject:
-    if not isinstance(arguments, Mapping):
-        raise VerbError(f"A verb's arguments are a mapping, not a {type(arguments).__name__}.")
-    try:
-        return dict(json.loads(json.dumps(dict(arguments), default=_plain, allow_nan=False)))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise VerbError(f"A verb's arguments must be values that JSON can hold: {error}.") from None
-
-
-def _plain(value: Any) -> object:
-    """What analysts have at hand: hits, dates, and the values of NumPy and pandas."""
-    if isinstance(value, Hit):
-        return value.id
-    for method in ("isoformat", "tolist"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    raise TypeError(f"a {type(value).__name__} is not one")
+    return {name: Table(Copy(name, frame).relation, cut=reasons_incomplete(frame)) for name, frame in frames.items()}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from zeus_nb import display
 from zeus_nb.agent.events import ToolFailed, ToolStarted
 from zeus_nb.client.aio import to_frame
+from zeus_nb.client.progress import wait_with_status
 from zeus_nb.errors import NoAnswerError
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ class Answer:
     def ask(self, question: str, **options: Any) -> Answer:
         """Ask a follow-up, with the same model, privacy and other options unless they are given again."""
         inherited = replace(self._options, images=(), chart=None)
-        return self.session.start(question, options, inherited).wait()
+        return wait_with_status(self.session.start(question, options, inherited))
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, object]:
         return display.answer_bundle(self.result, self._options.chart)

@@ -23,7 +23,7 @@ from zeus_nb.agent.turn import Chooser, Finish, GiveWay, PastTurn, Turn
 from zeus_nb.client.aio import deadline
 from zeus_nb.client.answer import Answer
 from zeus_nb.client.options import Options
-from zeus_nb.errors import ConfigError, LimitError
+from zeus_nb.errors import ConfigError
 from zeus_nb.models.base import Reply
 from zeus_nb.sources.base import Closing, Opening
 from zeus_nb.store.plans import PlanFile
@@ -34,18 +34,8 @@ from zeus_nb.store.turns import OpenTurn
 if TYPE_CHECKING:
     from zeus_nb.client.session import Session
 
-MAX_QUESTION_CHARACTERS = 20_000
-
 _HISTORY_TOKENS = 6_000
 _TURNS_KEPT_WHOLE = (2, 0)
-
-
-def check_question(question: object) -> str:
-    if not isinstance(question, str) or not question.strip():
-        raise ConfigError("The question is empty, or is not text. Write what you want to know.")
-    if len(question) > MAX_QUESTION_CHARACTERS:
-        raise LimitError(f"The question is over {MAX_QUESTION_CHARACTERS:,} characters. Connect long text as data.")
-    return question.strip().encode(errors="replace").decode()
 
 
 def history_budget(options: Options) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from zeus_nb.client import bridge
 from zeus_nb.client.aio import AsyncClient
 from zeus_nb.client.bridge import blocking
-from zeus_nb.client.options import Options
+from zeus_nb.client.options import Options, check_question
+from zeus_nb.client.progress import wait_with_status
 from zeus_nb.errors import ConfigError
 from zeus_nb.sources.base import Source
 
@@ -74,7 +75,7 @@ class Client:
     def ask(self, question: str, **options: Any) -> Answer:
         """Answer a question. It takes the options of `connect`, and `session` to continue one. Ctrl-C stops it."""
         bridge.refuse_to_block_the_loop()
-        return self.submit(question, **options).wait()
+        return wait_with_status(self.submit(question, **options))
 
     def submit(
         self, question: str, *, session: Session | str | None = None, submission_key: str | None = None, **options: Any
@@ -83,10 +84,16 @@ class Client:
         with self._submitting:
             if submission_key in self._submissions:
                 return self._submissions[submission_key]
+            self.check(question, options)
             run = self.sessions.continuing(session).submit(question, **options)
             if submission_key is not None:
                 self._submissions[submission_key] = run
             return run
+
+    def check(self, question: str, options: Mapping[str, Any]) -> None:
+        """Raise if a question or its options are at fault, before a session is made for it."""
+        check_question(question)
+        self.options.updated(options)
 
     def typeahead(self, entity_type: str | None = None, *, limit: int = 8) -> Typeahead:
         """A search box for a notebook."""

@@ -5,8 +5,6 @@ import threading
 import time
 from typing import Any
 
-_QUIET_SECONDS = 1.0
-
 
 def kernel() -> Any:
     """The Jupyter kernel that runs this thread's code, or None."""
@@ -24,13 +22,17 @@ def can_ask() -> bool:
 class Progress:
     """One line that appears once work has taken a second, and goes when the work ends."""
 
-    def __init__(self) -> None:
-        self._due = time.monotonic() + _QUIET_SECONDS
+    def __init__(self, quiet_seconds: float = 1.0) -> None:
+        self._due_at = time.monotonic() + quiet_seconds
         self._shown: object = None
         self._handle: Any = None
 
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
     def show(self, message: str, done: int | None = None, total: int | None = None) -> None:
-        if time.monotonic() < self._due or self._shown == (message, done):
+        if not self.due or self._shown == (message, done):
             return
         from zeus_nb.display import progress_bundle
 

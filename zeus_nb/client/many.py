@@ -12,7 +12,7 @@ import pandas as pd
 
 from zeus_nb.agent.turn import PastTurn
 from zeus_nb.client.answer import Answer
-from zeus_nb.client.asking import check_question
+from zeus_nb.client.options import check_question
 from zeus_nb.errors import ConfigError, ZeusError
 from zeus_nb.notices import Working, notify
 
@@ -87,7 +87,7 @@ async def ask_many(client: Client, questions: object, concurrency: int, options:
         raise ConfigError(f"concurrency must be a whole number from 1, not {concurrency!r}.")
     items = _items(questions, options)
     for item in items.values():
-        client.options.updated(item.options)
+        client.check(item.question, item.options)
     rows = await _Batch(client, _in_order(items), asyncio.Semaphore(concurrency)).run()
     table = [
         (name, item.question, not row.stop, row.stop, row.answer.text if row.answer else None, row.error, row.answer)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from zeus_nb.agent.setting import Permission, Share
     from zeus_nb.models.base import LanguageModel
 
+MAX_QUESTION_CHARACTERS = 20_000
 MAX_IMAGE_BYTES = 20 * 2**20
 
 SHARES = ("rows", "schema")
@@ -73,6 +74,14 @@ class Options:
                 value = _READERS[name](name, value) if name in _READERS else value
                 checked[name] = getattr(self, name) + value if name in ("glossary", "hooks") else value
         return replace(self, **checked)
+
+
+def check_question(question: object) -> str:
+    if not isinstance(question, str) or not question.strip():
+        raise ConfigError("The question is empty, or is not text. Write what you want to know.")
+    if len(question) > MAX_QUESTION_CHARACTERS:
+        raise LimitError(f"The question is over {MAX_QUESTION_CHARACTERS:,} characters. Connect long text as data.")
+    return question.strip().encode(errors="replace").decode()
 
 
 def _expect(wanted: str, accepts: Callable[[Any], bool]) -> Callable[[str, Any], Any]:

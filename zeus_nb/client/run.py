@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from zeus_nb.agent.events import Event
+from zeus_nb.agent.trace import Trace
 from zeus_nb.client import bridge
 from zeus_nb.client.audience import Followers
 from zeus_nb.errors import RunStoppedError, RunTimeoutError
@@ -92,6 +93,11 @@ class Run:
     def events(self) -> tuple[Event, ...]:
         """Those so far."""
         return self._followers.log.events
+
+    @property
+    def trace(self) -> Trace:
+        """The evidence so far. A run that failed or was stopped has one too."""
+        return Trace(self.events)
 
     def watch(self, after: int = 0) -> Watch:
         """Follow the run from a cursor. Watching never changes it."""

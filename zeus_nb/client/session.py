@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 from zeus_nb.agent.log import EventLog
 from zeus_nb.agent.messages import estimated_tokens, history_messages
 from zeus_nb.client.answer import Answer
-from zeus_nb.client.asking import Asking, check_question, history_budget
+from zeus_nb.client.asking import Asking, history_budget
 from zeus_nb.client.audience import Followers
-from zeus_nb.client.options import Options
+from zeus_nb.client.options import Options, check_question
+from zeus_nb.client.progress import wait_with_status
 from zeus_nb.client.run import Run
 from zeus_nb.errors import SessionError
 from zeus_nb.notices import Caution, notify
@@ -77,7 +78,7 @@ class Session:
         return pd.DataFrame(rows, columns=["question", "text", "stop"])
 
     def ask(self, question: str, **options: Any) -> Answer:
-        return self.submit(question, **options).wait()
+        return wait_with_status(self.submit(question, **options))
 
     def submit(self, question: str, **options: Any) -> Run:
         """Raises SessionBusyError if another run, in any process, is using the session."""
@@ -89,7 +90,7 @@ class Session:
 
     def resume(self, **options: Any) -> Answer:
         """Carry on the question that was cut off. Its calls run again; the model's finished rounds do not."""
-        return self.restart(options).wait()
+        return wait_with_status(self.restart(options))
 
     def compact(self) -> Context:
         """From now on, tell the model only each earlier turn's question, last query and answer."""

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -79,6 +79,9 @@ class Database:
     def free(self, session: str) -> None:
         with self._mutex:
             if lock := self._claimed.pop(session):
+                # Removed while it is held, so that lock files do not pile up. Windows refuses.
+                with suppress(OSError):
+                    Path(lock.lock_file).unlink()
                 lock.release()
 
     def _migrate(self) -> None:

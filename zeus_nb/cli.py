@@ -1,0 +1,149 @@
+"""The `zeus-nb` command. Each subcommand reads its arguments, calls the Python API and prints the value."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from zeus_nb import __version__
+from zeus_nb.errors import ConfigError, ZeusError
+from zeus_nb.lint import command as lint_command
+from zeus_nb.notebook import commands
+from zeus_nb.notebook.commands import COMMANDS, Flag
+
+if TYPE_CHECKING:
+    from zeus_nb.client.client import Client
+    from zeus_nb.client.run import Run
+
+NO_ANSWER, FAILED, INTERRUPTED = 1, 2, 130
+
+_SOURCE_FLAGS = (*commands.FILE_FLAGS, *commands.SERVER_FLAGS)
+_ASKING_FLAGS = (*commands.OPTION_FLAGS, *commands.ENDPOINT_FLAGS)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        try:
+            return int(args.run(args) or 0)
+        except ZeusError as error:
+            print(f"zeus-nb: {error}", file=sys.stderr)
+            return FAILED
+        except KeyboardInterrupt:
+            print("zeus-nb: Interrupted.", file=sys.stderr)
+            return INTERRUPTED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="zeus-nb", description="Ask your data a question.")
+    parser.add_argument("--version", action="version", version=f"zeus-nb {__version__}")
+    subcommands = parser.add_subparsers(required=True, metavar="SUBCOMMAND")
+
+    def add(name: str, run: Callable[..., object], *flags: Flag, help: str = "") -> argparse.ArgumentParser:
+        sub = subcommands.add_parser(name, help=help or COMMANDS[name].help, description=help or COMMANDS[name].help)
+        sub.set_defaults(run=run)
+        for flag in flags:
+            _add_flag(sub, flag)
+        return sub
+
+    def connected(name: str, run: Callable[..., object], *flags: Flag, help: str = "") -> argparse.ArgumentParser:
+        sub = add(name, run, *_SOURCE_FLAGS, *flags, help=help)
+        about = "demo, a file, a folder, a glob or a Zeus server's URL. Without it, the Zeus in your config."
+        sub.add_argument("--data", action="append", default=[], metavar="SOURCE", help=about)
+        return sub
+
+    asking = (commands.FOLLOW, commands.SESSION, *commands.QUESTION_FLAGS, *_ASKING_FLAGS)
+    connected("ask", _ask, *asking, help="Answer a question.").add_argument("question", nargs="+")
+    connected("resume", _resume, commands.SESSION, *_ASKING_FLAGS)
+    connected("sql", _sql).add_argument("query")
+    connected("schema", lambda args: print(_connect(args).schema))
+    connected("sync", lambda args: _print_table(_connect(args).sync()))
+    connected("doctor", _doctor, *_ASKING_FLAGS)
+    add("sessions", _sessions, help="List the stored conversations.")
+    lint_command.add_arguments(add("lint", lint_command.run, help="Check a catalog file."))
+    serve = add("serve", _serve, *commands.FILE_FLAGS, help="Put local data behind Zeus's HTTP protocol.")
+    serve.add_argument("data", nargs="+", metavar="SOURCE")
+    serve.add_argument("--host", default="127.0.0.1")
+    serve.add_argument("--port", type=int, default=8080)
+    return parser
+
+
+def _add_flag(parser: argparse.ArgumentParser, flag: Flag) -> None:
+    how: dict[str, Any] = {"action": "store_const", "const": flag.sets}
+    if flag.value:
+        how = {"action": "append" if flag.repeats else "store", "type": flag.read, "metavar": flag.value}
+    parser.add_argument(*flag.names, dest=flag.option, help=flag.help, default=argparse.SUPPRESS, **how)
+
+
+def _given(args: argparse.Namespace, flags: Iterable[Flag]) -> dict[str, Any]:
+    return {flag.option: getattr(args, flag.option) for flag in flags if hasattr(args, flag.option)}
+
+
+def _connect(args: argparse.Namespace) -> Client:
+    from zeus_nb.client.connect import connect
+    from zeus_nb.notebook.arguments import data_named, model_named, with_keys
+
+    options, endpoint = _given(args, [*_SOURCE_FLAGS, *commands.OPTION_FLAGS]), _given(args, commands.ENDPOINT_FLAGS)
+    if "model" in options:
+        options["model"] = model_named(options["model"], **endpoint)
+    elif endpoint:
+        raise ConfigError("An endpoint was given, but no model. Name one with --model.")
+    return connect(data_named(args.data, {}), **with_keys(options))
+
+
+def _ask(args: argparse.Namespace) -> int:
+    with _connect(args) as client:
+        session = client.sessions.latest() if hasattr(args, "follow") else getattr(args, "session", None)
+        return _report(client.submit(" ".join(args.question), session=session, **_given(args, commands.QUESTION_FLAGS)))
+
+
+def _resume(args: argparse.Namespace) -> int:
+    with _connect(args) as client:
+        sessions = client.sessions
+        session = sessions.open(args.session) if hasattr(args, "session") else sessions.latest(unfinished=True)
+        return _report(session.restart({}))
+
+
+def _report(run: Run) -> int:
+    from zeus_nb.client.progress import wait_with_status
+
+    answer = wait_with_status(run)
+    print(answer, file=sys.stdout if answer.ok else sys.stderr)
+    return 0 if answer.ok else NO_ANSWER
+
+
+def _sql(args: argparse.Namespace) -> None:
+    _print_table(_connect(args).sql(args.query))
+
+
+def _sessions(args: argparse.Namespace) -> None:
+    from zeus_nb.client.session import list_sessions
+
+    _print_table(list_sessions()[["id", "name", "title", "source", "turns", "unfinished", "total_tokens"]])
+
+
+def _doctor(args: argparse.Namespace) -> int:
+    from zeus_nb.client.doctor import diagnose
+
+    checkup = diagnose(_connect(args) if args.data else None)
+    print(checkup)
+    return 0 if checkup.ok else NO_ANSWER
+
+
+def _serve(args: argparse.Namespace) -> None:
+    from zeus_nb.server import serve
+
+    source = _connect(args).source
+    if not source.local:
+        raise ConfigError("Only local data can be served. Name demo, a file or a folder.")
+    serve(source, args.host, args.port)
+
+
+def _print_table(frame: Any) -> None:
+    from zeus_nb.display import frame_text
+
+    print(frame_text(frame))

@@ -1,0 +1,112 @@
+"""Typed words and flags as the arguments of the Python API, for the magics and the command line alike."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from zeus_nb.client.connect import is_url
+from zeus_nb.errors import ConfigError, DataError
+from zeus_nb.notebook.commands import COMMANDS
+from zeus_nb.notebook.line import Line
+from zeus_nb.protocol.jsonish import parse_json
+
+if TYPE_CHECKING:
+    from zeus_nb.models.model import Model
+
+_FIRST_WORD = {"find": "entity_type", "search": "entity_type", "traverse": "shape", "set": "op", "analyze": "job"}
+_OTHER_WORDS = {"traverse": "from", **dict.fromkeys(("get", "order", "enrich", "project"), "ids")}
+
+
+def variable(name: str, namespace: Mapping[str, Any]) -> Any:
+    if name not in namespace:
+        raise ConfigError(f"There is no variable {name}. Run the cell that defines it first.")
+    return namespace[name]
+
+
+def model_named(
+    name: str, base_url: str | None = None, api_key_env: str | None = None, context_tokens: int | None = None
+) -> Model | None:
+    from zeus_nb.models.model import Model
+
+    if name.lower() == "none":
+        return None
+    key = os.environ.get(api_key_env) if api_key_env else None
+    if api_key_env and not key:
+        # The flag's value is not repeated: it may be the key itself, typed by mistake.
+        raise ConfigError("The environment variable that --api-key-env names is not set. Set it to the key.")
+    return Model(name, base_url=base_url, api_key=key, context_tokens=context_tokens)
+
+
+def data_named(words: Sequence[str], namespace: Mapping[str, Any]) -> object:
+    """Files, a URL, `NAME=FILE`, or DataFrames by name, which are looked up again at each use."""
+    if not words:
+        return None
+    if len(words) > 1 and os.path.exists(" ".join(words)):  # noqa: PTH110 - it says no to a name that is too long
+        return " ".join(words)
+    if len(words) > 1 and any(map(is_url, words)):
+        raise ConfigError("A Zeus server is connected by itself. Give its URL alone, and its scope with --scope.")
+    items = [_item(word.rstrip(",") or word, namespace) for word in words]
+    return items if len(items) > 1 else items[0]
+
+
+def _item(word: str, namespace: Mapping[str, Any]) -> object:
+    from zeus_nb.sources.embedded.readers.objects import is_table
+
+    if is_table(namespace.get(word)):
+        return {word: _lookup(word, namespace)}
+    if word == "demo" or is_url(word) or os.path.exists(word):  # noqa: PTH110
+        return word
+    name, equals, rest = word.partition("=")
+    if equals and name.isidentifier():
+        return {name: _lookup(rest, namespace) if is_table(namespace.get(rest)) else rest}
+    if word.isidentifier() and namespace and word not in namespace:
+        raise DataError(f"There is no DataFrame, file or folder named {word}. Define it first, or check its spelling.")
+    return namespace.get(word, word)
+
+
+def _lookup(name: str, namespace: Mapping[str, Any]) -> Callable[[], object]:
+    def look_up() -> object:
+        if name not in namespace:
+            raise DataError(f"The connected DataFrame {name} no longer exists. Define it again, or connect again.")
+        return namespace[name]
+
+    return look_up
+
+
+def with_keys(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: dict(value) if name == "keys" else value for name, value in options.items()}
+
+
+def verb_arguments(line: Line, body: str, namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """From a JSON body, the flags and the words, which may name variables that hold ids."""
+    words, options = list(line.words), dict(line.options)
+    if words and words[-1].startswith(("{", "[")) and not body.strip():
+        body = words.pop()
+    if "where" in options:
+        options["where"] = {name: value for conditions in options["where"] for name, value in conditions.items()}
+    if words and line.name in _FIRST_WORD:
+        options[_FIRST_WORD[line.name]] = words.pop(0)
+    if words and line.name == "search":
+        options["query_text"] = " ".join(words)
+    elif words and line.name == "set":
+        options["inputs"] = [variable(word, namespace) for word in words]
+    elif words and line.name in _OTHER_WORDS:
+        options[_OTHER_WORDS[line.name]] = namespace.get(words[0], words) if len(words) == 1 else words
+    elif words:
+        usage = f"%zeus {line.name} {COMMANDS[line.name].usage}".strip()
+        raise ConfigError(f"{words[0]!r} is one word too many for {usage}. Put a value with spaces in quotes.")
+    return _json_body(line.name, body) | options
+
+
+def _json_body(verb: str, body: str) -> dict[str, Any]:
+    try:
+        value = parse_json(body.strip() or "{}", "The cell")
+    except ValueError as error:
+        raise ConfigError(f"The arguments of {verb} must be JSON, with double quotes: {error}.") from None
+    if verb == "pipeline" and isinstance(value, list):
+        return {"steps": value}
+    if not isinstance(value, dict):
+        raise ConfigError(f'The arguments of {verb} must be a JSON object, such as {{"limit": 10}}.')
+    return value

@@ -1,0 +1,96 @@
+"""Reads a magic's line. Unlike a shell's, it leaves backslashes, apostrophes and all that follows the flags alone."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from zeus_nb.errors import ConfigError
+from zeus_nb.notebook.commands import COMMANDS, Command, Flag
+
+_FLAG = re.compile(r"(--[A-Za-z][\w-]*|-[A-Za-z])(=|\s+|$)")
+_END_OF_FLAGS = re.compile(r"--(\s+|$)")
+_WORD = re.compile(r"""((?:\w+=)?)(?:"([^"]*)"|'([^']*)')(?=\s|$)|\S*""")
+_SECRET_FLAGS = {"--password": "ZEUS_PASSWORD", "--token": "ZEUS_BEARER_TOKEN", "--api-key": "--api-key-env's variable"}
+
+
+@dataclass
+class Line:
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+    words: list[str] = field(default_factory=list)
+    text: str = ""
+    """What followed the flags of `ask` or `sql`."""
+    problem: str | None = None
+    """The first fault. Reading goes on past it, so that the names under -o and -a are known all the same."""
+
+
+def parse(line: str) -> Line:
+    name, rest = _word(line.strip() or "help")
+    parsed = Line(check_subcommand(name))
+    command = COMMANDS[name]
+    while rest:
+        if flag := _FLAG.match(rest):
+            rest = _take_flag(parsed, command, flag[1], rest[flag.end() :])
+        elif command.verbatim:
+            ending = _END_OF_FLAGS.match(rest)
+            parsed.text, rest = rest[ending.end() if ending else 0 :], ""
+        else:
+            word, rest = _word(rest)
+            parsed.words.append(word)
+    return parsed
+
+
+def check_subcommand(name: str) -> str:
+    if name not in COMMANDS:
+        raise ConfigError(f"%zeus has no subcommand {name!r}.{_hint(name, COMMANDS)} %zeus help lists them all.")
+    return name
+
+
+def _take_flag(parsed: Line, command: Command, written: str, rest: str) -> str:
+    flag = next((flag for flag in command.flags if written in flag.names), None)
+    if flag and not flag.value:
+        parsed.options[flag.option] = flag.sets
+        return rest
+    value, rest = (None, rest) if not rest or _FLAG.match(rest) else _word(rest)
+    problem = _store(parsed, flag, written, value) if flag else _unknown(parsed.name, command, written)
+    parsed.problem = parsed.problem or problem
+    return rest
+
+
+def _store(parsed: Line, flag: Flag, written: str, text: str | None) -> str | None:
+    try:
+        value = None if text is None else flag.read(text)
+    except (ValueError, TypeError, RecursionError):
+        return f"{written} takes {flag.value}, not {text!r}."
+    if value is None:
+        return f"{written} needs a value: {flag.value}."
+    parsed.options[flag.option] = [*parsed.options.get(flag.option, ()), value] if flag.repeats else value
+    return None
+
+
+def _unknown(name: str, command: Command, written: str) -> str:
+    if written in _SECRET_FLAGS:
+        return f"{written} would be saved in the notebook. Put the secret in {_SECRET_FLAGS[written]} instead."
+    known = [spelling for flag in command.flags for spelling in flag.names]
+    return f"%zeus {name} has no flag {written}.{_hint(written, known)} %zeus help {name} lists them."
+
+
+def _hint(written: str, known: Iterable[str]) -> str:
+    return "".join(f" Did you mean {nearest}?" for nearest in difflib.get_close_matches(written, list(known), n=1))
+
+
+def _word(text: str) -> tuple[str, str]:
+    """The first word and what follows it. Quotes group words, and so do JSON's own brackets."""
+    if text[:1] in ("{", "["):
+        with suppress(ValueError, RecursionError):
+            end = json.JSONDecoder().raw_decode(text)[1]
+            if not text[end : end + 1].strip():
+                return text[:end], text[end:].lstrip()
+    found = _WORD.match(text)
+    assert found  # The pattern matches the empty string.
+    word = found[0] if found[1] is None else found[1] + (found[2] or found[3] or "")
+    return word, text[found.end() :].lstrip()
