@@ -105,7 +105,10 @@ def alter(number, rng):
         first = rng.randrange(len(places) - 1)
         digits[places[first]], digits[places[first + 1]] = digits[places[first + 1]], digits[places[first]]
     value = float("".join(digits))
-    factors = {"5% to 40% off": 1 + rng.choice([-1, 1]) * rng.uniform(0.05, 0.4), "ten times off": rng.choice([10, 0.1])}
+    factors = {
+        "5% to 40% off": 1 + rng.choice([-1, 1]) * rng.uniform(0.05, 0.4),
+        "ten times off": rng.choice([10, 0.1]),
+    }
     return how, round(-value if how == "sign" and (decimals or value < 0) else value * factors.get(how, 1), decimals)
 
 

@@ -162,7 +162,10 @@ def _number(match: re.Match[str], english: bool) -> Figure:
     readings = []
     for value, scale in amounts:
         rough = kind == "number" and (about or above or below or _looks_rounded(value))
-        readings.append(_reading(value, rough, above, below).times(-scale if match["minus"] else scale))
+        reading = _reading(value, rough, above, below)
+        if value == 1 and scale > 1:  # 600,000 rounds to "1 million" only in arithmetic.
+            reading = replace(reading, low=max(reading.low, Decimal("0.9")))
+        readings.append(reading.times(-scale if match["minus"] else scale))
     return Figure(
         text=match[0],
         start=match.start(),

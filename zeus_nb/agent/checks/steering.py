@@ -93,8 +93,7 @@ class Steering:
             properties["business_rules_triggers"] = {"type": "object", "additionalProperties": {"type": "boolean"}}
         if self.outputs:
             fields: JsonObject = {
-                one.name: {"type": one.type, **({"items": {}} if one.type == "array" else {})}
-                for one in self.outputs
+                one.name: {"type": one.type, **({"items": {}} if one.type == "array" else {})} for one in self.outputs
             }
             properties["app_output"] = {"type": "object", "properties": fields}
         return properties
