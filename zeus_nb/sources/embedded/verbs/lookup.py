@@ -133,8 +133,8 @@ def _scored(graph: Graph, entity: Entity, words: list[str]) -> tuple[np.ndarray,
             weight = _NAME_WEIGHT if field in (entity.table.name_column, entity.table.id_column) else 1.0
             strength = weight * grades[places] / WHOLE / (1 + _SHORTNESS * index.lengths[places])
             best[places] = np.maximum(best[places], strength)
-        # Each word that matches adds at least 1, and the rest is shared, so more words always outrank fewer.
-        rarity = 1 - math.log(1 + np.count_nonzero(best)) / math.log(2 + entity.size) / 2
+        # Each word that matches adds 1. The fractions sum to less than 1, so more words always outrank fewer.
+        rarity = 1 - math.log(np.count_nonzero(best) or 1) / math.log(2 + entity.size)
         scores += (best > 0) + rarity * best / (_NAME_WEIGHT * 1.25 * len(words))
     places = np.flatnonzero(scores)
     return graph.refs(entity, places), scores[places].round(6)

@@ -11,7 +11,7 @@ from zeus_nb.sources.base import Hit
 from zeus_nb.sources.embedded.profile import SCAN_ROWS, is_text
 from zeus_nb.sources.embedded.verbs.entity import Entity
 from zeus_nb.sources.embedded.verbs.graph import Graph
-from zeus_nb.sources.embedded.verbs.words import WHOLE, WordIndex, typed_words, word_index
+from zeus_nb.sources.embedded.verbs.words import PREFIX, WHOLE, WordIndex, typed_words, word_index
 
 _SHORTEST_WITH_A_TYPO = 4
 _SUBTITLE_FIELDS = 3
@@ -63,12 +63,13 @@ def _names(entity: Entity) -> list[str]:
 def _best(index: WordIndex, words: Sequence[str], typo: bool, limit: int) -> list[tuple[int, float]]:
     """The places and scores of the best rows: whole words before prefixes, first words before later, short first."""
     points = np.zeros(len(index.lengths), np.uint8)
-    passing = np.ones(len(points), bool)
+    faults = np.zeros(len(points), np.uint8)
     for word in words:
         grades = index.grades(word, typo=typo and len(word) > 2)
-        passing &= grades > 0
         points += grades
-    places = np.flatnonzero(passing)
+        faults += grades < PREFIX  # A typo is one fault, and a word that is absent is two.
+        faults += grades == 0
+    places = np.flatnonzero(faults <= 1)
     merit = points[places].astype(np.int32) * _LENGTHS - index.lengths[places]
     if len(places) > limit:
         least = np.partition(merit, -limit)[-limit]
