@@ -70,6 +70,8 @@ def _admitted(clauses: list[Clause]) -> _Admitted:
     upper = min((_bound(clause) for clause in clauses if clause.operator in _UPPER), default=None)
     excluded = frozenset(typed(clause.value) for clause in clauses if clause.operator == "!=")
     choices = [_values(clause) for clause in clauses if clause.operator in ("==", "in")]
+    lower = (*lower[:2], 1) if lower and lower[:2] in excluded else lower
+    upper = (*upper[:2], -1) if upper and upper[:2] in excluded else upper
     if lower and lower == upper:
         choices.append(frozenset([lower[:2]]))
     if not choices:
