@@ -1,11 +1,15 @@
 """Turning the bytes of a user's file into text, and that text into cells."""
 
+import re
+
 from zeus_nb.errors import DataError
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 DELIMITERS = [",", ";", "\t", "|"]
 
 _SNIFFED_CHARACTERS = 20_000
+_SNIFFED_LINES = 60
+_EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 
 
 def decode(raw: bytes, what: str) -> str:
@@ -19,9 +23,12 @@ def decode(raw: bytes, what: str) -> str:
         raise DataError(f"{what} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.") from None
 
 
-def sniff_delimiter(text: str) -> str | None:
-    """What separates the cells of CSV text, if anything does."""
+def sniff(text: str) -> tuple[str, str | None]:
+    """CSV text without any first line such as `sep=;`, and what separates its cells, if anything does."""
+    if hint := _EXCEL_HINT.match(text):
+        return text[hint.end() :], hint[1]
     from clevercsv import Detector
 
-    dialect = Detector().detect(text[:_SNIFFED_CHARACTERS].replace("\0", ""), delimiters=DELIMITERS)
-    return dialect.delimiter or None if dialect else None
+    lines = text[:_SNIFFED_CHARACTERS].replace("\0", "").splitlines(keepends=True)
+    dialect = Detector().detect("".join(lines[:_SNIFFED_LINES]), delimiters=DELIMITERS)
+    return text, (dialect.delimiter or None) if dialect else None

@@ -4,18 +4,21 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from zeus_nb.errors import ConfigError, DataError
 from zeus_nb.protocol.glossary import Glossary, Term
 from zeus_nb.protocol.jsonish import parse_json
-from zeus_nb.protocol.text import decode, sniff_delimiter
+from zeus_nb.protocol.text import decode, sniff
 
-_FILE_NAME = re.compile(r"(?:[A-Za-z]:[\\/])?[^\n:=]*\.(?:txt|md|json|csv|tsv|ya?ml)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"(?:[A-Za-z]:[\\/])?[^\n:=]*\.(?:txt|md|json|csv|tsv|ya?ml|xlsx|xls|ods)", re.IGNORECASE)
 _DEFINITION = re.compile(r"(?P<name>[^:=\t<>!]{1,60}?)\s*(?::(?!//|\d\d)|=|\t|\s[-–—]\s|\smeans\s)\s*(?P<meaning>.+)")
 _HEADINGS = re.compile(r"(?:term|word|name|phrase)s?", re.IGNORECASE)
 _MEANINGS = re.compile(r"(?:meaning|definition|description|column|sql)s?", re.IGNORECASE)
+_TITLE = re.compile(r"(?:glossary|terms):?", re.IGNORECASE)
+_NOT_TEXT = ("#", "```")
 _LONGEST_TERM = 6
 
 
@@ -35,7 +38,9 @@ def load_glossary(value: object) -> Glossary:
 def _from_file(path: Path) -> Glossary:
     what = f"The glossary {path.name}"
     try:
-        text = decode(path.read_bytes(), what)
+        if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            return _from_workbook(path)
+        text = unicodedata.normalize("NFC", decode(path.read_bytes(), what))
         if path.suffix.lower() == ".json":
             return _from_json(parse_json(text, what))
         return _from_csv(text) if path.suffix.lower() in (".csv", ".tsv") else _from_text(text)
@@ -61,31 +66,50 @@ def _field(entry: Mapping[str, object], name: re.Pattern[str]) -> object:
 
 
 def _from_csv(text: str) -> Glossary:
-    delimiter = sniff_delimiter(text) or ","
-    return _from_rows(list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)))
+    text, delimiter = sniff(text)
+    lines = io.StringIO(text, newline=None)
+    return _from_rows(csv.reader(lines, delimiter=delimiter or ",", skipinitialspace=True, strict=True))
 
 
-def _from_rows(rows: Iterable[list[str]]) -> Glossary:
-    """Rows of a term and its meaning, under a header or not."""
-    filled = [cells for row in rows if (cells := [cell.strip() for cell in row if cell.strip()])]
-    for place, cells in enumerate(filled):
-        if len(cells) > 1 and _HEADINGS.fullmatch(cells[0]) and _MEANINGS.fullmatch(cells[1]):
-            filled = filled[place + 1 :]
+def _from_workbook(path: Path) -> Glossary:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as book:
+            return _from_rows(list(map(str, row)) for row in book.get_sheet_by_index(0).to_python())
+    except CalamineError as error:
+        raise ValueError(error) from None
+
+
+def _from_rows(written: Iterable[list[str]]) -> Glossary:
+    """Rows of a term and its meaning. A header says which columns those are; without one, the term comes first."""
+    rows = [[cell.strip() for cell in row] for row in written]
+    for place, header in enumerate(rows):
+        term, meaning = _place(header, _HEADINGS), _place(header, _MEANINGS)
+        if term is not None and meaning is not None:
+            rows = [row[term : term + 1] + row[meaning : meaning + 1] + row[len(header) :] for row in rows[place + 1 :]]
             break
+    filled = [cells for row in rows if (cells := list(filter(None, row))) and not cells[0].startswith(_NOT_TEXT)]
     terms = _from_pairs((cells[0], ", ".join(cells[1:])) for cells in filled if len(cells) > 1)
     return terms + Glossary(notes=tuple(cells[0] for cells in filled if len(cells) == 1))
+
+
+def _place(header: list[str], name: re.Pattern[str]) -> int | None:
+    return next((place for place, cell in enumerate(header) if name.fullmatch(cell)), None)
 
 
 def _from_text(text: str) -> Glossary:
     pairs, notes, table = [], [], []
     for written in text.splitlines():
         line = re.sub(r"^\s*(?:[-*•+]|\d+[.)])\s+|\*\*|`", "", written).strip()
-        if line.startswith("#") or not line.strip("-|:= "):
+        if written.lstrip().startswith(_NOT_TEXT) or not line.strip("-|:= ") or _TITLE.fullmatch(line):
             continue
         if line.startswith("|"):
             table.append(line.split("|"))
         elif (found := _DEFINITION.fullmatch(line)) and len(found["name"].split()) <= _LONGEST_TERM:
-            pairs.append((found["name"].strip("\"'“”"), found["meaning"]))
+            # Quotation marks around one word may be SQL's own, around a name.
+            meaning = re.sub(r'^["“]([^"“”]* [^"“”]*|\w+\.\w+)["”]$', r"\1", found["meaning"])
+            pairs.append((found["name"].strip("\"'“”‘’"), meaning))
         else:
             notes.append(line)
     return _from_pairs(pairs) + _from_rows(table) + Glossary(notes=tuple(notes))

@@ -118,12 +118,13 @@ class _Search:
     def infer(self, table: TableSchema, column: Column) -> Key | None:
         """The best-named target that holds most of the column's values, unless another is as good."""
         name = words(column.name)
-        candidates: dict[tuple[int, int], set[Key]] = defaultdict(set)
+        candidates: dict[tuple[int, int, bool], set[Key]] = defaultdict(set)
         for skipped in range(len(name)):  # `home_team_id` is a `team_id`.
             for rank, target, end in self._targets.get("".join(name[skipped:]), ()):
                 if _may_point(table, column, target, end, rank, skipped):
                     key = Key(table=table.name, column=column.name, target=target.name, target_column=end.name)
-                    candidates[skipped, rank].add(key)
+                    # A table whose rows have names is likelier to be the one meant than a table of links.
+                    candidates[skipped, rank, not target.name_column].add(key)
         for _, keys in sorted(candidates.items()):
             agreed = [(key, overlap) for key in keys if (overlap := self._overlap(key)) and overlap.share > 0.5]
             if agreed:
@@ -168,6 +169,8 @@ def _spellings(table: TableSchema) -> Iterator[tuple[str, int, Column]]:
         if is_id or column.name == table.name_column or joined in ID_WORDS or joined.removeprefix(whole) in ID_WORDS:
             yield whole, _AFTER_TABLE if is_id else _SAME_NAME, column
             yield whole + joined.removeprefix(whole), _AFTER_TABLE, column
+        if is_id and joined == f"{whole[0]}id":  # `users.uid`
+            yield f"{whole}id", _AFTER_TABLE, column
         if is_id and joined in ID_WORDS:
             for short in {own[-1], *(whole[:length] for length in range(3, len(whole)))} - {whole}:
                 yield short + joined, _SHORTENED, column
@@ -187,5 +190,6 @@ def _may_point(table: TableSchema, column: Column, target: TableSchema, end: Col
     if target is table:
         return column is not end and skipped > 0 and id_like and column.name != table.id_column
     # Of two tables with the same id, the one that it is not named for points to the other.
-    named_for_own = "".join(words(column.name)).startswith("".join(words(table.name)))
+    joined, own = "".join(words(column.name)), "".join(words(table.name))
+    named_for_own = joined.startswith(own) or (joined == f"{own[:1]}id" and bool(table.name_column))
     return column.name != table.id_column or rank == _AFTER_TABLE or not (named_for_own or skipped)

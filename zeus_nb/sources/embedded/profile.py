@@ -20,6 +20,7 @@ ID_WORDS = frozenset({"id", "key", "code", "no", "nr", "num", "number", "uid", "
 
 _SAMPLE_CELLS = 8_000_000
 _SAMPLE_ROWS = 400_000
+_SMALL_ROWS = 50_000
 _LISTED = 12
 _EXAMPLES = 3
 _EXAMPLE_LENGTH = 80
@@ -50,12 +51,25 @@ def count_rows(_: Workspace, snapshot: Snapshot) -> int:
 
 def is_unique(workspace: Workspace, snapshot: Snapshot, column: str, nulls: bool) -> bool:
     """Whether no value repeats among the first SCAN_ROWS. With `nulls`, rows may also have none."""
+    relation = snapshot.relation
+    if is_small(relation) and _is_flat(relation[column].type):
+        values = relation[column]
+        return bool(pc.count_distinct(values).as_py() == len(values) - (values.null_count if nulls else 0))
     counted = quote_name(column) if nulls else "*"
     for rows in sorted({10_000, max(10_000, min(SCAN_ROWS, snapshot.derive(count_rows, workspace)))}):
         sql = f"SELECT count(DISTINCT {quote_name(column)}) = count({counted}) FROM (FROM t LIMIT {rows})"
-        if not workspace.fetch(sql, t=snapshot.relation)[0][0].as_py():
+        if not workspace.fetch(sql, t=relation)[0][0].as_py():
             return False
     return True
+
+
+def is_small(relation: Relation) -> bool:
+    """Whether Arrow's own functions would be done with it before a query had started."""
+    return isinstance(relation, pa.Table) and relation.num_rows <= _SMALL_ROWS
+
+
+def _is_flat(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string()))
 
 
 def is_text(column: Column) -> bool:

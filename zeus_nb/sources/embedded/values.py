@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zeus_nb.engine import Workspace, quote_name
+from zeus_nb.notices import Working, notify
 from zeus_nb.sources.base import ValueMatch
-from zeus_nb.sources.embedded.profile import SCAN_ROWS
+from zeus_nb.sources.embedded.profile import SCAN_ROWS, count_rows, is_small
 from zeus_nb.sources.embedded.snapshot import Snapshot
 
 _LONGEST_VALUE = 100
 _VALUES_A_TABLE = 1_000_000
-_SMALL_ROWS = 50_000
 
 
 def fold(text: str) -> str:
@@ -42,6 +42,8 @@ class _Index:
 
     def __init__(self, workspace: Workspace, snapshot: Snapshot) -> None:
         self._columns = [field.name for field in snapshot.relation.schema if _is_text(field.type)]
+        if self._columns and snapshot.derive(count_rows, workspace) > _VALUES_A_TABLE:
+            notify(Working("Listing the values in the data"))
         found = [_distinct(workspace, snapshot, column, len(self._columns)) for column in self._columns]
         self._values = pa.concat_arrays(found or [pa.array([], pa.large_string())])
         self._ends = np.cumsum([len(values) for values in found])
@@ -60,14 +62,19 @@ class _Index:
 def _distinct(workspace: Workspace, snapshot: Snapshot, column: str, columns: int) -> pa.Array:
     """A column's values or, if it has more than its share, the commonest."""
     relation, share = snapshot.relation, _VALUES_A_TABLE // columns
-    if isinstance(relation, pa.Table) and relation.num_rows <= min(_SMALL_ROWS, share):
-        values = pc.unique(relation[column].cast(pa.large_string()))  # Quicker than starting a query.
+    if is_small(relation) and relation.num_rows <= share:
+        values = pc.unique(relation[column].cast(pa.large_string()))
         return values.filter(pc.less_equal(pc.utf8_length(values), _LONGEST_VALUE))
-    sql = f"""
-        SELECT value FROM (SELECT {quote_name(column)} AS value FROM t LIMIT {SCAN_ROWS})
-        WHERE length(value) <= {_LONGEST_VALUE} GROUP BY value ORDER BY count(*) DESC, value LIMIT {share}
-    """
-    return workspace.fetch(sql, t=relation)[0].cast(pa.large_string()).combine_chunks()
+    # If the first rows fill its share, counting the values of all the others would take much memory for little.
+    for rows in (2 * share, SCAN_ROWS):
+        sql = f"""
+            SELECT value FROM (SELECT {quote_name(column)} AS value FROM t LIMIT {rows})
+            WHERE length(value) <= {_LONGEST_VALUE} GROUP BY value ORDER BY count(*) DESC, value LIMIT {share}
+        """
+        values = workspace.fetch(sql, t=relation)[0]
+        if len(values) == share or snapshot.derive(count_rows, workspace) <= rows:
+            break
+    return values.cast(pa.large_string()).combine_chunks()
 
 
 def _is_text(kind: pa.DataType) -> bool:

@@ -20,9 +20,11 @@ from zeus_nb.sources.embedded.names import column_names
 from zeus_nb.sources.embedded.readers import SLOW_BYTES, suffix
 from zeus_nb.sources.embedded.readers.cells import Cells, as_dates, text_column
 from zeus_nb.sources.embedded.readers.objects import plain_table, to_array
+from zeus_nb.sources.embedded.readers.patterns import fits
 from zeus_nb.sources.embedded.snapshot import Snapshot
 
 _BATCH_ROWS = 50_000
+_ISO_DATE = r"\d{4}-\d\d-\d\d.*"
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,8 @@ def _sqlite_column(label: str, chunks: Sequence[Any], declared: str, where: str,
         kinds = {"int64" if "INT" in declared else "double" if numeric else "string"}
     if kinds == {"string"} and not (numeric and chunks):
         text = pa.chunked_array([chunk.cast(pa.large_string()) for chunk in chunks], pa.large_string())
-        return as_dates(text, f"Column {label} of {where}", dates)
+        dated = re.search("DATE|TIME", declared) or (text.null_count < len(text) and fits(text, _ISO_DATE))
+        return as_dates(text, f"Column {label} of {where}", dates) if dated else text
     if kinds in ({"int64"}, {"double"}, {"binary"}):
         kind = pa.type_for_alias(kinds.pop())
         return pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind)

@@ -13,18 +13,19 @@ import pyarrow.csv
 
 from zeus_nb.errors import DataError
 from zeus_nb.notices import Caution, notify
-from zeus_nb.protocol.text import sniff_delimiter
+from zeus_nb.protocol.text import sniff
 from zeus_nb.sources.embedded.names import file_table_name
 from zeus_nb.sources.embedded.readers import read_text, suffix
 from zeus_nb.sources.embedded.readers.cells import Cells, trim
 from zeus_nb.sources.embedded.readers.layout import HEAD_ROWS, Layout, Row
 from zeus_nb.sources.embedded.readers.patterns import fits
 
-_EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+_ONE_COLUMN_OF_NUMBERS = re.compile(r"[^,;\t|\r\n]+(?:[\r\n]+-?[\d.]+(?:,\d+)?)+[\r\n-]*")
 _BY_SUFFIX = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 _BLOCK_BYTES = 8 * 2**20
 _BATCH_ROWS = 50_000
 
+# The limit is the whole process's, and by default refuses a cell of 128 kB.
 csv.field_size_limit(max(csv.field_size_limit(), 2**30))
 
 
@@ -41,10 +42,10 @@ def read(path: Path) -> dict[str, Cells]:
 class _File:
     def __init__(self, path: Path) -> None:
         self._name = path.name
-        text = read_text(path)
-        if hint := _EXCEL_HINT.match(text):
-            text = text[hint.end() :]
-        self.delimiter = hint[1] if hint else sniff_delimiter(text) or _BY_SUFFIX.get(suffix(path), ",")
+        text, sniffed = sniff(read_text(path))
+        if _ONE_COLUMN_OF_NUMBERS.fullmatch(text[:2000].rstrip(",")) and sniffed == ",":
+            sniffed = ";"  # Its header has no comma, so those below are decimal commas.
+        self.delimiter = sniffed or _BY_SUFFIX.get(suffix(path), ",")
         self._data = text.encode()
         cell = rf'(?:"(?:[^"]|"")*"|[^"{self.delimiter}\r\n]*)'
         whole = pa.array([self._data], pa.large_binary())

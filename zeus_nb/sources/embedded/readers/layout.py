@@ -165,7 +165,7 @@ def _is_note(row: Row, above: Sequence[Row]) -> bool:
     """A lone cell at the foot that is marked as a remark, or is words under a column of numbers."""
     if len(row) < 2 or not row[0] or any(row[1:]) or re.fullmatch(_TOTAL, row[0]):
         return False
-    marked = re.match(r"```|[#*©] ?[^\W\d]|\(\d+ rows?\b|(?i:sources?|notes?|quelle) ?:", row[0])
+    marked = re.match(r"```|[#*©]+ |\(\d+ rows?\b|(?i:sources?|notes?|quelle) ?:", row[0])
     return bool(marked) or (not is_value(row[0]) and _holds_values([each for each in above if any(each[1:])], 0))
 
 

@@ -52,7 +52,7 @@ class Marks:
 
 
 def is_number(text: str) -> bool:
-    return bool(_LOOSE.fullmatch(text)) and not re.fullmatch(r"\d+\.\d\d?\.\d+", text)
+    return bool(_LOOSE.fullmatch(text)) and not re.search(r"\.\d\d?\.", text)  # A date, a version or an address.
 
 
 def parse(column: pa.ChunkedArray, marks: Marks, what: str) -> pa.ChunkedArray | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -14,6 +15,9 @@ from zeus_nb.sources.embedded.names import column_names
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_CONTAINERS = {b"zeus_nb": b"lists or dicts as text"}
+_MANY_ROWS = 10_000
 
 
 def is_table(value: object) -> bool:
@@ -51,15 +55,34 @@ class Copy:
         if _is(value, "polars", "DataFrame"):
             return bool(value.schema == kept.schema and value.equals(kept))
         if not _is(value, "pandas", "DataFrame"):
-            return value is kept
-        if value.index.names != kept.index.names or not value.equals(kept):
+            return value is kept or (isinstance(value, pa.Table) and bool(value.equals(kept)))
+        if value.index.names != kept.index.names or not self._same_cells(value):
             return False
         # A list in a cell is shared with the copy, so an edit to it shows only on converting it again.
-        nested = any(pa.types.is_nested(field.type) or field.metadata == _MIXED for field in self.relation.schema)
-        return not nested or bool(to_arrow(value).equals(self.relation))
+        return not self._holds_containers or bool(to_arrow(value).equals(self.relation))
+
+    def _same_cells(self, frame: pd.DataFrame) -> bool:
+        kept = self._kept
+        if not self._many_objects:
+            return bool(frame.equals(kept))
+        if not (frame.columns.equals(kept.columns) and frame.index.equals(kept.index)):
+            return False
+        return all(_same_column(new, old) for (_, new), (_, old) in zip(frame.items(), kept.items(), strict=True))
+
+    @cached_property
+    def _many_objects(self) -> bool:
+        return len(self._kept) > _MANY_ROWS and any(kind == "object" for kind in self._kept.dtypes)
+
+    @cached_property
+    def _holds_containers(self) -> bool:
+        return any(pa.types.is_nested(field.type) or field.metadata == _CONTAINERS for field in self.relation.schema)
 
 
-_MIXED = {b"zeus_nb": b"mixed objects"}
+def _same_column(new: pd.Series[Any], old: pd.Series[Any]) -> bool:
+    if new.dtype == old.dtype == "object":
+        # These bytes are the objects' addresses, which are far quicker to compare than the objects.
+        return new.to_numpy().tobytes() == old.to_numpy().tobytes()
+    return new.equals(old)
 
 
 def plain_table(table: pa.Table) -> pa.Table:
@@ -106,10 +129,13 @@ def _is(value: object, module: str, *classes: str) -> bool:
 
 
 def _frame(value: Any) -> Any:
+    """A Series as a table, and a query as its rows of now."""
     if _is(value, "pandas", "Series"):
         return value.to_frame("value" if value.name is None else value.name)
     if _is(value, "polars", "Series"):
         return value.to_frame()
+    if _is(value, "duckdb", "DuckDBPyRelation"):
+        return value.to_arrow_table()
     return value.collect() if _is(value, "polars", "LazyFrame") else value
 
 
@@ -121,16 +147,20 @@ def _from_arrow(name: str, value: object) -> pa.Table:
 
 
 def to_arrow(frame: pd.DataFrame) -> pa.Table:
+    """A DataFrame's columns and any index that means something. A column that has no one type becomes text."""
     labels = [_label(label) for label in frame.columns]
     columns: list[tuple[str, Any]] = list(zip(labels, (series for _, series in frame.items()), strict=True))
     arrays, fields = [], []
     for label, values in _index_columns(frame, labels) + columns:
-        array, mixed = to_array(values), None
+        array, metadata = to_array(values), None
         if array is None:
             pairs = zip(values, values.isna(), strict=True)
-            array, mixed = pa.array([None if null else as_text(value) for value, null in pairs], pa.string()), _MIXED
+            array = pa.array([None if null else as_text(value) for value, null in pairs], pa.large_string())
+            metadata = (
+                _CONTAINERS if any(issubclass(kind, list | dict | set) for kind in set(map(type, values))) else None
+            )
         arrays.append(array)
-        fields.append(pa.field(label, array.type, metadata=mixed))
+        fields.append(pa.field(label, array.type, metadata=metadata))
     return plain_table(pa.table(arrays, pa.schema(fields)))
 
 
