@@ -10,7 +10,7 @@ def allow_asyncio_run() -> None:
         loop = asyncio.get_running_loop()
     except RuntimeError:
         return
-    if _needs_the_fork():
+    if needs_the_fork():
         import nest_asyncio2
 
         nest_asyncio2.apply(loop)
@@ -20,7 +20,7 @@ def allow_asyncio_run() -> None:
         nest_asyncio.apply(loop)
 
 
-def _needs_the_fork() -> bool:
+def needs_the_fork() -> bool:
     """nest-asyncio stalls Run All on ipykernel 7, and breaks async httpx on Python 3.14."""
     kernel = sys.modules.get("ipykernel")
     return sys.version_info >= (3, 14) or (kernel is not None and kernel.version_info >= (7,))
