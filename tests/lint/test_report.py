@@ -170,3 +170,10 @@ def test_usage(capsys):
     assert json.loads(capsys.readouterr().out) == lint_policy()
     assert run("--schema") == 0
     assert "forbid_tool" in json.loads(capsys.readouterr().out)["properties"]["effect"]["enum"]
+
+
+def test_the_text_report_shows_each_finding_with_its_rules(capsys):
+    assert run(document=MIXED) == 0
+    printed = capsys.readouterr().out
+    for finding in lint(MIXED).findings:
+        assert all(part in printed for part in (finding.check_id, finding.path_a, finding.rule_a, finding.rule_b))
