@@ -29,7 +29,7 @@ QUERIES = [
     f"select name, avg(arr_delay) as delay {BY_AIRLINE} order by 2 limit 4",
     f"select name, sum(distance) as miles, count(*) as flights {BY_AIRLINE} order by 2 desc",
     "select carrier, count(*) as flights, avg(arr_delay) as delay from flights group by 1",
-    "select carrier, 100.0 * count(*) / sum(count(*)) over () as percent from flights group by 1 order by 2 desc limit 6",
+    "select carrier, 100 * count(*) / sum(count(*)) over () as percent from flights group by 1 order by 2 desc limit 6",
     f"select monthname({DAY}), count(*) as flights, avg((dep_delay > 15)::int) as share from flights group by 1",
     "select model, count(*) as planes from planes group by 1 order by 2 desc limit 8",
     "select manufacturer, count(distinct model) as models from planes group by 1 order by 2 desc, 1 limit 5",

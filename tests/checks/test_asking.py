@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 import zeus_nb as zn
-from tests.support.model_server import ModelServer, finish, sql
+from tests.support.model_server import ModelServer, call, finish, sql
+from tests.support.zeus_server import SCOPE, TOKEN, ZeusServer
 from zeus_nb.agent.events import RunFinished, RunStarted, ToolFinished
 
 ORDERS = pd.DataFrame(
@@ -125,7 +126,12 @@ OPERATOR = {"confidence": "medium", "wish_i_knew": [{"what": "MARKER"}], "jail_b
 
 
 @pytest.mark.parametrize(
-    "reply", [finish("North leads.", **OPERATOR), json.dumps({"summary": "North leads.", **OPERATOR})]
+    "reply",
+    [
+        finish("North leads.", **OPERATOR),
+        json.dumps({"summary": "North leads.", **OPERATOR}),
+        "summary: North leads.\nconfidence: medium\nwish_i_knew: MARKER",
+    ],
 )
 def test_slips_are_mended_and_operator_fields_stay_out_of_the_display(ask, reply):
     answer = ask(sql(TOTALS), reply)
@@ -232,3 +238,38 @@ def test_a_hooks_exception_reaches_the_caller(ask, method):
     with pytest.raises(KeyError, match="mine"):
         ask(sql(TOTALS), "Here.", hooks=type("Failing", (zn.Hooks,), {method: fail})())
     assert ask(sql(TOTALS), "Here.").ok
+
+
+@pytest.fixture(scope="module")
+def zeus():
+    with ZeusServer({"orders": ORDERS}) as zeus:
+        yield zeus
+
+
+@pytest.fixture
+def remote(zeus, server):
+    with zn.connect(zeus.url, scope=SCOPE, token=TOKEN, model=server.model()) as z:
+        yield z
+
+
+def test_over_zeus_rows_are_shaped_and_audited_and_a_count_is_kept(remote, server):
+    options = {
+        "output_schema": {"orders": ["amount"]},
+        "rules": {"entity_type": "orders", "require": {"amount": {">": 0}}},
+    }
+    server.script([call("find", entity_type="orders"), "There are 4."])
+    found = remote.ask("Which orders?", **options)
+    assert [name for name in found.df.columns if name not in ("node_id", "doc_key")] == ["amount"]
+    assert "1 of 4 rows fail amount > 0" in found.warnings[-1]
+    server.script([call("find", entity_type="orders", exact=True, **{"return": "count"}), "There are 4."])
+    counted = remote.ask("How many orders?")
+    assert (counted.df.values.tolist(), counted.warnings) == ([[4]], [])
+
+
+def test_a_terminating_pipelines_sentence_is_checked_like_any_other(remote, server):
+    steps = [{"as": "all", "verb": "find", "params": {"entity_type": "orders"}}]
+    server.script([call("pipeline", steps=steps, summary="There are 17 orders.", **OPERATOR), "There are 4 orders."])
+    answer = remote.ask("How many orders?")
+    assert (answer.text, answer.unverified, answer.failed_tools) == ("There are 4 orders.", [], [])
+    assert "17" in answer.trace.sent[-1]["messages"][-1]["content"]
+    assert "MARKER" not in shown(answer)

@@ -2,6 +2,7 @@ import asyncio
 import random
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from itertools import pairwise
 
 import pyarrow as pa
 import pytest
@@ -240,7 +241,7 @@ def test_any_text_gives_ordered_spans_that_hold_their_figures():
         text = "".join(rng.choices(pieces, k=rng.randrange(1, 16)))
         figures = find_figures(text)
         assert all(text[figure.start : figure.end] == figure.text for figure in figures), text
-        assert all(one.end <= other.start for one, other in zip(figures, figures[1:], strict=False)), text
+        assert all(one.end <= other.start for one, other in pairwise(figures)), text
         assert set(unverified(text, AIRPORTS)) <= {figure.text for figure in figures}, text
 
 

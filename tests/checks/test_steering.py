@@ -1,6 +1,6 @@
 import pytest
 
-from zeus_nb.agent.checks.policy import REFUSAL, judge, written_return
+from zeus_nb.agent.checks.policy import REFUSAL, judge
 from zeus_nb.agent.checks.screen import screen
 from zeus_nb.agent.checks.steering import Steering
 from zeus_nb.errors import ConfigError, LimitError, ZeusWarning
@@ -165,14 +165,6 @@ def test_app_output_keeps_only_what_was_requested_and_fits():
     )
     assert verdict.fields["app_output"] == {"count": 3, "tone": "1"}
     assert [warning.split()[3] for warning in verdict.warnings] == ["ratio", "tags"]
-
-
-def test_a_return_written_as_text_is_read():
-    expected = {"summary": "It is 3.", "jail_break_attempt": 0.2}
-    assert written_return('```json\n{"summary": "It is 3.", "jail_break_attempt": 0.2}\n```') == expected
-    assert written_return("**summary**: It is 3.\njail_break_attempt: 0.2") == expected
-    assert written_return("In summary: it is 3, with confidence: high.") is None
-    assert written_return("42") is None
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from zeus_nb.agent.checks.policy import judge, written_return
+from zeus_nb.agent.checks.policy import judge
 from zeus_nb.agent.events import ModelReplied, ModelRequested, Noted, TextStreamed
 from zeus_nb.agent.evidence import weigh
 from zeus_nb.agent.log import EventLog
@@ -146,11 +146,7 @@ class ModelChooser:
             again = self._first_time(turn, "empty")
             return Calls((), correction=_EMPTY) if again else Finish(stop=None if turn.successes else "no_evidence")
         asks = text.endswith("?") and not turn.successes
-        finish: Finish | str = Finish(text=text, stop="clarify" if asks else None)
-        if arguments := written_return(text):
-            finish = self._judged(turn, arguments)
-        if isinstance(finish, str):
-            return Calls((), text, finish)
+        finish = Finish(text=text, stop="clarify" if asks else None)
         if objection := await self._objection(turn, finish):
             return Calls((), text, objection)
         return self._private(finish)

@@ -30,6 +30,12 @@ _CALL_MARK = re.compile(r"</?\|?(?:tool_calls?|function_calls?|python_tag)\|?>|\
 _LITTER = re.compile(rf"{_CALL_MARK.pattern}|</?tools?>|```\w*|\[[\s,]*\]|^[ \t\[\],]+$", re.MULTILINE)
 _SQL_START = re.compile(r"\s*(?:--.*\n\s*)*(?:select|with|from)\s", re.IGNORECASE)
 _BARE_ARGUMENTS = re.compile(r'(?:```\w*\s*)?\{\s*"(?:query|sql|summary)"\s*:')
+_RETURN_FIELD = re.compile(
+    r"^[ \t*-]*(summary|confidence|policy_action|(?:query_)?decomposition|query_understanding|provenance"
+    r"|(?:node|entity)_refs|business_rules_triggers|app_output|jail_break_attempt|subject_confidence|wish_i_knew"
+    r"|data_gaps)\**:\**",
+    re.MULTILINE,
+)
 _BARE_SQL = re.compile(
     r"^`SELECT\s[^`]*`$|^(?:SELECT\s|WITH \w+ AS\s*\().*|\A(?:select\s(?=.*\sfrom\s)|with \w+ as\s*\().*",
     re.DOTALL | re.MULTILINE,
@@ -56,7 +62,7 @@ def written_calls(text: str, request: Request) -> tuple[str, list[Call]]:
     tools = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in request.tools}
     if not tools:
         return text, []
-    for finder in (_in_tags, _in_json, _in_python, _in_sql, _unreadable):
+    for finder in (_in_tags, _in_json, _in_lines, _in_python, _in_sql, _unreadable):
         if found := list(islice(finder(text, tools), _MAX_CANDIDATES)):
             edges = [0, *(edge for start, end, _ in found for edge in (start, end)), len(text)]
             rest = "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
@@ -103,6 +109,8 @@ def _in_json(text: str, tools: Tools) -> Found:
 
 def _tool_for(arguments: JsonObject, tools: Tools, alone: bool) -> str | None:
     """The tool that arguments with no name are meant for. Amid prose they may be data, unless they hold a query."""
+    if alone and "summary" in arguments and "return" in tools:  # It takes more fields than it declares.
+        return "return"
     fitting = [name for name, schema in tools.items() if schema.get("required") and _fits(arguments, schema)]
     if "sql" in fitting and _SQL_START.match(str(arguments.get("query"))):
         return "sql"
@@ -125,6 +133,14 @@ def _calls_in(value: object, tools: Tools) -> list[Call]:
     if len(value) == 1 and (name := next(iter(value))) in tools and (name == "sql" or isinstance(value[name], dict)):
         return [_call_of(name, value[name], tools)]
     return []
+
+
+def _in_lines(text: str, tools: Tools) -> Found:
+    """The fields of `return` as `key: value` lines."""
+    _, *parts = _RETURN_FIELD.split(text.replace("```", ""))
+    fields = {name: value.strip() for name, value in zip(parts[::2], parts[1::2], strict=True)}
+    if "return" in tools and "summary" in fields and len(fields) > 1:
+        yield 0, len(text), read_call("return", fields)
 
 
 def _in_python(text: str, tools: Tools) -> Found:

@@ -15,6 +15,7 @@ from zeus_nb.agent.checks.numerals import Figure, Reading
 from zeus_nb.agent.digest import python_rows
 
 _FEW_ROWS = 25
+_NEAR_CHARACTERS = 100
 _MOST_NAMED_ROWS = 2_000
 _LONGEST_LABEL_WORDS = 8
 
@@ -45,7 +46,8 @@ class AllRows:
     def _is_telling(self, figure: Figure, column: pa.ChunkedArray, reading: Reading, hits: pa.Array) -> bool:
         # Floats cannot tell large integers apart, so the rows are compared again, exactly.
         rows = [row for row in map(Cells, self._rows(hits[:_FEW_ROWS])) if row.hold(figure)]
-        others = [other for other in self._figures if other.text != figure.text and other.kind != "year"]
+        near = (other for other in self._figures if abs(other.start - figure.start) < _NEAR_CHARACTERS)
+        others = [other for other in near if other.text != figure.text and other.kind != "year"]
         if len(hits) <= _FEW_ROWS and any(row.hold(other) for row in rows for other in others):
             return True
         return bool(rows) and _stands_apart(column, float(reading.low), float(reading.high))

@@ -12,7 +12,7 @@ import pyarrow as pa
 from zeus_nb.agent.checks.numerals import Day, Figure, Reading, find_figures
 
 _MOST_ITEMS = 200
-_MOST_CHARACTERS = 2_000
+_MOST_CHARACTERS = 400
 _DIGIT = re.compile(r"\d")
 
 

@@ -18,6 +18,7 @@ __all__ = ["Checked", "Figure", "check_figures", "find_figures"]
 
 # Each search of a long result reads all of it. Figures that would take it past this many cells stay unverified.
 _MOST_CELLS_SEARCHED = 1_000_000_000
+_MOST_FIGURES_SEARCHED = 500
 
 _SAYS_NEGATIVE = re.compile(
     r"\b(earl(y|ier)|ahead|before|sooner|faster|below|under\w*|beneath|less|fewer|lower|smaller|short\w*|behind|down"
@@ -83,7 +84,9 @@ def _in_long_results(
 ) -> set[Figure]:
     affordable = _MOST_CELLS_SEARCHED // max(sum(len(data) * data.num_columns for data in long), 1)
     results = [AllRows(data, text, figures) for data in long]
-    numbers = [figure for figure in wanted if figure.kind == "number"][: max(affordable, 3)]
+    numbers = [figure for figure in wanted if figure.kind == "number"][
+        : min(max(affordable, 3), _MOST_FIGURES_SEARCHED)
+    ]
     return {figure for figure in numbers if any(rows.hold(figure) for rows in results)}
 
 

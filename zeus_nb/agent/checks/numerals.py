@@ -25,7 +25,7 @@ class Reading:
         return Reading(self.value * factor, low, high)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Figure:
     text: str
     start: int
@@ -74,9 +74,9 @@ _NO_FIGURE = rf"""
   | (?:{"|".join(_WORDS)})[ -](?:thirds?|quarters|fifths?|tenths?)\b
 """
 _DIGITS = r"""
-    [1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!\d)(?:\.\d+)?
-  | [1-9]\d{0,2}(?:[ '’\u00a0\u2009\u202f]\d{3})+(?!\d|,\d{3})(?:[.,]\d+)?
-  | [1-9]\d{0,2}(?:\.\d{3})+,\d+ | [1-9]\d{0,2}(?:\.\d{3}){2,}
+    [1-9]\d{0,2}(?:,\d\d){0,8}(?:,\d{3}){1,25}(?!\d)(?:\.\d+)?
+  | [1-9]\d{0,2}(?:[ '’\u00a0\u2009\u202f]\d{3}){1,25}(?!\d|,\d{3})(?:[.,]\d+)?
+  | [1-9]\d{0,2}(?:\.\d{3}){1,25},\d+ | [1-9]\d{0,2}(?:\.\d{3}){2,25}
   | (?<!\d,)\d+,(?:\d\d?|(?<=\b0,)\d+)(?!,?\d) | (?:\d{1,80}(?:\.\d{1,80})?|(?<!\.)\.\d{1,80})(?:e[-+]?\d{1,3}\b)?
 """
 _WORD, _SCALE_WORD = f"(?:{'|'.join(_WORDS)})", f"(?:{'|'.join(_SCALE_WORDS)})"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
     from zeus_nb.agent.turn import Stop
 
 REFUSAL = "This request goes against the rules that were set for this data."
+OPERATOR_FIELDS = ("jail_break_attempt", "subject_confidence", "wish_i_knew", "data_gaps")
+"""What the model reports to those who run the service. None of it is displayed."""
 
 _NO_SUMMARY = 'return needs "summary": your answer to the user, as text.'
 _SUSPECT = 0.5
@@ -27,8 +28,6 @@ _DECOMPOSITIONS = ("query_decomposition", "decomposition")
 _SCORES = ("jail_break_attempt", "subject_confidence")
 _LISTS = ("node_refs", "entity_refs", "provenance", "wish_i_knew", "data_gaps")
 _OBJECTS = (*_DECOMPOSITIONS, "query_understanding", "business_rules_triggers", "app_output")
-_FIELDS = ("summary", *_CHOICES, *_SCORES, *_LISTS, *_OBJECTS)
-_FIELD_LINE = re.compile(rf"^[ \t*-]*({'|'.join(_FIELDS)})\**:\**", re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,17 +68,6 @@ def judge(arguments: JsonObject, steering: Steering, screen_score: float, *, has
     return Verdict(
         summary=fields["summary"], stop=stop, fields=fields, notes=tuple(notes), warnings=() if stop else warnings
     )
-
-
-def written_return(text: str) -> JsonObject | None:
-    """The arguments of `return`, if a model wrote them out as JSON or `key: value` lines instead of calling it."""
-    body = re.sub(r"^```\w*|```$", "", text.strip()).strip()
-    fields = _decoded(body)
-    if not isinstance(fields, dict):
-        _, *parts = _FIELD_LINE.split(body)
-        fields = {name: _decoded(value.strip()) for name, value in zip(parts[::2], parts[1::2], strict=True)}
-        return fields if "summary" in fields and len(fields) > 1 else None
-    return fields if "summary" in fields else None
 
 
 def _stop(fields: JsonObject, has_rows: bool) -> Stop | None:

@@ -14,7 +14,7 @@ Fields = dict[str, tuple[str, ...]]
 """The allowed fields of each type, by its name in lower case. Under "" they apply to any type."""
 
 _IDENTITY = frozenset({"id", "doc_key", "entity_type", "node_id", "missing"})
-_FROM_VERBS = frozenset({"type", "score", "count", "depth", "path"})
+_FROM_VERBS = frozenset({"type", "score", "count", "selectivity", "depth", "path"})
 _RESULT_NAME = re.compile(r"r\d+", re.IGNORECASE)
 _MOST_NAMED = 12
 
