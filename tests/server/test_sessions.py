@@ -10,18 +10,12 @@ from zeus_client.adapters.secrets_env.store import EnvSecretStore
 from zeus_client.adapters.zeus_http.verbs import HttpxZeusPort
 from zeus_client.config.models import LlmProviderConfig, LoggingPolicy, ZeusEndpointConfig
 
-from tests.support.model_server import ModelServer, call, finish
+from tests.support.model_server import ModelServer, call
 from tests.support.verb_cases import books
 from tests.support.zeus_server import PASSWORD, TOKEN, USERNAME
 from zeus_nb.protocol.contract import contract_hash, read_stamp
 from zeus_nb.server import sessions
 from zeus_nb.server.refusal import Refusal
-
-LAYER_A = {
-    "confidence": "high",
-    "query_decomposition": {"intent": "Count", "entity": "books"},
-    "decomposition": {"targets": ["books"], "output": "count"},
-}
 
 
 @pytest.fixture(scope="module")
@@ -84,9 +78,9 @@ def test_kotens_client_syncs_calls_searches_and_holds_a_session(server, tmp_path
     poetry, longest = (books.genre == "poetry").sum(), books.nlargest(1, "pages").iloc[0]
     script = [
         call("find", entity_type="books", where={"genre": "poetry"}, **{"return": "count"}),
-        finish(f"There are {poetry}.", **LAYER_A),
+        f"There are {poetry}.",
         call("find", entity_type="books", order_by="field:pages", asc=False, limit=1),
-        finish(f"It is {longest.title}.", **LAYER_A),
+        f"It is {longest.title}.",
     ]
 
     async def use(model_url):

@@ -7,7 +7,7 @@ import json
 import logging
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 
 import duckdb
@@ -37,6 +37,8 @@ VERB_SECONDS = 60
 _OPEN_PATHS = re.compile(r"/healthz|/readyz|/v1/[^/]+/[^/]+/auth/session")
 _PLACE = {"bucket": BUCKET, "scope": SCOPE_NAME, "collection": COLLECTION}
 _ROUTE_OF_DEPTH = {1: "root", 3: "scope", 4: "collection"}
+
+_Endpoint = Callable[[Request], Awaitable[Response]]
 
 _log = logging.getLogger("zeus_nb")
 
@@ -86,7 +88,7 @@ class _Api:
         self._verbs, self._access, self._sessions = LocalVerbs(source), access, Sessions()
 
     def routes(self) -> list[Route]:
-        gets = {
+        gets: dict[str, _Endpoint] = {
             "/healthz": self.health,
             "/readyz": self.health,
             "/version": self.version,
@@ -95,7 +97,7 @@ class _Api:
             "/v2/ai/bootstrap/scope/{bucket}/{scope}": self.bootstrap,
             "/v2/session/{id}": self.read_session,
         }
-        posts = {
+        posts: dict[str, _Endpoint] = {
             "/v2/{bucket}/{scope}/{collection}/{verb}": self.verb,
             "/v2/{bucket}/{scope}/{collection}/pipeline/plan": self.plan,
             "/v1/{bucket}/{scope}/auth/session": self.log_in,

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -65,16 +67,37 @@ class Entity:
     def kind(self, field: str) -> pa.DataType:
         return self.take(np.empty(0, np.int64), [field]).schema.types[0]
 
-    def scan(self, fields: Sequence[str]) -> Iterator[tuple[int, pa.Table]]:
-        """The rows in order, a part at a time, each with its first place. A Parquet file is never held whole."""
-        relation, start = self.snapshot.relation, 0
+    def scan(self, fields: Sequence[str], needed: Numbers | None = None) -> Iterator[tuple[int, pa.Table]]:
+        """The rows in order, a part at a time, each with its first place. A Parquet file is never held whole.
+
+        Parts that hold none of the `needed` places, which are sorted, may be skipped.
+        """
+        relation = self.snapshot.relation
         held = isinstance(relation, pa.Table)
-        for batch in relation.select(fields).to_batches() if held else relation.to_batches(columns=list(fields)):
-            if self.workspace.interrupted:
-                raise duckdb.InterruptException("Interrupted")
-            part = pa.Table.from_batches([batch])
-            yield start, part if held else plain_table(part)
-            start += batch.num_rows
+        groups = [] if held or needed is None else self.snapshot.derive(_row_groups, self.workspace)
+        runs: Iterable[tuple[int, Iterable[pa.RecordBatch]]]
+        if groups and needed is not None:
+            runs = (
+                (start, group.to_batches(schema=relation.schema, columns=list(fields)))
+                for start, end, group in groups
+                if needed.searchsorted(start) < needed.searchsorted(end)
+            )
+        else:
+            runs = [(0, relation.select(fields).to_batches() if held else relation.to_batches(columns=list(fields)))]
+        for start, batches in runs:
+            for batch in batches:
+                if self.workspace.interrupted:
+                    raise duckdb.InterruptException("Interrupted")
+                part = pa.Table.from_batches([batch])
+                yield start, part if held else plain_table(part)
+                start += batch.num_rows
+
+    def held(self, fields: Sequence[str]) -> Entity:
+        """The same type with these fields and its id kept in memory, for reads that must not wait for a file."""
+        if isinstance(self.snapshot.relation, pa.Table):
+            return self
+        kept = dict.fromkeys(filter(None, [*fields, self._key]))
+        return replace(self, snapshot=self.snapshot.derive(_in_memory, self.workspace, *kept))
 
     def take(self, places: Numbers, fields: Sequence[str]) -> pa.Table:
         """The rows at these places, in this order; nulls for NOWHERE. Arrow's own take would first copy every row."""
@@ -85,7 +108,7 @@ class Entity:
         done = int(wanted.searchsorted(0))
         nothing = pa.schema([relation.schema.field(name) for name in fields])
         parts = [plain_table(pa.table([pa.nulls(done, kind) for kind in nothing.types], nothing))] if done else []
-        for start, part in self.scan(fields) if done < len(wanted) else ():
+        for start, part in self.scan(fields, wanted) if done < len(wanted) else ():
             end = int(wanted.searchsorted(start + len(part)))
             if end > done:
                 parts.append(part.take(wanted[done:end] - start))
@@ -128,7 +151,7 @@ class Entity:
     def node_numbers(self, places: Numbers) -> Numbers:
         """The node ids as numbers. With an id column they hold for as long as the record does, wherever it moves."""
         if not self._key:
-            return (places + self._salt) % 2**_ID_BITS
+            return (places + self._salt) & (2**_ID_BITS - 1)
         return _hashed(self.workspace, self.column(places, self._key), self._salt)
 
     def locate_keys(self, keys: Sequence[str]) -> Numbers:
@@ -140,7 +163,7 @@ class Entity:
 
     def locate_nodes(self, numbers: Numbers) -> Numbers:
         if not self._key:
-            places = (numbers - self._salt) % 2**_ID_BITS
+            places = (numbers - self._salt) & (2**_ID_BITS - 1)
             return np.where(places < self.size, places, NOWHERE)
         if not (self.size and (numbers >> _KEY_BITS == self._salt >> _KEY_BITS).any()):
             return np.full(len(numbers), NOWHERE)
@@ -158,6 +181,20 @@ class Entity:
     @cached_property
     def _salt(self) -> int:
         return int.from_bytes(hashlib.sha256(self.name.encode(errors="replace")).digest()[: _ID_BITS // 8])
+
+
+def _row_groups(_: Workspace, snapshot: Snapshot) -> list[tuple[int, int, Any]]:
+    """Each Parquet row group with its first place and its end. None for another kind of dataset, or a filtered one."""
+    try:
+        groups = [group for file in snapshot.relation.get_fragments() for group in file.split_by_row_group()]
+    except (AttributeError, ValueError):
+        return []
+    edges = list(accumulate((group.row_groups[0].num_rows for group in groups), initial=0))
+    return list(zip(edges, edges[1:], groups, strict=False))
+
+
+def _in_memory(_: Workspace, snapshot: Snapshot, *fields: str) -> Snapshot:
+    return Snapshot.of(plain_table(snapshot.relation.to_table(list(fields))))
 
 
 def _hashed(workspace: Workspace, keys: pa.Array, salt: int) -> Numbers:

@@ -52,7 +52,7 @@ class Graph:
 
     def places(self, entity: Entity, refs: Numbers) -> Numbers:
         """The places of those that are of one type."""
-        return refs[refs >> _PLACE_BITS == self._numbers[entity.name]] % 2**_PLACE_BITS
+        return refs[refs >> _PLACE_BITS == self._numbers[entity.name]] & (2**_PLACE_BITS - 1)
 
     def types(self, records: Records) -> list[Entity]:
         present = [self.entities[number] for number in np.flatnonzero(np.bincount(records.refs >> _PLACE_BITS))]
@@ -134,7 +134,8 @@ class Graph:
 
     def _candidates(self, texts: Sequence[str]) -> Iterator[tuple[Entity, Numbers, Numbers]]:
         """For each type, which of the ids might be its own, and where they lead."""
-        nodes, keyed = [], defaultdict(list)
+        nodes: list[int] = []
+        keyed: dict[str, list[int]] = defaultdict(list)
         for slot, text in enumerate(texts):
             (nodes if _NODE_ID.fullmatch(text) else keyed[text.partition(":")[0]]).append(slot)
         numbers = np.array([int(texts[slot][2:], 16) for slot in nodes], np.int64)

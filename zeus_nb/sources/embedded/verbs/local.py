@@ -73,7 +73,7 @@ def _table(graph: Graph, result: Result) -> Table:
     """A record's own fields come first, then what identifies and ranks it."""
     if isinstance(result, Figures):
         return Table(
-            result.data, cut=result.cut, notes=result.remarks, entity_type=result.entity and result.entity.name
+            result.data, cut=result.cut, notes=result.remarks, entity_type=result.entity.name if result.entity else None
         )
     data, identities, types = graph.read(result), graph.identities(result), graph.types(result)
     for name in ["entity_type"] * (len(types) > 1) + ["node_id", "doc_key"]:

@@ -85,8 +85,9 @@ def _hits(graph: Graph, matches: Sequence[Match]) -> list[Hit]:
         scores = {place: score for score, owner, place in matches if owner is entity}
         places = np.array(list(scores))
         name, details = _names(entity)[0], _details(graph, entity)
-        rows = entity.take(places, [name, *details]).to_pylist()
-        for place, row, key in zip(scores, rows, entity.doc_keys(places).to_pylist(), strict=True):
+        shown = entity.held([name, *details])
+        rows = shown.take(places, [name, *details]).to_pylist()
+        for place, row, key in zip(scores, rows, shown.doc_keys(places).to_pylist(), strict=True):
             values = (_detail(field, row[field]) for field in details if row[field] not in (None, ""))
             hits[entity, place] = Hit(
                 id=key,

@@ -115,7 +115,7 @@ def _walk(graph: Graph, walk: JsonObject, arguments: JsonObject) -> Result:
 def _seeds(graph: Graph, entity: Entity, start: JsonObject) -> tuple[Numbers, tuple[str, ...]]:
     if "where" in start:
         return places_where(graph, entity, start["where"]), ()
-    given = start.get("doc_key", start.get("src_keys"))
+    given = start["doc_key" if "doc_key" in start else "src_keys"]
     keys = [given] if isinstance(given, str) else given
     if isinstance(keys, list):
         # A key field holds its parent's bare id, and the type is known here, so that is taken too.
