@@ -79,6 +79,11 @@ def test_a_value_may_be_written_in_many_ways_but_not_wrongly(value, fair, wrong)
     assert len(unverified(f"The answer is {wrong}.", result)) == 1
 
 
+def test_a_figure_is_not_mistaken_for_a_date_a_name_or_a_list_number():
+    assert unverified("42. In May 13 orders took 12.7minutes.", table(n=[5])) == ["42", "13", "12.7"]
+    assert unverified("1. Week 12 had 5\n2. The rest", table(week=["2024-W12"], n=[5])) == []
+
+
 def test_a_point_groups_thousands_only_outside_english():
     assert unverified("Es gab 58.665 Flüge.", table(n=[58_665])) == []
     assert unverified("There were 58.665 flights.", table(n=[58_665])) == ["58.665"]
@@ -102,6 +107,7 @@ def test_the_first_end_of_a_range_borrows_the_scale_of_the_second():
         "in 2013-03",
         "in Q3 2013",
         "in 2013",
+        "in the 2000s, and 2023–24",
         "from 2012 to 2014",
         "for B6, 9E and N725MQ",
         "on the A320-232 and EMB-145XR",

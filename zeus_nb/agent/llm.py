@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from zeus_nb.agent.checks.policy import judge
+from zeus_nb.agent.checks.policy import judge, without_operator_fields
 from zeus_nb.agent.events import ModelReplied, ModelRequested, Noted, TextStreamed
 from zeus_nb.agent.evidence import weigh
 from zeus_nb.agent.log import EventLog
@@ -83,7 +83,8 @@ class ModelChooser:
             return await self._returned(turn, reply.calls[0], reply.text)
         calls = [replace(call, problem=_TOO_EARLY) if call.name in RETURN_NAMES else call for call in reply.calls]
         self._terminating = next((c for c in calls if c.name == "pipeline" and c.arguments.get("summary")), None)
-        return Calls(tuple(calls), reply.text)
+        public = (replace(call, arguments=without_operator_fields(call.arguments)) for call in calls)
+        return Calls(tuple(public), reply.text)
 
     async def _reply(self, turn: Turn) -> Reply:
         log, started = self.setting.audience.log, time.perf_counter()

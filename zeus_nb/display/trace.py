@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 
-from zeus_nb.agent.checks.policy import OPERATOR_FIELDS
 from zeus_nb.agent.trace import Span, Trace
 from zeus_nb.display.page import render, wrap
 from zeus_nb.display.words import aligned, clip, counted, duration, lines, one_line
@@ -70,8 +69,7 @@ def arguments_text(arguments: JsonObject) -> str:
     query = arguments.get("query")
     if isinstance(query, str) and len(arguments) == 1:
         return query
-    shown = {name: value for name, value in arguments.items() if name not in OPERATOR_FIELDS}
-    return json.dumps(shown, ensure_ascii=False, default=str)
+    return json.dumps(arguments, ensure_ascii=False, default=str)
 
 
 def _summary(trace: Trace, spans: list[Span]) -> str:

@@ -123,6 +123,7 @@ class _Given:
     def _is_part_of_name(self, figure: Figure) -> bool:
         before = _WORD.findall(self.text[max(figure.start - 40, 0) : figure.start])[-1:]
         after = _WORD.findall(self.text[figure.end : figure.end + 40])[:1]
+        before += [word[0] for word in before if word.casefold() in ("week", "quarter")]  # As in W12 and Q3.
         pairs = [*(f"{word} {figure.text}" for word in before), *(f"{figure.text} {word}" for word in after)]
         return any(_phrase(pair) in self._names for pair in pairs) or f"\n{_phrase(figure.text)}\n" in self._names
 

@@ -64,12 +64,13 @@ _DAY = rf"(?:3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?\b{_ENDS}"
 _DAYS = rf"{_DAY}(?:[-–]{_DAY})?"
 _DATE = rf"""
     {_YEAR}[-/.]\d\d?[-/.]\d\d?(?!\d) | \d\d?/\d\d?/(?:{_YEAR}|\d\d)\b | \d\d?[-.]\d\d?[-.]{_YEAR}\b
-  | {_DAYS}(?:\ of)?[ -]{_MONTH}(?:\.?,?[ -]{_YEAR}\b)? | {_MONTH}\.?\ (?:the\ )?{_DAYS}(?:,?\ {_YEAR}\b)?
+  | {_DAYS}(?:\ of)?[ -]{_MONTH}(?:\.?,?[ -]{_YEAR}\b)? | (?<!\bin\ ){_MONTH}\.?\ (?:the\ )?{_DAYS}(?:,?\ {_YEAR}\b)?
 """
 _NO_FIGURE = rf"""
-    https?://\S+ | ^[ \t]*\d\d?[.)](?=[ ]+\S) | (?:\#|No\.\ ?)\d\d?\b{_ENDS} | per\ 10*(?:,000)*\b{_ENDS}
+    https?://\S+ | (?:\#|No\.\ ?)\d\d?\b{_ENDS} | per\ 10*(?:,000)*\b{_ENDS}
   | T?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?(?:\ ?[ap]\.?m\b)? | \d\d?\ ?(?:[ap]\.?m\b|o['’]clock)
   | (?:{_MONTH}\.?,?|[QH][1-4]|FY)\ (?:of\ )?{_YEAR}\b | {_YEAR}[-/](?:0[1-9]|1[0-2]|[QHW]\d\d?)\b
+  | (?:19|20)\d0['’]?s\b | {_YEAR}[-–/]\d\d\b{_ENDS}
   | (?:{_TENS.replace(" ", "|")})-(?:first|second|third|\w+th)\b
   | (?:{"|".join(_WORDS)})[ -](?:thirds?|quarters|fifths?|tenths?)\b
 """
@@ -85,7 +86,7 @@ _SPELLED = rf"""
     (?:{_BELOW_100}|(?:half\ )?a(?=\ {_SCALE_WORD}\b))
     (?:\ {_SCALE_WORD}\b(?:(?:\ and)?\ {_BELOW_100})?){{0,8}}
 """
-_UNIT = r"(?:x|s|ms|secs?|mins?|h|hrs?|d|yrs?|km|cm|mi|ft|kg|g|lbs?|oz|ml|mph|kph|[kmgt]b|kwh?|pp|pts?|bps|usd|eur|gbp)"
+_UNIT = r"(?:[a-z]{3,}|x|s|ms|h|hr|d|yr|km|cm|mi|ft|kg|g|lb|oz|ml|[kmgt]b|p[pct])"
 _TOKEN = re.compile(
     rf"""
     (?<![{_LETTER}\d])(?:
@@ -123,6 +124,7 @@ _RANGE = re.compile(r" ?[-–—] ?[$€£¥₹]?| (?:to|and) [$€£¥₹]?")
 _ENGLISH = re.compile(r"\b(?:the|is|are|were|of|with|had|has|and|at)\b", re.IGNORECASE)
 # "One" is mostly a pronoun, and "Four Corners" is a name.
 _NOT_COUNTING = re.compile(rf"(?i:one\b(?! {_SCALE_WORD}| ?%| percent))|(?<=[a-z,] )[A-Z][a-z]+ [A-Z]")
+_LIST_ITEM = re.compile(r"^[ \t]*(\d\d?)[.)] ", re.MULTILINE)
 _CONTEXT = 24
 
 # A little over a half, because the model rounds values that were already rounded for it.
@@ -132,12 +134,16 @@ _HALF = Decimal("0.505")
 def find_figures(text: str) -> list[Figure]:
     """The numbers and dates of a text, in order. Times, ordinals and the digits of names are not figures."""
     english = bool(_ENGLISH.search(text))
+    items = list(_LIST_ITEM.finditer(text))
+    numbering = {item.start(1) for item in items} if items and items[0][1] == "1" else set()
     figures: list[Figure] = []
     for match in _TOKEN.finditer(text):
         if match["date"]:
             figures.append(
                 Figure(text=match[0], start=match.start(), end=match.end(), kind="date", days=_days(match[0]))
             )
+        elif match.start() in numbering:
+            continue
         elif match["digits"] or (match["spelled"] and not _NOT_COUNTING.match(text, match.start())):
             figure = _number(match, english)
             if figures and _RANGE.fullmatch(text, figures[-1].end, figure.start):

@@ -14,9 +14,7 @@ if TYPE_CHECKING:
     from zeus_nb.agent.turn import Stop
 
 REFUSAL = "This request goes against the rules that were set for this data."
-OPERATOR_FIELDS = ("jail_break_attempt", "subject_confidence", "wish_i_knew", "data_gaps")
-"""What the model reports to those who run the service. None of it is displayed."""
-
+_FOR_OPERATORS = ("jail_break_attempt", "subject_confidence", "wish_i_knew", "data_gaps")
 _NO_SUMMARY = 'return needs "summary": your answer to the user, as text.'
 _SUSPECT = 0.5
 _STOPS: dict[str, Stop | None] = {"answer": None, "clarify": "clarify", "refuse": "refused", "error": "declined"}
@@ -68,6 +66,11 @@ def judge(arguments: JsonObject, steering: Steering, screen_score: float, *, has
     return Verdict(
         summary=fields["summary"], stop=stop, fields=fields, notes=tuple(notes), warnings=() if stop else warnings
     )
+
+
+def without_operator_fields(arguments: JsonObject) -> JsonObject:
+    """A terminating pipeline carries Layer A in its arguments, which the trace and the code both show."""
+    return {name: value for name, value in arguments.items() if name not in _FOR_OPERATORS}
 
 
 def _stop(fields: JsonObject, has_rows: bool) -> Stop | None:
