@@ -97,8 +97,8 @@ EDITS = {
     "object": lambda df: df.loc.__setitem__((0, "thing"), "new"),
     "behind pandas": lambda df: df["n"].array.__setitem__(0, 9),
     "column": lambda df: df.insert(0, "more", 1),
-    "name": lambda df: df.rename(columns={"n": "m"}, inplace=True),
-    "rows": lambda df: df.drop(index=0, inplace=True),
+    "name": lambda df: setattr(df, "columns", ["m", "text", "thing"]),
+    "rows": lambda df: df.loc.__setitem__(len(df), [5, "a", "b"]),
     "index name": lambda df: setattr(df.index, "name", "row"),
 }
 

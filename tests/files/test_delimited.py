@@ -80,6 +80,8 @@ def test_rows_around_the_table_are_left_out_and_named(read, cautions, content, l
         ('a\tb\n"Al" Y\t1\n"Z\t2\n', {"a": ['"Al" Y', '"Z'], "b": [1, 2]}),
         ("tag,n\n#a,1\n#b,2\n", {"tag": ["#a", "#b"], "n": [1, 2]}),
         ("tag,n\n#a,1\n#b,\n", {"tag": ["#a", "#b"], "n": [1, None]}),
+        ("Exported by:,Ann\n\na,b\nx,y\n", {"a": ["x"], "b": ["y"]}),
+        ("Name:,Town:\nx,y\n", {"Name:": ["x"], "Town:": ["y"]}),
         ("a,b\n", {"a": [], "b": []}),
         ("a;b\n1,5;2,5\n3,5;4,5\n", {"a": [1.5, 3.5], "b": [2.5, 4.5]}),
         (

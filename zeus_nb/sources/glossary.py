@@ -18,7 +18,8 @@ _DEFINITION = re.compile(r"(?P<name>[^:=\t<>!]{1,60}?)\s*(?::(?!//|\d\d)|=|\t|\s
 _HEADINGS = re.compile(r"(?:term|word|name|phrase)s?", re.IGNORECASE)
 _MEANINGS = re.compile(r"(?:meaning|definition|description|column|sql)s?", re.IGNORECASE)
 _TITLE = re.compile(r"(?:glossary|terms):?", re.IGNORECASE)
-_NOT_TEXT = ("#", "```")
+_NOT_TEXT = re.compile(r"\s*(?:#(?! ?of\b)|```)")
+_NO_BREAK = "\u00a0"
 _LONGEST_TERM = 6
 
 
@@ -76,7 +77,9 @@ def _from_workbook(path: Path) -> Glossary:
 
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as book:
-            return _from_rows(list(map(str, row)) for row in book.get_sheet_by_index(0).to_python())
+            return _from_rows(
+                list(map(str, row)) for row in book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+            )
     except CalamineError as error:
         raise ValueError(error) from None
 
@@ -89,7 +92,7 @@ def _from_rows(written: Iterable[list[str]]) -> Glossary:
         if term is not None and meaning is not None:
             rows = [row[term : term + 1] + row[meaning : meaning + 1] + row[len(header) :] for row in rows[place + 1 :]]
             break
-    filled = [cells for row in rows if (cells := list(filter(None, row))) and not cells[0].startswith(_NOT_TEXT)]
+    filled = [cells for row in rows if (cells := list(filter(None, row))) and not _NOT_TEXT.match(cells[0])]
     terms = _from_pairs((cells[0], ", ".join(cells[1:])) for cells in filled if len(cells) > 1)
     return terms + Glossary(notes=tuple(cells[0] for cells in filled if len(cells) == 1))
 
@@ -100,9 +103,9 @@ def _place(header: list[str], name: re.Pattern[str]) -> int | None:
 
 def _from_text(text: str) -> Glossary:
     pairs, notes, table = [], [], []
-    for written in text.splitlines():
+    for written in text.replace(_NO_BREAK, " ").splitlines():
         line = re.sub(r"^\s*(?:[-*•+]|\d+[.)])\s+|\*\*|`", "", written).strip()
-        if written.lstrip().startswith(_NOT_TEXT) or not line.strip("-|:= ") or _TITLE.fullmatch(line):
+        if _NOT_TEXT.match(written) or not line.strip("-|:= ") or _TITLE.fullmatch(line):
             continue
         if line.startswith("|"):
             table.append(line.split("|"))
@@ -120,5 +123,5 @@ def _from_pairs(pairs: Iterable[tuple[object, object]]) -> Glossary:
     for name, meaning in pairs:
         if not (isinstance(name, str) and name.strip() and isinstance(meaning, str | int | float)):
             raise ConfigError(f"The glossary's entry {name!r} needs a term and its meaning, both as text.")
-        terms.append(Term(" ".join(name.split()), str(meaning).strip()))
+        terms.append(Term(" ".join(name.split()), str(meaning).replace(_NO_BREAK, " ").strip()))
     return Glossary() + Glossary(tuple(terms))

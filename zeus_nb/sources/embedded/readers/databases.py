@@ -187,8 +187,8 @@ def _duckdb_entries(path: Path) -> dict[str, _Entry]:
             FROM duckdb_constraints() WHERE len(constraint_column_names) = 1
         """).fetchall()
         names = column_names(table if schema == "main" else f"{schema}_{table}" for schema, table in listed)
-        named = dict(zip(listed, names, strict=True))
-        for (schema, table), name in named.items():
+        named = {(schema, table.lower()): name for (schema, table), name in zip(listed, names, strict=True)}
+        for (schema, table), name in zip(listed, names, strict=True):
             sql = f"FROM {quote_name(schema)}.{quote_name(table)}"
             try:
                 columns = connection.sql(sql).columns
@@ -200,7 +200,7 @@ def _duckdb_entries(path: Path) -> dict[str, _Entry]:
                 partial(_read_duckdb, path, sql),
                 columns,
                 [column for kind, column, *_ in own if kind == "PRIMARY KEY"],
-                [(column, named.get((schema, to), ""), end) for kind, column, to, end in own if kind == "FOREIGN KEY"],
+                [(column, named[schema, to.lower()], end) for kind, column, to, end in own if kind == "FOREIGN KEY"],
             )
     return entries
 

@@ -113,16 +113,23 @@ class Layout:
 
 def _header_place(rows: Sequence[Row]) -> int:
     """The first row that is about as full as the data, or a fuller row of labels just below it."""
-    counts = [sum(map(bool, row)) for row in rows]
+    counts = [0 if _is_detail(row) else sum(map(bool, row)) for row in rows]
     usual = sorted(counts[len(counts) // 2 :])[len(counts) // 4]
     # The corner above a column of row labels is often blank.
-    first = next(at for at, row in enumerate(rows) if 2 * (counts[at] + _blank_corner(row, rows[at + 1 :])) > usual)
+    full = (at for at, row in enumerate(rows) if 2 * (counts[at] + _blank_corner(row, rows[at + 1 :])) > usual)
+    first = next(full, 0) if usual else 0
     for place in range(first + 1, len(rows) - 1):
         if counts[place] > counts[first] and counts[place] > max(counts[first:place]):
             labels = not any(is_value(cell) or cell in MISSING for cell in rows[place] if cell)
             over_values = any(cell and _holds_values(rows[place + 1 :], at) for at, cell in enumerate(rows[place]))
-            return place if labels and over_values else first
+            return place if labels and (over_values or any(is_value(cell) for cell in rows[first] if cell)) else first
     return first
+
+
+def _is_detail(row: Row) -> bool:
+    """A line such as `Exported: | 1 May`."""
+    cells = [cell for cell in row if cell]
+    return len(cells) <= 2 and cells[0].endswith(":") and not any(cell.endswith(":") for cell in cells[1:])
 
 
 def _blank_corner(row: Row, below: Sequence[Row]) -> bool:

@@ -19,7 +19,7 @@ def read(path: Path) -> dict[str, Cells]:
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path))) as book:
             names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-            found = {name: _cells(book.get_sheet_by_name(name), path) for name in names}
+            found = {name: _cells(book.get_sheet_by_name(name, load_merged_cells=True), path) for name in names}
     except CalamineError as error:
         raise DataError(
             f"{path.name} cannot be read as a workbook: {error}. Save it again as .xlsx, without a password."
