@@ -33,7 +33,6 @@ Offers = dict[str, str]
 
 
 def register(shell: InteractiveShell, current_client: Callable[[], Client | None]) -> None:
-    @context_matcher(identifier=__name__, priority=100)
     def zeus(context: CompletionContext) -> SimpleMatcherResult:
         earlier_lines = context.full_text.split("\n")[: context.cursor_line]
         before = "\n".join([*earlier_lines, context.text_until_cursor])
@@ -51,8 +50,9 @@ def register(shell: InteractiveShell, current_client: Callable[[], Client | None
             "ordered": True,
         }
 
+    matcher = context_matcher(identifier=__name__, priority=100)(zeus)
     matchers = shell.Completer.custom_matchers
-    matchers[:] = [*(other for other in matchers if getattr(other, "matcher_identifier", "") != __name__), zeus]
+    matchers[:] = [*(other for other in matchers if getattr(other, "matcher_identifier", "") != __name__), matcher]
 
 
 def _offers(before: str, whole: str, schema: Callable[[], Schema]) -> tuple[str, Offers]:

@@ -72,7 +72,7 @@ def _tick(mark: float, step: float, largest: float, plain: bool) -> str:
 def _time_axis(first: np.datetime64, last: np.datetime64) -> Axis:
     if first == last:
         at = float(first.astype(int))
-        return Axis(at - 1, at + 1, [(at, str(first.item().date()))])
+        return Axis(at - 1, at + 1, [(at, str(first.astype("datetime64[D]")))])
     for unit, step, form in _TIME_STEPS:  # noqa: B007 - the step that ends the search is the one used
         start, end = (int(moment.astype(f"datetime64[{unit}]").astype(int)) for moment in (first, last))
         if (end - start) / step <= _TICKS:
