@@ -70,7 +70,7 @@ class Section:
         items = [] if value is None else value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in items):
             raise self._wrong(place, "a list of texts")
-        return [item.strip() for item in items if item.strip()]
+        return [text for item in items if (text := str(item).strip())]
 
     def section(self, *places: str) -> "Section":
         return self._inner(*self._first(places))

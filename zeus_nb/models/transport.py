@@ -1,17 +1,17 @@
 """The HTTP side of a completion: one request, read into a draft as it arrives."""
 
 import asyncio
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 
 import httpx
 from httpx_sse import EventSource
 
-from zeus_nb.errors import ConfigError, ModelError
+from zeus_nb.errors import ModelError
 from zeus_nb.models.draft import Draft
 from zeus_nb.models.endpoint import Endpoint
 from zeus_nb.models.refusal import RefusedError, refusal_in
+from zeus_nb.pool import open_pool
 from zeus_nb.protocol.jsonish import JsonObject, compact_json
 from zeus_nb.retry import TransientError, retry_after
 
@@ -59,22 +59,12 @@ class Transport:
             await client.aclose()
 
     def _open(self) -> httpx.AsyncClient:
-        encrypted = self._endpoint.url.startswith("https:")
-        try:
-            return httpx.AsyncClient(
-                headers=_HEADERS,
-                timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
-                # Loading the certificates is slow, and plain HTTP needs none.
-                verify=encrypted or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                # What is meant for this machine must not leave it through a proxy.
-                trust_env=encrypted or not self._endpoint.is_local,
-            )
-        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
-            raise ConfigError(
-                f"The proxy or certificate settings cannot be used ({type(error).__name__}). "
-                "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE."
-            ) from None
+        return open_pool(
+            self._endpoint.url,
+            headers=_HEADERS,
+            timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
+        )
 
     def _unreachable(self, error: httpx.HTTPError) -> ModelError | TransientError:
         cause = f"Cannot reach the model at {self._endpoint.base_url}: {str(error) or 'no connection was made'}."

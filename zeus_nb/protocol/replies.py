@@ -61,7 +61,6 @@ class Pages:
     steps: Mapping[str, Page]
     sizes: Mapping[str, int]
     """How many rows each step gave, where the server says, for steps that it did not return too."""
-    costs: list[JsonObject]
 
 
 def read_complaint(body: object, redact: Redact = str) -> Complaint | None:
@@ -87,14 +86,18 @@ def read_pipeline(body: object, names: list[str], verb: str = "pipeline", redact
     for wrapper in ("data", "result"):  # A terminating pipeline wraps the ordinary reply.
         if wrapper not in names and isinstance(envelope.get(wrapper), dict):
             envelope = _succeeded(envelope[wrapper], verb, redact)
-    meta = envelope.get("meta")
-    listed = meta.get("step_costs") if isinstance(meta, dict) else None
+    listed = mapping(envelope.get("meta")).get("step_costs")
     costs = [cost for cost in listed if isinstance(cost, dict)] if isinstance(listed, list) else []
     for cost in costs:  # With `on_error`, a pipeline can go on past a failed step and still say "ok".
         _succeeded(cost, verb, redact)
     steps = {name: _page(envelope[name], verb, redact) for name in names if name in envelope}
     sizes = {str(cost.get("as")): size for cost in costs if (size := _count(cost.get("result_size"))) is not None}
-    return Pages(steps, sizes | {name: page.size for name, page in steps.items()}, costs)
+    return Pages(steps, sizes | {name: page.size for name, page in steps.items()})
+
+
+def mapping(value: object) -> JsonObject:
+    """A part of a reply that ought to be an object. If it is anything else, it counts as absent."""
+    return value if isinstance(value, dict) else {}
 
 
 def unreadable(verb: str, lack: str) -> ProtocolError:

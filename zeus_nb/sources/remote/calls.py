@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from zeus_nb.errors import VerbError
-from zeus_nb.protocol.arguments import nearest, shown
+from zeus_nb.protocol.arguments import as_json, nearest, shown
 from zeus_nb.protocol.jsonish import JsonObject, compact_json
 from zeus_nb.protocol.replies import Page, Pages, Redact, read_pipeline, read_result, unreadable
 from zeus_nb.protocol.schema import Schema, TableSchema
 from zeus_nb.protocol.table import Table
-from zeus_nb.protocol.verbs import STEP_VERBS, VERBS, Step, validate
+from zeus_nb.protocol.verbs import VERBS, Step, validate
 from zeus_nb.sources.remote import cuts, rows
 from zeus_nb.sources.remote.api import Success
 from zeus_nb.sources.remote.catalogs import Loaded
@@ -38,7 +38,7 @@ class VerbCall:
     def __init__(self, post: Post, loaded: Loaded, redact: Redact) -> None:
         self._post = post
         self._schema = loaded.schema
-        self._offered = loaded.verb_names
+        self._offered = loaded.offered
         self._redact = redact
         self._request_ids: list[str] = []
         self._cut: list[str] = []
@@ -48,7 +48,7 @@ class VerbCall:
         """Raises VerbError if the call is at fault, and ServerError if the server is."""
         if verb not in VERBS and verb in self._offered:
             raise VerbError(f"{verb} is in the catalog, but a Zeus server does not run it as a verb. Use another.")
-        arguments = validate(verb, arguments)
+        arguments = self._validated(verb, arguments)
         try:
             part = await (self._document if verb in _NO_LISTS else self._listed)(verb, arguments)
         except VerbError as error:
@@ -62,6 +62,14 @@ class VerbCall:
             request_ids=tuple(self._request_ids),
         )
 
+    def _validated(self, verb: str, arguments: JsonObject) -> JsonObject:
+        """A server's catalog may offer arguments that are newer than this client. They pass unchecked."""
+        if verb not in VERBS or not isinstance(arguments, dict):
+            return validate(verb, arguments)
+        newer = (arguments.keys() - VERBS[verb].shapes.keys() - {"rewind", "offset"}) & self._offered.get(verb, set())
+        checked = validate(verb, {name: value for name, value in arguments.items() if name not in newer})
+        return checked | {name: as_json(arguments[name], verb) for name in newer}
+
     async def _send(self, verb: str, arguments: JsonObject) -> object:
         success = await self._post(verb, arguments)
         self._request_ids += filter(None, [success.reply.request_id])
@@ -72,7 +80,7 @@ class VerbCall:
         page = read_result({} if body is None and verb == "return" else body, verb, self._redact)
         if page.truncated:
             self._cut.append(f"The server gave only a part of the result of {verb}.")
-        return _Part(_as_it_came(page, self._schema))
+        return _Part(_as_it_came(page))
 
     async def _listed(self, verb: str, arguments: JsonObject) -> _Part:
         plan = plan_call(verb, arguments, self._schema, pipelines="pipeline" in self._offered)
@@ -81,7 +89,7 @@ class VerbCall:
             pages = read_pipeline(body, list(plan.stages), verb, self._redact)
         else:
             page = read_result(body, verb, self._redact)
-            pages = Pages({"found": page}, {"found": page.size}, [])
+            pages = Pages({"found": page}, {"found": page.size})
         _check_empty_steps(plan, pages, self._schema)
         self._cut += cuts.reasons(plan, pages)
         parts = {name: await self._part(plan, pages, name) for name in plan.shown}
@@ -94,15 +102,17 @@ class VerbCall:
         if stage.is_count:
             if page.total is None:
                 raise unreadable(plan.verb, "no count")
-            return _Part(pa.table({"count": pa.array([page.total], pa.int64())}))
+            return _Part(pa.table({"count": pa.array([page.total], pa.int64())}), stage.table)
+        if stage.step.arguments.get("return") == "selectivity" and "selectivity" in page.raw:
+            share: rows.Columns = {"count": [page.total], "selectivity": [page.raw["selectivity"]]}
+            return _Part(rows.to_table(share, None, self._schema), stage.table)
         if stage.step.verb == "analyze" or stage.step.arguments.get("return") == "selectivity":
-            return _Part(_as_it_came(page, self._schema))
+            return _Part(_as_it_came(page))
         if not page.is_list:
             raise unreadable(plan.verb, "no list of rows")
         table = stage.table or rows.type_of(page.rows, self._schema)
         if stage.is_thin and page.rows and filled is None:
             filled = await self._fill(stage, page, table)
-            table = table or (filled and rows.type_of(filled.rows, self._schema))
         self._note_missing(stage, page, filled)
         if len(page.rows) < _SMALL_ROWS:
             return _Part(self._table(stage, page, filled, table), table)
@@ -139,6 +149,8 @@ class VerbCall:
         key = str(arguments.get("order_by", "")).removeprefix("field:")
         if stage.is_top and not cuts.is_in_order(stage, columns.get(key, [])):
             self._cut.append(f"The server did not sort by {key}, so these rows may not be the first by it.")
+        if table is None and len(set(types := [rows.type_name(row, self._schema) for row in page.rows])) > 1:
+            columns.setdefault("entity_type", list(types))
         if "aggregate" not in stage.walk:
             columns = rows.with_identity(columns, records, page)
         return rows.to_table(columns, table, self._schema)
@@ -198,17 +210,19 @@ def _check_empty_steps(plan: Plan, pages: Pages, schema: Schema) -> None:
 def _named_types(step: Step) -> Iterator[str]:
     walk = step.arguments.get("walk_path")
     for holder in (step.arguments, walk.get("from") if isinstance(walk, dict) else None):
-        if step.verb in STEP_VERBS and isinstance(holder, dict) and "entity_type" in holder:
+        if isinstance(holder, dict) and "entity_type" in holder:
             yield holder["entity_type"]
 
 
-def _as_it_came(page: Page, schema: Schema) -> pa.Table:
-    """A result whose form is not public: its list of objects if it has one, or else a row for each key."""
-    lists = (value for value in (page.rows, page.raw.get("entity_types"), page.raw.get("entities")) if value)
-    listed = next(lists, [] if page.is_list else None)
-    if isinstance(listed, list):
-        records = [item if isinstance(item, dict) else {"name": item} for item in listed]
-        columns = rows.field_columns(records, None if records else ["name"], frozenset())
+def _as_it_came(page: Page) -> pa.Table:
+    """A result whose form is not public: its types or its rows if it lists any, or else a row for each key."""
+    types = page.raw.get("entity_types") or page.raw.get("entities")
+    if isinstance(types, list):
+        listed = [item if isinstance(item, dict) else {"name": item} for item in types]
+        columns = rows.field_columns(listed, None, frozenset())
+        columns = {"entity_type" if name == "name" else name: values for name, values in columns.items()}
+    elif page.rows:
+        columns = rows.field_columns(page.rows, None, frozenset())
     else:
         values = [value if isinstance(value, str) else compact_json(value) for value in page.raw.values()]
         columns = {"key": list(page.raw), "value": list(values)}
@@ -216,14 +230,9 @@ def _as_it_came(page: Page, schema: Schema) -> pa.Table:
 
 
 def _stacked(parts: dict[str, _Part]) -> pa.Table:
-    """Several steps' rows, one after another, under a column that names the step."""
-    tables = [
-        part.data.add_column(0, "step", pa.array([name] * part.data.num_rows, pa.string()))
-        for name, part in parts.items()
-    ]
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowException:
-        raise VerbError(
-            "The returned steps have columns that do not fit together. Return one step at a time."
-        ) from None
+    """Several steps' rows, one after another, with a column that names the step."""
+    from zeus_nb.sources.embedded.verbs.graph import stack
+
+    data = stack([part.data for part in parts.values()])
+    steps = [name for name, part in parts.items() for _ in range(part.data.num_rows)]
+    return data if "step" in data.column_names else data.append_column("step", pa.array(steps, pa.string()))

@@ -15,6 +15,7 @@ from zeus_nb.protocol.brief import parse_brief
 from zeus_nb.protocol.catalog import MAX_CATALOG_BYTES, Catalog
 from zeus_nb.protocol.contract import contract_hash, read_stamp
 from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.replies import mapping
 from zeus_nb.protocol.schema import Schema
 from zeus_nb.sources.remote.api import Api, Request
 from zeus_nb.sources.remote.connection import Binding, Connection
@@ -45,8 +46,10 @@ class Loaded:
         return read_stamp(self.published.document)
 
     @cached_property
-    def verb_names(self) -> frozenset[str]:
-        return frozenset(verb["function"]["name"] for verb in self.catalog.verbs)
+    def offered(self) -> dict[str, set[str]]:
+        """The verbs, each with the names of its arguments."""
+        functions = [verb["function"] for verb in self.catalog.verbs]
+        return {one["name"]: set(mapping(mapping(one.get("parameters")).get("properties"))) for one in functions}
 
     @property
     def hash(self) -> str:
@@ -55,8 +58,7 @@ class Loaded:
 
     @property
     def contract_id(self) -> str:
-        contract = self.published.document.get("contract")
-        own = str(contract.get("id") or "") if isinstance(contract, dict) else ""
+        own = str(mapping(self.published.document.get("contract")).get("id") or "")
         return self.binding.contract_id or ("" if "TO_BE_FILLED" in own else own)
 
     def posted(self, injected: str) -> JsonObject:
@@ -167,8 +169,7 @@ async def fetch(api: Api, mode: str, base_id: str | None = None) -> Catalog:
 
 
 def _check_lineage(catalog: Catalog, base_id: str | None, what: str) -> None:
-    lineage = catalog.document.get("_lineage")
-    found = lineage.get("base_id") if isinstance(lineage, dict) else None
+    found = mapping(catalog.document.get("_lineage")).get("base_id")
     if base_id and found != base_id:
         raise ConfigError(
             f"{what} is of {found or 'no named base'}, not {base_id}. Leave out base_id, or put that base's "

@@ -1,6 +1,6 @@
 """Works out whether a result may lack rows. A server caps every list, and often does not say so."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 
 from zeus_nb.protocol.replies import Page, Pages
@@ -18,7 +18,8 @@ def reasons(plan: Plan, pages: Pages) -> tuple[str, ...]:
     for name in dict.fromkeys(names):
         stage = plan.stages[name]
         subject = f"Step {name} ({stage.step.verb})" if plan.verb == "pipeline" else plan.verb
-        found += _own(stage, pages.steps.get(name, Page()), sizes.get(name), subject, _ids_given(stage, sizes))
+        if reason := _own(stage, pages.steps.get(name, Page()), sizes.get(name), _ids_given(stage, sizes)):
+            found.append(f"{subject} {reason}")
     return tuple(found)
 
 
@@ -45,33 +46,31 @@ def _ids_given(stage: Stage, sizes: Mapping[str, int]) -> int | None:
     return sizes.get(stage.inputs[0]) if len(stage.inputs) == 1 and str(ids).endswith(("ids", "_keys")) else None
 
 
-def _own(stage: Stage, page: Page, size: int | None, subject: str, ids_given: int | None) -> Iterator[str]:
-    verb, arguments = stage.step.verb, stage.walk or stage.step.arguments
+def _own(stage: Stage, page: Page, size: int | None, ids_given: int | None) -> str | None:
+    """What is amiss with one step, worded to follow its name."""
     if stage.is_count:
-        if page.approximate:
-            yield f"{subject} gave an estimate, not an exact count."
-        return
+        return "gave an estimate, not an exact count." if page.approximate else None
+    verb, arguments = stage.step.verb, stage.walk or stage.step.arguments
     asked = arguments.get("limit", arguments.get("max_nodes"))
     limit = min(asked, MAX_ROWS) if isinstance(asked, int) else MAX_ROWS
-    if arguments.get("strategy") == "hybrid" and arguments.get("where") and page.total is None:
-        yield f"{subject} applies where to the nearest {MAX_ROWS} records only, so it may have missed matches."
     if size is None:
-        if verb not in _ONE_ROW_AN_ID:
-            yield f"The server did not say how many rows {subject} gave, so it may have been cut at {limit}."
-    elif size == asked and (stage.is_top or verb == "order"):
-        return
-    elif page.total is not None and page.total > size:
-        yield f"{subject} gave {size:,} of {page.total:,} rows. {_advice(size, limit)}".strip()
-    elif page.truncated:
-        yield f"{subject} gave {size:,} rows, and the server says that there are more. {_advice(size, limit)}".strip()
-    elif verb in _ONE_ROW_AN_ID:
-        if ids_given is not None and size < ids_given:
-            yield f"{subject} gave rows for only {size:,} of its {ids_given:,} ids."
-    elif size in (limit, MAX_ROWS) and (page.total is None or page.approximate):
-        yield f"{subject} stopped at {size:,} rows, and there may be more. {_advice(size, limit)}"
+        return None if verb in _ONE_ROW_AN_ID else f"may have been cut at {limit} rows: the server did not say."
+    if size == asked and (stage.is_top or verb == "order") and page.raw.get("status") != "partial":
+        return None
+    if page.total is not None and page.total > size and arguments.get("return") != "selectivity":
+        return f"gave {size:,} of {page.total:,} rows.{_advice(size, limit)}"
+    if page.truncated:
+        return f"gave {size:,} rows, and the server says that there are more.{_advice(size, limit)}"
+    if verb in _ONE_ROW_AN_ID:
+        return f"gave rows for only {size:,} of its {ids_given:,} ids." if size < (ids_given or 0) else None
+    if size in (limit, MAX_ROWS) and (page.total is None or page.approximate):
+        return f"stopped at {size:,} rows, and there may be more.{_advice(size, limit)}"
+    if arguments.get("strategy") == "hybrid" and arguments.get("where"):
+        return f"applies where to the nearest {MAX_ROWS} records only, so it may have missed matches."
+    return None
 
 
 def _advice(size: int, limit: int) -> str:
     if size == MAX_ROWS:
-        return f"A Zeus server gives at most {MAX_ROWS}; a count, or order_by with a limit, is exact."
-    return f"Raise limit, up to {MAX_ROWS}." if size == limit else ""
+        return f" A Zeus server gives at most {MAX_ROWS}; a count, or order_by with a limit, is exact."
+    return f" Raise limit, up to {MAX_ROWS}." if size == limit else ""

@@ -60,4 +60,4 @@ async def _catalog(server: Server) -> str:
         if (live.prompt.rstrip(), live.verbs) != (loaded.catalog.prompt.rstrip(), loaded.catalog.verbs):
             raise ZeusError("The catalog on disk is not the server's current one. Run %zeus sync.")
     origin = "on disk" if loaded.on_disk else "from the server"
-    return f"mode {mode}, {origin}: {len(loaded.verb_names)} verbs, {len(loaded.schema.tables)} types"
+    return f"mode {mode}, {origin}: {len(loaded.offered)} verbs, {len(loaded.schema.tables)} types"

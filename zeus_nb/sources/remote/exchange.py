@@ -3,6 +3,7 @@
 import asyncio
 import textwrap
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TypeVar
 from uuid import uuid4
 
@@ -47,38 +48,13 @@ class RemoteExchange(Exchange):
 
     async def call(self, verb: str, arguments: JsonObject, call_id: str) -> Table:
         hops: list[record.Hop] = []
-
-        async def post(sent_verb: str, body: JsonObject) -> Success:
-            headers = self._headers("agent", loaded) | {"X-Zeus-Call-Id": header_text(call_id[:100]) or str(uuid4())}
-            success = await self._server.post_verb(sent_verb, body, headers)
-            reply = success.reply
-            if reply.request_id:
-                hops.append(record.hop_of(reply, sent_verb))
-            return success
-
-        async def attempt(current: Loaded) -> Table:
-            try:
-                return await VerbCall(post, current, self._server.api.redacted).run(verb, arguments)
-            except ContractError:
-                if self._opened:  # The server may want the session that binds the contract, which is on its way.
-                    await asyncio.wait([self._opened])
-                raise
-
-        loaded = await self._loaded()
         try:
-            table = await self._server.catalogs.under_contract(self.opening.mode, attempt)
+            table = await self._under_contract(lambda loaded: self._run(verb, arguments, call_id, loaded, hops))
         except VerbError as error:
-            if error.request_id and not any(hop.request_id == error.request_id for hop in hops):
-                hops.append(record.Hop(request_id=error.request_id, verb=verb, status=400))
-            for hop in hops[-1:]:
-                hop.error = str(error)
+            self._hops += record.failed(hops, verb, error)
             raise
-        else:
-            for hop in hops:
-                hop.rows = len(table)
-            return table
-        finally:
-            self._hops += hops
+        self._hops += (replace(hop, rows=len(table)) for hop in hops)
+        return table
 
     async def settle(self) -> Settlement:
         self._sessions.tell()
@@ -91,7 +67,7 @@ class RemoteExchange(Exchange):
         loaded = await self._loaded()
         for message in audit.cautions(loaded, standing):
             notify(Caution(message))
-        link = self._session and self._sessions.link(self.opening.mode, self._session.id)
+        link = self._sessions.link(self.opening.mode, self._session.id) if self._session else None
         return Settlement(checks=audit.audit(loaded, standing), link=link)
 
     def commit(self, closing: Closing) -> None:
@@ -101,6 +77,23 @@ class RemoteExchange(Exchange):
     def abandon(self) -> None:
         if self._opened:
             self._opened.cancel()
+
+    async def _run(
+        self, verb: str, arguments: JsonObject, call_id: str, loaded: Loaded, hops: list[record.Hop]
+    ) -> Table:
+        async def post(sent_verb: str, body: JsonObject) -> Success:
+            headers = self._headers("agent", loaded) | {"X-Zeus-Call-Id": header_text(call_id[:100]) or str(uuid4())}
+            success = await self._server.post_verb(sent_verb, body, headers)
+            if success.reply.request_id:
+                hops.append(record.hop_of(success.reply, sent_verb))
+            return success
+
+        try:
+            return await VerbCall(post, loaded, self._server.api.redacted).run(verb, arguments)
+        except ContractError:
+            if self._opened:  # The server may want the session that binds the contract, which is on its way.
+                await asyncio.wait([self._opened], timeout=SETTLE_SECONDS)
+            raise
 
     async def _loaded(self) -> Loaded:
         return await self._server.catalogs.get(self.opening.mode)
@@ -137,7 +130,9 @@ class RemoteExchange(Exchange):
             report_failure(error, self.opening)
             notify(Retrying("The server could not find this conversation's session, so a new one is started."))
             return False
-        return True
+        if standing.status == "drift":  # Its contract is fixed, so it would refuse every turn from now on.
+            notify(Caution("Contract drift: this conversation began under another catalog, so it has a new session."))
+        return standing.status != "drift"
 
     async def _under_contract(self, attempt: Callable[[Loaded], Awaitable[T]]) -> T:
         return await self._server.catalogs.under_contract(self.opening.mode, attempt)

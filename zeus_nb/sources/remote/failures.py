@@ -35,7 +35,7 @@ def is_proxy_gate(reply: Reply) -> bool:
 def refusal(reply: Reply, complaint: Complaint | None, what: str, scope: Scope) -> ServerError:
     """The error for a reply that is no success. `what` names the request, such as "the login"."""
     status = reply.status
-    details = [f"HTTP {status}", complaint and str(complaint), reply.request_id and f"request {reply.request_id}"]
+    details = [f"HTTP {status}", str(complaint or ""), reply.request_id and f"request {reply.request_id}"]
     said = f"({', '.join(filter(None, details))})"
     if is_proxy_gate(reply):
         return AuthError(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.arguments import REFERENCE, nearest, shown
 from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.replies import mapping
 from zeus_nb.protocol.schema import Schema, TableSchema
 from zeus_nb.protocol.verbs import LAYER_A, MAX_ROWS, MAX_STEPS, Step, read_steps
 
@@ -73,13 +74,11 @@ def plan_call(verb: str, arguments: JsonObject, schema: Schema, *, pipelines: bo
     stages: dict[str, Stage] = {}
     for step in steps:
         stages[step.name] = _staged(step, stages, schema)
-    asked = arguments.get("return") or [steps[-1].name] if verb == "pipeline" else ["found"]
-    read_by_another = {name for late in asked for name in ancestors(late, stages)}
-    chosen = tuple(name for name in dict.fromkeys(asked) if stages[name].is_count or name not in read_by_another)
+    chosen = tuple(dict.fromkeys((verb == "pipeline" and arguments.get("return")) or [steps[-1].name]))
     fillers: dict[str, str] = {}
     for name in chosen if pipelines else ():
         stage = stages[name]
-        if stage.is_thin and stage.table and stage.step.verb != "order" and len(stages) < MAX_STEPS:
+        if stage.is_thin and stage.table and stage.step.arguments.get("by") != "id" and len(stages) < MAX_STEPS:
             fillers[name] = filler = _unused(f"{name}_fields", stages)
             reading = {"ids": f"@{name}.{stage.id_list}", "fields": field_names(stage.table)}
             stages[filler] = Stage(step=Step(filler, "project", reading, False), inputs=(name,), table=stage.table)
@@ -134,8 +133,8 @@ def _staged(step: Step, earlier: dict[str, Stage], schema: Schema) -> Stage:
     if verb in ("find", "search"):
         _check_fields(arguments, table)
     if walk := arguments.get("walk_path") if verb == "traverse" else None:
-        _check_fields(_mapping(_mapping(walk).get("from")), schema.table(_start_type(walk)))
-    arguments = _defaults(verb, arguments, table) | arguments
+        _check_fields(mapping(mapping(walk).get("from")), schema.table(_start_type(walk)))
+    arguments = _defaults(verb, arguments) | arguments
     if verb == "get" and isinstance(arguments["include"], list):
         arguments["include"] = list(dict.fromkeys([*arguments["include"], "body"]))
     if table and verb == "project" and arguments["fields"] == ["*"]:
@@ -145,17 +144,18 @@ def _staged(step: Step, earlier: dict[str, Stage], schema: Schema) -> Stage:
     return Stage(step=replace(step, arguments=arguments), inputs=inputs, table=table, is_top=is_top)
 
 
-def _defaults(verb: str, arguments: JsonObject, table: TableSchema | None) -> JsonObject:
+def _defaults(verb: str, arguments: JsonObject) -> JsonObject:
     """A server's own default limit is unknown, so a page cut by it could not be told from a whole one."""
     if verb == "find":
-        return {"count": {"exact": True}, "selectivity": {}}.get(arguments.get("return", ""), {"limit": MAX_ROWS})
+        wanted = arguments.get("return")
+        return {"exact": True} if wanted == "count" else {} if wanted == "selectivity" else {"limit": MAX_ROWS}
     if verb == "search":
         return {"strategy": "fts", "limit": MAX_ROWS}
     if verb == "set":
         given = [one for ids in arguments["inputs"] for one in (ids if isinstance(ids, list) else [ids])]
         are_nodes = (re.fullmatch(r"n_[0-9a-f]+|file::.*|@.*\.(node_ids|ids|scored)", str(one)) for one in given)
         return {"id_kind": "node_ids" if any(are_nodes) else "doc_keys"}
-    return {"project": {"fields": ["*"]}, "get": {"include": []}}.get(verb, {})
+    return {"fields": ["*"]} if verb == "project" else {"include": []} if verb == "get" else {}
 
 
 def _by_doc_key(value: object, earlier: dict[str, Stage]) -> object:
@@ -182,7 +182,7 @@ def _row_type(verb: str, arguments: JsonObject, inputs: list[Stage], schema: Sch
         return schema.table(str(arguments.get("entity_type")))
     if verb in _KEEP_THE_TYPE:
         return inputs[0].table if inputs and all(stage.table is inputs[0].table for stage in inputs) else None
-    walk = _mapping(arguments.get("walk_path"))
+    walk = mapping(arguments.get("walk_path"))
     name = _start_type(walk)
     for hop in walk["path"] if isinstance(walk.get("path"), list) else ():
         if isinstance(hop, dict):
@@ -193,11 +193,7 @@ def _row_type(verb: str, arguments: JsonObject, inputs: list[Stage], schema: Sch
 
 
 def _start_type(walk: object) -> str:
-    return str(_mapping(_mapping(walk).get("from")).get("entity_type", ""))
-
-
-def _mapping(value: object) -> JsonObject:
-    return value if isinstance(value, dict) else {}
+    return str(mapping(mapping(walk).get("from")).get("entity_type", ""))
 
 
 def _check_fields(arguments: JsonObject, table: TableSchema | None) -> None:
@@ -205,7 +201,7 @@ def _check_fields(arguments: JsonObject, table: TableSchema | None) -> None:
     if table is None:
         return
     sort_key = str(arguments.get("order_by", ""))
-    tested = _mapping(arguments.get("where"))
+    tested = mapping(arguments.get("where"))
     for name in [*tested, *([sort_key.removeprefix("field:")] if sort_key.startswith("field:") else [])]:
         column = table.column(name)
         if column is None and name not in _IDENTITIES:

@@ -3,11 +3,12 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from zeus_nb import __version__
+from zeus_nb.errors import VerbError
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.sources.base import Closing
 from zeus_nb.sources.remote.catalogs import Loaded
@@ -18,7 +19,7 @@ _PREVIEW_CHARACTERS = 400
 _LAYER_A = ("confidence", "policy_action", "query_decomposition", "decomposition")
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Hop:
     """One request for a verb."""
 
@@ -51,6 +52,13 @@ def hop_of(reply: Reply, verb: str) -> Hop:
         milliseconds=reply.milliseconds,
         snippet=reply.content[:_SNIPPET_BYTES].decode(errors="ignore"),
     )
+
+
+def failed(hops: list[Hop], verb: str, error: VerbError) -> list[Hop]:
+    """A call's hops, the last with its error. A request that was refused outright has no hop yet."""
+    if error.request_id and all(hop.request_id != error.request_id for hop in hops):
+        hops = [*hops, Hop(request_id=error.request_id, verb=verb, status=400)]
+    return [*hops[:-1], *(replace(hop, error=str(error)) for hop in hops[-1:])]
 
 
 def client_stamp(ip_address: str | None) -> JsonObject:
@@ -108,7 +116,7 @@ def _tokens(closing: Closing) -> JsonObject | None:
 
 
 def _catalog(loaded: Loaded) -> JsonObject:
-    names = loaded.verb_names
+    names = loaded.offered
     return {
         "tool_count": len(names),
         "tool_names": sorted(names),

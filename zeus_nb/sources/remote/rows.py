@@ -1,6 +1,6 @@
 """Turns the rows of a reply into columns: the record's own fields first, then `node_id`, `doc_key` and `score`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -32,13 +32,16 @@ def doc_key(row: JsonObject) -> object:
     return row.get("doc_key") or row.get("source") or row.get("key")
 
 
+def type_name(row: JsonObject, schema: Schema) -> str | None:
+    """The type that a row says it is of."""
+    name = str(row.get("entity_type") or _object(row.get("metadata")).get("entity_type") or row.get("type"))
+    return name if schema.table(name) else None
+
+
 def type_of(rows: Sequence[JsonObject], schema: Schema) -> TableSchema | None:
-    """The type that the rows say they are of, if they agree."""
-    names = {
-        str(row.get("entity_type") or _object(row.get("metadata")).get("entity_type") or row.get("type"))
-        for row in rows
-    }
-    return schema.table(names.pop()) if len(names) == 1 else None
+    """The type of all the rows, if they agree."""
+    names = {type_name(row, schema) for row in rows}
+    return schema.table(names.pop() or "") if len(names) == 1 else None
 
 
 def opened(item: JsonObject) -> JsonObject:
@@ -96,6 +99,8 @@ def _kind(name: str, table: TableSchema | None, schema: Schema) -> str:
 
 def _array(values: list[object], kind: str) -> pa.Array:
     """JSON has few types, so the brief decides what a text or an empty column is. No value is lost to a cast."""
+    if {bool, float} <= set(map(type, values)):  # Arrow would make numbers of the truth values.
+        return _texts(values)
     try:
         array = pa.array(values)
     except (pa.ArrowException, OverflowError, UnicodeError):
@@ -121,7 +126,7 @@ def _texts(values: list[object]) -> pa.Array:
     return pa.array([text and text.encode(errors="replace").decode() for text in texts], pa.string())
 
 
-def _object(value: object) -> Mapping[str, object] | JsonObject:
+def _object(value: object) -> JsonObject:
     if isinstance(value, str) and value.startswith("{"):
         with suppress(ValueError):
             value = parse_json(value, "A record")

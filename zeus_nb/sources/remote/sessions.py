@@ -83,7 +83,7 @@ class Sessions:
         log("session.rehydrated", {"session.id": session.id, "round": session.round})
         if not loaded.contract_id and not reply.get("contract_id"):
             return "none"
-        return "match" if reply.get("hash") in (None, "", loaded.hash) else "drift"
+        return "match" if reply.get("hash") in (None, "", loaded.hash, loaded.computed_hash) else "drift"
 
     async def post(
         self, what: str, path: str, body: JsonObject, headers: Mapping[str, str], *, repeatable: bool

@@ -36,7 +36,7 @@ class Shelf:
         except OSError:
             return None
         path = next((path for path in found if not self._is_foreign(path)), None)
-        return path and _read(path, mode)
+        return _read(path, mode) if path else None
 
     def save(self, scope: Scope, catalog: Catalog, base_id: str | None, force: bool) -> tuple[Saved, Path]:
         """Write a catalog that differs from its file in any way, and enter it in the manifest."""

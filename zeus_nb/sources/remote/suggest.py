@@ -72,7 +72,7 @@ class Suggester:
     async def _look_up(self, text: str, entity_type: str | None, limit: int) -> tuple[list[Hit], list[ZeusError]]:
         loaded = await self._server.catalogs.get(self._server.connection.mode)
         lookups = [one for table in _tables(loaded.schema, entity_type) for one in _lookups(table, text, limit)]
-        size = _LOOKUPS_A_REQUEST if "pipeline" in loaded.verb_names else 1
+        size = _LOOKUPS_A_REQUEST if "pipeline" in loaded.offered else 1
         problems: list[ZeusError] = []
         batches = [lookups[start : start + size] for start in range(0, len(lookups), size)]
         found = [one for batch in await self._each(batches, problems) for one in batch]

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import httpx
 
-from zeus_nb.errors import ConfigError, LimitError, ServerError
+from zeus_nb.errors import LimitError, ServerError
+from zeus_nb.pool import open_pool
 from zeus_nb.retry import TransientError
 
 MAX_REPLY_BYTES = 64_000_000
@@ -50,10 +51,7 @@ class Transport:
         self._name = f"{name} at {url}"
         self._timeout = timeout
         self._extensions = {"timeout": httpx.Timeout(None, connect=min(timeout, _CONNECT_SECONDS)).as_dict()}
-        self._client = httpx.AsyncClient(
-            verify=_tls(url, verify),
-            limits=httpx.Limits(max_connections=64, max_keepalive_connections=32, keepalive_expiry=60),
-        )
+        self._client = open_pool(url, verify, limits=httpx.Limits(max_connections=64, keepalive_expiry=60))
 
     async def send(
         self, method: str, path: str, headers: Mapping[str, str], content: bytes | None, limit: int = MAX_REPLY_BYTES
@@ -108,12 +106,3 @@ class Transport:
         if "SSL" in str(error):
             return ServerError(f"{name} does not speak TLS on that port. Check the port, and https:// against http://.")
         return UnsentError(ServerError(f"{name} cannot be reached. Check the URL, and that the server is running."))
-
-
-def _tls(url: str, verify: bool | Path) -> ssl.SSLContext | bool:
-    if url.startswith("http:"):
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the authorities is slow, and none will be needed.
-    try:
-        return ssl.create_default_context(cafile=verify) if isinstance(verify, Path) else verify
-    except OSError:
-        raise ConfigError(f"{verify} holds no certificate. Give verify= a PEM file.") from None
