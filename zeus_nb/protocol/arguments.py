@@ -87,7 +87,7 @@ def as_json(value: Any, place: str, depth: int = 0) -> Any:
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
+        return _number(value, place)
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, Mapping):
@@ -111,6 +111,15 @@ def nearest(name: str, choices: Collection[str]) -> str:
     """The names that could have been meant, the likeliest first."""
     ranked = difflib.get_close_matches(name[:_SHOWN_LENGTH], choices, n=_CHOICES_SHOWN, cutoff=0)
     return (", ".join(ranked) or "none") + (", ..." if len(choices) > len(ranked) else "")
+
+
+def _number(value: float, place: str) -> float | None:
+    """JSON has one kind of number, so 10.0 is 10. NaN is how pandas says that a value is missing."""
+    if math.isinf(value):
+        raise VerbError(f"{place}: an infinite number cannot be an argument.")
+    if math.isnan(value):
+        return None
+    return int(value) if value.is_integer() and abs(value) <= 2**53 else float(value)
 
 
 def _as_sql(field: str, value: object) -> str:

@@ -151,7 +151,8 @@ class Entity:
     def node_numbers(self, places: Numbers) -> Numbers:
         """The node ids as numbers. With an id column they hold for as long as the record does, wherever it moves."""
         if not self._key:
-            return (places + self._salt) & (2**_ID_BITS - 1)
+            numbers: Numbers = (places + self._salt) % 2**_ID_BITS
+            return numbers
         return _hashed(self.workspace, self.column(places, self._key), self._salt)
 
     def locate_keys(self, keys: Sequence[str]) -> Numbers:
@@ -163,7 +164,7 @@ class Entity:
 
     def locate_nodes(self, numbers: Numbers) -> Numbers:
         if not self._key:
-            places = (numbers - self._salt) & (2**_ID_BITS - 1)
+            places = (numbers - self._salt) % 2**_ID_BITS
             return np.where(places < self.size, places, NOWHERE)
         if not (self.size and (numbers >> _KEY_BITS == self._salt >> _KEY_BITS).any()):
             return np.full(len(numbers), NOWHERE)

@@ -52,7 +52,8 @@ class Graph:
 
     def places(self, entity: Entity, refs: Numbers) -> Numbers:
         """The places of those that are of one type."""
-        return refs[refs >> _PLACE_BITS == self._numbers[entity.name]] & (2**_PLACE_BITS - 1)
+        places: Numbers = refs[refs >> _PLACE_BITS == self._numbers[entity.name]] & (2**_PLACE_BITS - 1)
+        return places
 
     def types(self, records: Records) -> list[Entity]:
         present = [self.entities[number] for number in np.flatnonzero(np.bincount(records.refs >> _PLACE_BITS))]

@@ -11,7 +11,7 @@ from typing import Any
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.arguments import REFERENCE, is_reference, shown
 from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.protocol.verbs import Step
+from zeus_nb.protocol.verbs import LAYER_A, Step
 from zeus_nb.sources.embedded.verbs import about, lookup
 from zeus_nb.sources.embedded.verbs.graph import Graph
 from zeus_nb.sources.embedded.verbs.results import Finished, PipelineStopped, Records, Result
@@ -32,7 +32,8 @@ _VERBS: Mapping[str, Callable[[Graph, JsonObject], Result]] = {
     "traverse": traverse,
 }
 
-_ID_ARGUMENTS = frozenset({"ids", "inputs", "from", "to", "narrow_to", "src_keys", "doc_key"})
+_ID_ARGUMENTS = frozenset({"ids", "from", "to", "narrow_to", "src_keys", "doc_key"})
+_WHERE_VALUE = "a value in where"
 _ID_PARTS = re.compile(r"ids|node_ids|doc_keys|src_keys|scored|(items|rows)\[\*\]\.(node_id|doc_key)")
 _FIELD_PART = re.compile(r"(?:items|rows)\[\*\]\.(.+)")
 
@@ -67,23 +68,29 @@ class _Binding:
         self._graph, self._finished = graph, finished
         self.used: list[Result] = []
 
-    def bind(self, value: Any, argument: str = "") -> Any:
+    def bind(self, arguments: JsonObject) -> JsonObject:
+        return {name: self._argument(name, value) for name, value in arguments.items() if name not in LAYER_A}
+
+    def _argument(self, name: str, value: Any) -> Any:
         if isinstance(value, dict):
-            if argument == "where":
-                return {field: self.bind(child, "where") for field, child in value.items()}
-            return {name: self.bind(child, name) for name, child in value.items()}
-        if isinstance(value, list):
-            if argument != "inputs" and any(is_reference(child, self._finished) for child in value):
-                if len(value) > 1:
-                    raise VerbError(f"{argument}: a reference stands for a whole list. To join several, use set.")
-                return self.bind(value[0], argument)
-            return [self.bind(child, argument) for child in value]
-        return self._resolve(value, argument) if is_reference(value, self._finished) else value
+            if name == "where":
+                return {field: self._value(_WHERE_VALUE, child) for field, child in value.items()}
+            return self.bind(value)
+        if name == "inputs" and isinstance(value, list):
+            return [self._value("ids", ids) for ids in value]
+        return self._value(name, value)
+
+    def _value(self, name: str, value: Any) -> Any:
+        if isinstance(value, list) and any(is_reference(child, self._finished) for child in value):
+            if len(value) > 1:
+                raise VerbError(f"{name}: a reference stands for a whole list. To join several, use set.")
+            (value,) = value
+        return self._resolve(value, name) if is_reference(value, self._finished) else value
 
     def _resolve(self, reference: str, argument: str) -> Any:
         name, part = next(REFERENCE.finditer(reference)).groups()
         result, as_ids = self._finished[name].result, argument in _ID_ARGUMENTS
-        if not (part and (as_ids or argument == "where")):
+        if not (part and (as_ids or argument == _WHERE_VALUE)):
             raise VerbError(f'{argument} cannot be {shown(reference)}. A list of ids can be "@{name}.doc_keys".')
         if not isinstance(result, Records):
             raise VerbError(f"{argument}: step {name} gave figures, not records, so it has no {part}.")
