@@ -170,3 +170,8 @@ def test_parquet_is_queried_in_place(connect):
 def test_a_partitioned_folder_is_one_table(connect):
     FRAME.assign(year=[2023, 2024]).to_parquet("sales", partition_cols=["year"])
     assert connect("sales").rows("SELECT year, n FROM sales ORDER BY 1") == [(2023, 1.5), (2024, 2.0)]
+
+
+def test_numbers_typed_as_text_follow_their_sheet_but_true_numbers_do_not(connect):
+    data = connect(save_workbook("t.xlsx", t=[["typed", "comma", "true"], ["1.234", "2,5", 1.234]]))
+    assert data.columns() == {"typed": [1234], "comma": [2.5], "true": [1.234]}

@@ -1,6 +1,7 @@
 """Turning the bytes of a user's file into text, and that text into cells."""
 
 import re
+import unicodedata
 
 from zeus_nb.errors import DataError
 
@@ -21,6 +22,11 @@ def decode(raw: bytes, what: str) -> str:
         return raw.decode(found["encoding"] or "utf-8")
     except UnicodeError:
         raise DataError(f"{what} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.") from None
+
+
+def as_typed(text: str) -> str:
+    """Text as a keyboard gives it, so that it matches what is asked: whole accented letters and plain spaces."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def sniff(text: str) -> tuple[str, str | None]:

@@ -4,14 +4,13 @@ import csv
 import io
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from zeus_nb.errors import ConfigError, DataError
 from zeus_nb.protocol.glossary import Glossary, Term
 from zeus_nb.protocol.jsonish import parse_json
-from zeus_nb.protocol.text import decode, sniff
+from zeus_nb.protocol.text import as_typed, decode, sniff
 
 _FILE_NAME = re.compile(r"(?:[A-Za-z]:[\\/])?[^\n:=]*\.(?:txt|md|json|csv|tsv|ya?ml|xlsx|xls|ods)", re.IGNORECASE)
 _DEFINITION = re.compile(r"(?P<name>[^:=\t<>!]{1,60}?)\s*(?::(?!//|\d\d)|=|\t|\s[-–—]\s|\smeans\s)\s*(?P<meaning>.+)")
@@ -19,7 +18,6 @@ _HEADINGS = re.compile(r"(?:term|word|name|phrase)s?", re.IGNORECASE)
 _MEANINGS = re.compile(r"(?:meaning|definition|description|column|sql)s?", re.IGNORECASE)
 _TITLE = re.compile(r"(?:glossary|terms):?", re.IGNORECASE)
 _NOT_TEXT = re.compile(r"\s*(?:#(?! ?of\b)|```)")
-_NO_BREAK = "\u00a0"
 _LONGEST_TERM = 6
 
 
@@ -41,7 +39,7 @@ def _from_file(path: Path) -> Glossary:
     try:
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             return _from_workbook(path)
-        text = unicodedata.normalize("NFC", decode(path.read_bytes(), what))
+        text = decode(path.read_bytes(), what)
         if path.suffix.lower() == ".json":
             return _from_json(parse_json(text, what))
         return _from_csv(text) if path.suffix.lower() in (".csv", ".tsv") else _from_text(text)
@@ -103,7 +101,7 @@ def _place(header: list[str], name: re.Pattern[str]) -> int | None:
 
 def _from_text(text: str) -> Glossary:
     pairs, notes, table = [], [], []
-    for written in text.replace(_NO_BREAK, " ").splitlines():
+    for written in as_typed(text).splitlines():
         line = re.sub(r"^\s*(?:[-*•+]|\d+[.)])\s+|\*\*|`", "", written).strip()
         if _NOT_TEXT.match(written) or not line.strip("-|:= ") or _TITLE.fullmatch(line):
             continue
@@ -123,5 +121,5 @@ def _from_pairs(pairs: Iterable[tuple[object, object]]) -> Glossary:
     for name, meaning in pairs:
         if not (isinstance(name, str) and name.strip() and isinstance(meaning, str | int | float)):
             raise ConfigError(f"The glossary's entry {name!r} needs a term and its meaning, both as text.")
-        terms.append(Term(" ".join(name.split()), str(meaning).replace(_NO_BREAK, " ").strip()))
+        terms.append(Term(" ".join(as_typed(name).split()), as_typed(str(meaning)).strip()))
     return Glossary() + Glossary(tuple(terms))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import unicodedata
 import zlib
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,7 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from zeus_nb.errors import DataError
-from zeus_nb.protocol.text import decode
+from zeus_nb.protocol.text import as_typed, decode
 from zeus_nb.sources.embedded.names import file_table_name
 from zeus_nb.sources.embedded.snapshot import Snapshot
 
@@ -106,8 +105,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """With each accented letter as one character, as a keyboard types it."""
-    return unicodedata.normalize("NFC", decode(read_bytes(path), path.name))
+    return as_typed(decode(read_bytes(path), path.name))
 
 
 def _read_cells(path: Path) -> dict[str, Cells]:

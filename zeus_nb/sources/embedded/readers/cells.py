@@ -1,7 +1,7 @@
 """A table as the text of its cells, and the type that each column turns out to have."""
 
 import datetime as dt
-import unicodedata
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from zeus_nb.errors import DataError
 from zeus_nb.notices import Caution, notify
+from zeus_nb.protocol.text import as_typed
 from zeus_nb.sources.embedded.names import words
 from zeus_nb.sources.embedded.readers import dates, numbers
 from zeus_nb.sources.embedded.readers.objects import as_text
@@ -23,10 +24,12 @@ MISSING = frozenset(
 """What people write for no value. In a column of text these stay as they are: NA is also Namibia."""
 
 _MISSING = pa.array(sorted(MISSING))
-_NO_TEXT = pa.scalar(None, pa.string())
 _SPACES = " \t\r\n\0\u00a0\u202f\ufeff"
 _SAMPLE = 200
-_DAY_NUMBERS = range(20_000, 60_000)
+_TRUE_NUMBER = "0e+0"
+"""Follows a true 1.234 until its column has a type, as the same typed in as text might mean 1234."""
+_MARKED = rf"^(-?\d+\.\d{{3}}){re.escape(_TRUE_NUMBER)}$"
+_DATE_WORDS = frozenset({"date", "day", "datetime", "timestamp", "at"})
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,9 @@ class Cells:
             for name, column in zip(self.table.column_names, self.table.columns, strict=True)
         ]
         table = pa.table(columns, self.table.column_names)
+        if not self.delimiter:
+            columns = [pc.replace_substring_regex(each, _MARKED, r"\1") if _is_text(each) else each for each in columns]
+            table = pa.table(columns, [re.sub(_MARKED, r"\1", name) for name in table.column_names])
         for name in filter(lambda name: _holds_day_numbers(name, table[name]), table.column_names):
             mend = "If so, format them as dates and save the file again."
             notify(Caution(f"Column {name} of {self.where} holds numbers that may be a spreadsheet's dates. {mend}"))
@@ -66,13 +72,14 @@ def stack(parts: Sequence[Cells], where: str) -> Cells:
     return Cells(table, where, parts[0].delimiter if len({part.delimiter for part in parts}) == 1 else "")
 
 
-def cell_text(value: Any) -> str:
+def _cell_text(value: Any) -> str:
     """A value from a workbook, JSON or SQLite, as it would stand in a clean CSV file."""
     kind = type(value)
     if kind is str:
-        return str(value) if value.isascii() else unicodedata.normalize("NFC", as_text(value))
+        return str(value) if value.isascii() else as_typed(as_text(value))
     if kind is float:
-        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
+        text = str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
+        return text + _TRUE_NUMBER if text[-4:-3] == "." and "e" not in text else text
     if kind is bool:
         return "true" if value else "false"
     if kind is dt.timedelta:
@@ -82,14 +89,13 @@ def cell_text(value: Any) -> str:
 
 
 def text_column(values: Sequence[object]) -> pa.ChunkedArray:
-    return trim(pa.chunked_array([pa.array(map(cell_text, values), pa.large_string(), size=len(values))]))
+    return trim(pa.chunked_array([pa.array(map(_cell_text, values), pa.large_string(), size=len(values))]))
 
 
 def trim(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text without the spaces around it. A blank becomes null."""
     trimmed = pc.utf8_trim(column, _SPACES)
-    blank = pc.equal(trimmed, "")
-    return pc.if_else(blank, _NO_TEXT, trimmed) if pc.any(blank).as_py() else trimmed
+    return _null_where(trimmed, pc.equal(trimmed, ""))
 
 
 def is_value(text: str) -> bool:
@@ -122,13 +128,19 @@ def _typed(column: pa.ChunkedArray, what: str, marks: numbers.Marks | None, orde
 
 
 def _mostly(sample: Sequence[str], test: Callable[[str], bool]) -> bool:
-    """Whether most of the values pass. It gives up early on a column of words."""
+    """Whether most of the values pass. It gives up if none of the first few does."""
     return any(map(test, sample[:12])) and 2 * sum(map(test, sample)) > len(sample)
 
 
 def _known(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    missing = pc.is_in(column, _MISSING)
-    return pc.if_else(missing, _NO_TEXT, column) if pc.any(missing).as_py() else column
+    return _null_where(column, pc.is_in(column, _MISSING))
+
+
+def _null_where(column: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pc.any(rows).as_py():
+        return column
+    # Not `if_else` on the text itself: in older releases of Arrow it garbles a column that has been sliced.
+    return column.filter(pc.if_else(rows, pa.scalar(None, pa.bool_()), True), null_selection_behavior="emit_null")
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:
@@ -136,6 +148,6 @@ def _is_text(column: pa.ChunkedArray) -> bool:
 
 
 def _holds_day_numbers(name: str, column: pa.ChunkedArray) -> bool:
-    if not pa.types.is_integer(column.type) or words(name)[-1:] not in (("date",), ("day",)):
+    if column.type not in (pa.int64(), pa.float64()) or not _DATE_WORDS.intersection(words(name)[-1:]):
         return False
-    return all(end in _DAY_NUMBERS for end in pc.min_max(column).as_py().values())
+    return all(20_000 < (end or 0) < 60_000 for end in pc.min_max(column).as_py().values())

@@ -68,9 +68,14 @@ class Layout:
     def _drop_units(self) -> None:
         """A first row that has nothing but short words over columns of numbers."""
         first, *below = _rows(self._grid.slice(0, 20)) or [()]
-        filled = [(place, cell) for place, cell in enumerate(first) if cell]
-        units = all(len(cell) <= 12 and not re.search(r"^\d| \d", cell) and cell not in MISSING for _, cell in filled)
-        if len(first) > 1 and units and all(not is_value(cell) and _holds_values(below, at) for at, cell in filled):
+        filled = [(place, cell) for place, cell in enumerate(first) if cell and cell not in MISSING]
+        units = all(len(cell) <= 12 and not re.search(r"^\d| \d", cell) for _, cell in filled)
+        if (
+            len(first) > 1
+            and filled
+            and units
+            and all(not is_value(cell) and _holds_values(below, at) for at, cell in filled)
+        ):
             self._left_out.append(first)
             self._grid = self._grid.slice(1)
 

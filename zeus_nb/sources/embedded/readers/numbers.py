@@ -40,14 +40,16 @@ class Marks:
     def settle(self, written: str) -> str | None:
         if self.delimiter == ",":
             return "."
-        if self.delimiter and len(self._proven) == 1:
-            return next(iter(self._proven))
+        # A workbook's true numbers have points, whatever the country of whoever typed its text.
+        proven = self._proven if self.delimiter else self._proven - {"."}
+        if len(proven) == 1:
+            return next(iter(proven))
         usual = "," if self.delimiter == ";" else "."
         return usual if usual in written else None
 
     @cached_property
     def _proven(self) -> set[str]:
-        fitting = (_fitting(_bare(sample), self) for sample in self._samples)
+        fitting = (_fitting(_bare(sample)) for sample in self._samples)
         return {marks[0] for marks in fitting if len(marks) == 1}
 
 
@@ -59,7 +61,7 @@ def parse(column: pa.ChunkedArray, marks: Marks, what: str) -> pa.ChunkedArray |
     """The column as numbers, or None if it is text. Raises UnclearError."""
     if fits(column, _PLAIN_WHOLE):
         return cast(column, pa.int64())  # Longer ones are ids.
-    if marks.delimiter != ";" and fits(column, _PLAIN):
+    if fits(column, _PLAIN) and not _may_be_thousands(column, marks):
         return _fractions(column)
     units = [unit for unit in _UNITS if pc.any(pc.match_substring(column, unit)).as_py()]
     bare = _bare(column)
@@ -77,6 +79,10 @@ def parse(column: pa.ChunkedArray, marks: Marks, what: str) -> pa.ChunkedArray |
     return _fractions(pc.replace_substring(digits, ",", "."))
 
 
+def _may_be_thousands(column: pa.ChunkedArray, marks: Marks) -> bool:
+    return marks.delimiter != "," and fits(column, f"{_PLAIN_WHOLE}|{_EITHER_WAY}")
+
+
 def _bare(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without currency signs, and with each kind of minus written in front."""
     if fits(column, rf"-?[\d.,{_GAPS}]*"):
@@ -85,15 +91,13 @@ def _bare(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(column, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
 
 
-def _fitting(bare: pa.ChunkedArray, marks: Marks) -> list[str]:
+def _fitting(bare: pa.ChunkedArray) -> list[str]:
     """The decimal marks with which every value is a number."""
-    fitting = [mark for mark, pattern in _WRITTEN.items() if fits(bare, pattern)]
-    # In a workbook or JSON, a true 1.234 may stand among typed-in numbers such as 2,5.
-    return [] if fitting == [","] and not marks.delimiter and first_match(bare, r"-?\d+\.\d+") else fitting
+    return [mark for mark, pattern in _WRITTEN.items() if fits(bare, pattern)]
 
 
 def _mark(column: pa.ChunkedArray, bare: pa.ChunkedArray, marks: Marks) -> str | None:
-    fitting = _fitting(bare, marks)
+    fitting = _fitting(bare)
     if not fitting:
         understood = max((matches(bare, pattern) for pattern in _WRITTEN.values()), key=lambda ok: pc.sum(ok).as_py())
         name_strays(column, understood, "number")
