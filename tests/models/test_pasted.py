@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 
 from jupyter_client.manager import run_kernel
 
@@ -37,6 +39,22 @@ def test_a_pasted_script_runs_in_a_kernel_and_run_all_goes_on():
         with run_kernel() as kernel:
             printed = run_all(kernel, cells + queued)
     assert printed.split() == ["refused", "200", "200", "200", "end"]
+
+
+def test_the_loop_survives_a_nested_run_in_the_pass_that_patched_it():
+    code = """
+import asyncio
+from zeus_nb.client.pasted import allow_asyncio_run
+async def cell():
+    allow_asyncio_run()
+    asyncio.run(asyncio.sleep(0))
+    await asyncio.sleep(0)
+async def kernel():
+    await asyncio.gather(cell(), asyncio.sleep(0), asyncio.sleep(0))
+    print("alive")
+asyncio.new_event_loop().run_until_complete(kernel())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "alive"
 
 
 def test_it_changes_nothing_where_no_loop_runs():
