@@ -50,7 +50,7 @@ async def cell():
     asyncio.run(asyncio.sleep(0))
     await asyncio.sleep(0)
 async def kernel():
-    await asyncio.gather(cell(), asyncio.sleep(0), asyncio.sleep(0))
+    await asyncio.gather(cell(), *(asyncio.sleep(0) for _ in range(50)))
     print("alive")
 asyncio.new_event_loop().run_until_complete(kernel())
 """
