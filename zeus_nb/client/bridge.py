@@ -29,6 +29,18 @@ _THREAD_NAME = "zeus_nb loop"
 _starting = threading.Lock()
 
 
+class _Threads(ThreadPoolExecutor):
+    """Python stops every pool before its exit handlers run, and a last flush may still have a host to look up."""
+
+    def submit(self, job: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        try:
+            return super().submit(job, *args, **kwargs)
+        except RuntimeError:
+            done: Future[T] = Future()
+            done.set_result(job(*args, **kwargs))
+            return done
+
+
 def background_loop() -> asyncio.AbstractEventLoop:
     with _starting:
         return _loop_of_process(os.getpid())
@@ -38,7 +50,7 @@ def background_loop() -> asyncio.AbstractEventLoop:
 def _loop_of_process(pid: int) -> asyncio.AbstractEventLoop:
     """A forked child has no copy of the thread, so it starts its own."""
     loop = asyncio.new_event_loop()
-    loop.set_default_executor(ThreadPoolExecutor(_THREADS, "zeus_nb"))
+    loop.set_default_executor(_Threads(_THREADS, "zeus_nb"))
     threading.Thread(target=loop.run_forever, name=_THREAD_NAME, daemon=True).start()
     return loop
 

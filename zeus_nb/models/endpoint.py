@@ -46,10 +46,6 @@ class Endpoint:
         return self.base_url + _PATH + (f"?{self.query}" if self.query else "")
 
     @property
-    def is_local(self) -> bool:
-        return bool(re.fullmatch(r"localhost|::1|0\.0\.0\.0|127(\.\d+){3}", urlsplit(self.base_url).hostname or ""))
-
-    @property
     def key_variables(self) -> tuple[str, ...]:
         return PROVIDERS[self.provider].key_variables if self.provider else ()
 
