@@ -49,8 +49,10 @@ async def cell():
     allow_asyncio_run()
     asyncio.run(asyncio.sleep(0))
     await asyncio.sleep(0)
+async def other():
+    pass
 async def kernel():
-    await asyncio.gather(cell(), *(asyncio.sleep(0) for _ in range(50)))
+    await asyncio.gather(cell(), *(other() for _ in range(50)))
     print("alive")
 asyncio.new_event_loop().run_until_complete(kernel())
 """
