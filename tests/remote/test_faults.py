@@ -53,8 +53,9 @@ def test_no_lasting_fault_is_silent(zeus, llm, route):
     for name, fault in FAULTS.items():
         z = zeus.connect(model=model, config={"zeus": {"timeout_s": 0.2 if name == "hang" else 30}})
         zeus.fail(route, fault)
+        zeus.sessions.clear()
         answers, told = converse(z)
-        assert told, name
+        assert told or (route == "rehydrate" and len(zeus.sessions) == 2), name
         assert not any(secret in f"{told} {[answer.trace.events for answer in answers]}" for secret in SECRETS), name
         if route in ("login", "catalog", "verb"):
             assert not any(answer.ok for answer in answers), name

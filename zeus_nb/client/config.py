@@ -19,6 +19,7 @@ _NO_SERVER = (
     'its URL and scope, as in zn.connect("https://host:8080", scope="beer/_default"), or set ZEUS_URL.'
 )
 _NO_SCOPE = 'Which scope? Pass scope="bucket/scope" (--scope in a magic), such as "beer/_default", or set ZEUS_BUCKET.'
+_DURABLE = ("$ZEUS_CLIENT_DURABLE_SESSIONS", "settings.durable_sessions", "zeus.enable_durable_sessions")
 _OTHER_PORTS = {8091: "Couchbase's console", 9091: "the Zeus Hub", 9999: "a Couchbase service"}
 _XAI_URL, _XAI_MODEL = "https://api.x.ai/v1", "grok-4-1-non-reasoning"
 
@@ -62,6 +63,12 @@ def load_settings(
     A config file describes one server. Its logins, contracts and model are never applied to another, unless the
     caller names both the file and the URL.
     """
+    _check_kinds(str, "text", url=url, scope=scope, collection=collection, mode=mode, base_id=base_id, auth=auth)
+    _check_kinds(str, "text", username=username, password=password, token=token)
+    _check_kinds(bool, "True or False", durable=durable, memory=memory)
+    _check_kinds((bool, str, os.PathLike), "True, False or a path", verify=verify)
+    _check_kinds((str, os.PathLike, Mapping), "a path or a dict", config=config)
+    _check_kinds(Mapping, "a dict with url, username and password", couchbase=couchbase)
     file, folder = read_config(config)
     homes = list(filter(None, [file.text("$ZEUS_CLIENT_URL", "$ZEUS_URL"), file.text("zeus.url", "zeus.base_url")]))
     if not url and not homes:
@@ -98,7 +105,10 @@ def load_settings(
     return Settings(connection=replace(connection, scope=target), llm=llm, options=options)
 
 
-_DURABLE = ("$ZEUS_CLIENT_DURABLE_SESSIONS", "settings.durable_sessions", "zeus.enable_durable_sessions")
+def _check_kinds(kinds: type | tuple[type, ...], wanted: str, **arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None and not isinstance(value, kinds):
+            raise ConfigError(f"{name} must be {wanted}, not a {type(value).__name__}.")
 
 
 def _first(*choices: bool | None) -> bool:

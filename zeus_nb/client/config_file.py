@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -127,6 +128,10 @@ def _parse(path: Path) -> JsonObject:
         if len(raw) > MAX_CONFIG_BYTES:
             raise LimitError(f"{path} is over {MAX_CONFIG_BYTES // 1000} kB, too large for a config file.")
         text = decode(raw, str(path))
+        # JSON5 would drop the backslash from a Windows path or a password, where JSON refuses it.
+        if lone := next((found for found in re.finditer(r"\\(.)", text) if found[1] not in '"\\/bfnrtu'), None):
+            line = text.count("\n", 0, lone.start()) + 1
+            raise DataError(f"Line {line} of {path} has a single backslash. Write it twice, or use / in a path.")
         values = json5.loads(text, allow_duplicate_keys=False) if text.strip() else {}
     except OSError as error:
         raise ConfigError(f"Cannot read the config file {path}: {error.strerror}. Check the path.") from None

@@ -93,7 +93,9 @@ class Api:
 
     async def send(self, request: Request) -> Success:
         """Raises a ServerError unless the reply is a success."""
-        content = None if request.body is None else json.dumps(request.body, separators=(",", ":")).encode()
+        content = (
+            None if request.body is None else json.dumps(request.body, separators=(",", ":"), default=str).encode()
+        )
         try:
             return await with_retries(lambda: self._attempt(request, content), request.retries or RETRIES)
         except ZeusError as error:

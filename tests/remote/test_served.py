@@ -1,0 +1,103 @@
+"""The client against our own server: the same frames as on local data, and the agent end to end."""
+
+import pandas as pd
+import pytest
+
+import zeus_nb as zn
+from tests.support.model_server import call, finish, sql
+from tests.support.verb_cases import CASES, REFUSALS, library
+from tests.support.zeus_server import PASSWORD, SCOPE, TOKEN, USERNAME, ZeusServer
+from zeus_nb.agent.events import Audited
+from zeus_nb.errors import VerbError
+
+pytestmark = pytest.mark.filterwarnings("ignore::zeus_nb.errors.ZeusWarning")
+
+AVERAGE = "Average delay by airline"
+BY_AIRLINE = sql("SELECT carrier, avg(dep_delay) AS delay FROM r1 GROUP BY carrier")
+
+
+@pytest.fixture(scope="module")
+def served():
+    with ZeusServer(library()) as server, zn.connect(server.url, scope=SCOPE, token=TOKEN, config={}) as z:
+        yield z
+
+
+@pytest.fixture(scope="module")
+def local():
+    with zn.connect(library()) as z:
+        yield z
+
+
+@pytest.fixture(scope="module")
+def demo_server():
+    with ZeusServer("demo") as server:
+        yield server
+
+
+@pytest.fixture
+def demo(demo_server):
+    with zn.connect(demo_server.url, scope=SCOPE, username=USERNAME, password=PASSWORD) as z:
+        yield z
+
+
+@pytest.mark.parametrize("case", CASES, ids=repr)
+def test_the_verb_suite(served, local, case):
+    df = served.call(case.verb, case.arguments)
+    case.check(df, df.attrs["zeus"]["complete"])
+    pd.testing.assert_frame_equal(df, local.call(case.verb, case.arguments), check_dtype=not df.isna().all().any())
+
+
+def test_the_refusals(served):
+    for verb, arguments, *_ in REFUSALS:
+        with pytest.raises(VerbError):
+            served.call(verb, arguments)
+
+
+def test_suggestions_are_those_of_local_data(served, local):
+    for text in ("mens", "jose nun", "Pat O'B"):
+        assert {(hit.id, hit.name) for hit in served.suggest(text)} == {
+            (hit.id, hit.name) for hit in local.suggest(text)
+        }
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        call("find", entity_type="flights"),
+        call("find", entity_type="flights", limit=1_000_000),
+        call(
+            "pipeline",
+            steps=[
+                {"as": "a", "verb": "find", "entity_type": "flights", "limit": 100},
+                {"as": "b", "verb": "project", "ids": "@a.node_ids", "fields": ["carrier", "dep_delay"]},
+            ],
+        ),
+    ],
+)
+def test_a_sample_is_never_shown_as_the_whole(demo, llm, first):
+    llm.script([first, BY_AIRLINE, finish("These are the averages.")])
+    answer = demo.ask(AVERAGE, model=llm.model())
+    assert "incomplete" in llm.requests[-1]["messages"][-1]["content"]
+    for shown in (answer, demo.ask(AVERAGE)):
+        assert not shown.complete
+        assert not shown.df.attrs["zeus"]["complete"]
+        assert str(shown).index("ncomplete") < str(shown).index("These are the averages.")
+    assert shown.replayed
+
+
+def test_the_planner_declines_what_the_verbs_cannot_do_exactly(demo):
+    assert demo.ask(AVERAGE).stop == "declined"
+
+
+def test_an_exact_question_is_complete_and_recorded(demo, demo_server, llm):
+    flights = zn.connect("demo").sql("SELECT count(*) AS n FROM flights WHERE origin = 'JFK'").n[0]
+    counting = call("find", entity_type="flights", where={"origin": "JFK"}, **{"return": "count"})
+    llm.script([counting, finish(f"{flights:,} flights."), counting, finish(f"Still {flights:,}.")])
+    answer = demo.ask("How many flights left JFK?", model=llm.model())
+    again = answer.ask("Are you sure?")
+    demo.flush()
+    assert (answer.ok, answer.complete, answer.df["count"][0]) == (True, True, flights)
+    assert not answer.warnings + again.warnings
+    assert all(event.passed for event in again.trace.of(Audited))
+    recorded = demo_server.http.get(f"/v2/session/{answer.session.record.link['session_id']}").json()
+    assert recorded["round"] == 3
