@@ -1,6 +1,7 @@
 """Times the figure check on a small and on a long result: python -m tests.checks.timing"""
 
 import statistics
+import time
 import timeit
 from functools import partial
 
@@ -23,5 +24,6 @@ if __name__ == "__main__":
         first = table.data.slice(0, 1).to_pylist()[0]
         true = f"Of {rows:,} items, the first sold {first['units']:,} units at {first['price']:.2f}."
         for kind, text in (("true", true), ("wrong", "Of 171 items, the first sold 4,321 units at 98.76.")):
-            seconds = statistics.median(timeit.repeat(partial(check_figures, text, [table]), number=1, repeat=repeats))
+            timer = timeit.Timer(partial(check_figures, text, [table]), timer=time.process_time)
+            seconds = statistics.median(timer.repeat(repeats, number=1))
             print(f"{rows:>9,} rows, three {kind} figures: {seconds * 1000:.2f} ms")
