@@ -2,6 +2,10 @@ import os
 
 import pytest
 
+import zeus_nb as zn
+from tests.support.model_server import ModelServer
+from tests.support.shop import orders
+
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
@@ -13,3 +17,21 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("ZEUS_NB_HOME", str(tmp_path / ".home"))
     monkeypatch.setenv("ZEUS_CLIENT_CONFIG_DIR", str(tmp_path / ".config"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def llm():
+    """A scripted model server, with nothing in its script yet."""
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def shop():
+    return orders()
+
+
+@pytest.fixture
+def shop_client(llm, shop):
+    with zn.connect({"orders": shop}, model=llm.model()) as client:
+        yield client

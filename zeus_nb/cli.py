@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 NO_ANSWER, FAILED, INTERRUPTED = 1, 2, 130
 
+_CELL_CHARACTERS = 500
 _SOURCE_FLAGS = (*commands.FILE_FLAGS, *commands.SERVER_FLAGS)
 _ASKING_FLAGS = (*commands.OPTION_FLAGS, *commands.ENDPOINT_FLAGS)
 
@@ -144,6 +145,9 @@ def _serve(args: argparse.Namespace) -> None:
 
 
 def _print_table(frame: Any) -> None:
-    from zeus_nb.display import frame_text
+    """Every row and every digit, since the output may be going to a file."""
+    from zeus_nb.display.words import aligned, lines, one_line
 
-    print(frame_text(frame))
+    cells = frame.astype(object).where(frame.notna(), "").itertuples(index=False, name=None)
+    rows = [[one_line(str(cell), _CELL_CHARACTERS) for cell in row] for row in (frame.columns, *cells)]
+    print(lines(aligned(rows, {place for place, kind in enumerate(frame.dtypes) if kind.kind in "iuf"})))

@@ -9,7 +9,7 @@ from zeus_nb.agent.code import write_code
 from zeus_nb.agent.describe import describe
 from zeus_nb.agent.digest import clip
 from zeus_nb.agent.events import Audited, Noted
-from zeus_nb.agent.evidence import Evidence, weigh
+from zeus_nb.agent.evidence import Evidence, needs_rows, weigh
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.tools import Toolbox
@@ -18,6 +18,7 @@ from zeus_nb.protocol.table import Table
 
 _NO_QUERY = "No query was run: this answer rests on the schema alone."
 _NO_OUTPUT = "No model filled in the fields of output_request, so app_output is None."
+_NO_NEW_QUERY = "No new query was run: this answer rests on the rows of the one before it."
 _NO_DATA = "The query read no data: its values were typed into it."
 
 
@@ -69,13 +70,15 @@ def _lack_of_evidence(finish: Finish, evidence: Evidence, turn: Turn) -> str | N
         return f"No answer: every call failed. The last error was: {clip(failures[-1].error or '', 400)}"
     if not evidence.from_data and evidence.unverified:
         return "No answer: the model gave figures without reading them from the data."
-    if finish.text is None and not (evidence.shown and evidence.from_data):
+    if (finish.text is None or needs_rows(turn)) and not (evidence.shown and evidence.from_data):
         return "No answer: nothing was read from the data."
     return None
 
 
 def _doubts(evidence: Evidence, turn: Turn) -> list[str]:
     doubts = [] if evidence.from_data else [_NO_DATA]
+    if not turn.successes:
+        doubts.append(_NO_NEW_QUERY)
     if evidence.unverified:
         doubts.append(f"Not found in the rows: {', '.join(evidence.unverified)}.")
     if unmended := turn.unmended:

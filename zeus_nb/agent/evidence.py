@@ -1,12 +1,21 @@
 """Holds a finishing move up against the rows that the turn really got."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 
 from zeus_nb.agent.checks.figures import check_figures
+from zeus_nb.agent.schema_text import stems
 from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.turn import Finish, Outcome, Turn
 from zeus_nb.protocol.table import Table
+
+_ABOUT_STRUCTURE = re.compile(
+    r"\b(tables|columns|fields|schema|entity types|what (data|can (i|you))|(describe|explain) (the|this) data)\b"
+    r"|\b(which|what) (table|column|field)\b|\bhow many rows (are in|does) (the )?\S+( table)?( have)?\W*$",
+    re.IGNORECASE,
+)
+_INQUIRY = re.compile(r"[?？]|^\W*(who|what|which|when|where|how|list|show|name|give|find|count|top)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +30,13 @@ class Evidence:
     def from_data(self) -> bool:
         """Whether any result was read from the data, rather than typed into its query."""
         return any(not table.constants or len(table.constants) < table.data.num_columns for table in self.tables)
+
+
+def needs_rows(turn: Turn) -> bool:
+    """Whether only the data can answer. Without a query, a model's words about it are made up, figures or not."""
+    if _ABOUT_STRUCTURE.search(turn.question):
+        return False
+    return bool(_INQUIRY.search(turn.question) or stems(turn.question) & stems(" ".join(_names(turn))))
 
 
 async def weigh(finish: Finish, turn: Turn, toolbox: Toolbox) -> Evidence:
@@ -45,6 +61,10 @@ def _latest_earlier_result(turn: Turn) -> str | None:
     return next((name for past in turn.history[-1:] if not past.stop for name in reversed(list(past.results))), None)
 
 
+def _names(turn: Turn) -> list[str]:
+    return [name for table in turn.schema.tables for name in (table.name, *(column.name for column in table.columns))]
+
+
 def _tables(toolbox: Toolbox) -> tuple[Table, ...]:
     return tuple(outcome.table for outcome in toolbox.results.values() if outcome.table)
 
@@ -57,8 +77,7 @@ async def _unverified(text: str | None, turn: Turn, toolbox: Toolbox) -> tuple[s
     widths = [len(table.columns) for table in tables]
     facts = [] if toolbox.results else [len(tables), sum(widths), *widths, *(t.rows for t in tables if t.rows)]
     asked = [turn.question, *(past.question for past in turn.history), *map(str, turn.variables.values())]
-    names = [name for table in tables for name in (table.name, *(column.name for column in table.columns))]
     checked = await asyncio.to_thread(
-        check_figures, text, _tables(toolbox), question="\n".join(asked), facts=facts, names=names
+        check_figures, text, _tables(toolbox), question="\n".join(asked), facts=facts, names=_names(turn)
     )
     return checked.unverified

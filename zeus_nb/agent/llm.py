@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from zeus_nb.agent.checks.policy import judge, without_operator_fields
 from zeus_nb.agent.events import ModelReplied, ModelRequested, Noted, TextStreamed
-from zeus_nb.agent.evidence import weigh
+from zeus_nb.agent.evidence import needs_rows, weigh
 from zeus_nb.agent.log import EventLog
 from zeus_nb.agent.messages import compacted, history_messages, user
 from zeus_nb.agent.prompt import Prompt, build_prompt
@@ -150,7 +150,7 @@ class ModelChooser:
         finish = Finish(text=text, stop="clarify" if asks else None)
         if objection := await self._objection(turn, finish):
             return Calls((), text, objection)
-        return self._private(finish)
+        return self._private(turn, finish)
 
     async def _returned(self, turn: Turn, call: Call, text: str) -> Calls | Finish:
         finish = call.problem or self._judged(turn, call.arguments)
@@ -158,7 +158,7 @@ class ModelChooser:
             return Calls((replace(call, problem=finish),), text)
         if objection := await self._objection(turn, finish):
             return Calls((replace(call, problem=objection),), text)
-        return self._private(finish)
+        return self._private(turn, finish)
 
     def _judged(self, turn: Turn, arguments: JsonObject) -> Finish | str:
         """The finish that a call's Layer A asks for, or what is wrong with it."""
@@ -178,13 +178,10 @@ class ModelChooser:
             ended_by="return",
         )
 
-    def _private(self, finish: Finish) -> Finish:
+    def _private(self, turn: Turn, finish: Finish) -> Finish:
         """A model that saw no rows cannot describe them."""
-        return (
-            finish
-            if self.setting.shares_rows or finish.stop or not self.toolbox.results
-            else replace(finish, text=None)
-        )
+        has_rows = self.toolbox.results or any(past.results for past in turn.history)
+        return finish if self.setting.shares_rows or finish.stop or not has_rows else replace(finish, text=None)
 
     async def _objection(self, turn: Turn, finish: Finish) -> str | None:
         """What the model must hear before its turn can end, if anything. Each slip is sent back once."""
@@ -196,10 +193,11 @@ class ModelChooser:
             return f"The user replies: {answer}" if answer else None
         if finish.stop:
             return None
-        evidence = await weigh(self._private(finish), turn, self.toolbox)
+        evidence = await weigh(self._private(turn, finish), turn, self.toolbox)
         if finish.result and evidence.shown is None:
             return f"There is no result {finish.result}. The results are: {', '.join(self.toolbox.results) or 'none'}."
-        if not evidence.from_data and (evidence.unverified or turn.outcomes) and self._first_time(turn, "evidence"):
+        unfounded = not evidence.from_data and (evidence.unverified or turn.outcomes)
+        if (unfounded or (not turn.successes and needs_rows(turn))) and self._first_time(turn, "evidence"):
             return _ONLY_FAILURES if turn.outcomes and not turn.successes else _NO_CALL
         if evidence.from_data and evidence.unverified and self._first_time(turn, "figures"):
             figures = ", ".join(evidence.unverified)

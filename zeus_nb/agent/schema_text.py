@@ -28,7 +28,7 @@ def fit(schema: Schema, write: Writer, about: str, budget: int = MAX_CHARACTERS)
     columns = sum(len(table.columns) for table in schema.tables)
     if columns * 10 <= budget and len(whole := write(schema)) <= budget:
         return SchemaText(whole, narrowed=False)
-    words = _words(about)
+    words = stems(about)
     chosen: list[TableSchema] = []
     room = budget - _NAME_LIST_CHARACTERS
     ranked = _ranked(schema, words)
@@ -78,15 +78,15 @@ def _examples(column: Column) -> str:
     return f" -- {written}" if complete else f" -- e.g. {written}"
 
 
-def _words(text: str) -> set[str]:
+def stems(text: str) -> set[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
     return {re.sub(r"(ies|es|[sey])$", "", word) or word for word in re.findall(r"[^\W_]+", spaced)}
 
 
 def _ranked(schema: Schema, words: Collection[str]) -> list[TableSchema]:
     """The tables, most relevant first. A word counts for less the more tables have it."""
-    names = {table.name: _words(table.name) for table in schema.tables}
-    fields = {table.name: _words(" ".join(column.name for column in table.columns)) for table in schema.tables}
+    names = {table.name: stems(table.name) for table in schema.tables}
+    fields = {table.name: stems(" ".join(column.name for column in table.columns)) for table in schema.tables}
     own = dict.fromkeys(names, 0.0)
     for word in sorted(words):
         for vocabulary, weight in ((names, 3.0), (fields, 1.0)):
@@ -104,7 +104,7 @@ def _ranked(schema: Schema, words: Collection[str]) -> list[TableSchema]:
 def _trimmed(table: TableSchema, words: set[str], schema: Schema) -> TableSchema:
     def relevance(column: Column) -> int:
         linking = column.name in (table.id_column, table.name_column) or schema.key(table.name, column.name)
-        return len(_words(column.name) & words) + bool(linking)
+        return len(stems(column.name) & words) + bool(linking)
 
     kept = {column.name for column in sorted(table.columns, key=relevance, reverse=True)[:_COLUMNS_OF_A_WIDE_TABLE]}
     return replace(table, columns=tuple(column for column in table.columns if column.name in kept))

@@ -25,6 +25,8 @@ from zeus_nb.client.answer import Answer
 from zeus_nb.client.options import Options
 from zeus_nb.errors import ConfigError
 from zeus_nb.models.base import Reply
+from zeus_nb.protocol.catalog import Catalog
+from zeus_nb.protocol.schema import Schema
 from zeus_nb.sources.base import Closing, Opening
 from zeus_nb.store.plans import PlanFile
 from zeus_nb.store.recording import make_plan, plan_file, turn_fingerprint
@@ -90,6 +92,8 @@ class Asking:
             catalog=catalog,
             schema=schema,
         )
+        if catalog or steering.rules:
+            await _lint(catalog, steering, schema, audience)
         screened = screen(self.question)
         if screened.reason:
             emit(Noted(message=f"The question screen scored {screened.score:.2f}: {screened.reason}"))
@@ -187,6 +191,14 @@ class Asking:
             images=options.images,
         )
         return ModelChooser(options.model, wishes, setting, toolbox, list(self.paid_for))
+
+
+async def _lint(catalog: Catalog | None, steering: Steering, schema: Schema, audience: Audience) -> None:
+    from zeus_nb.lint import lint_assembled
+
+    report = await asyncio.to_thread(lint_assembled, catalog, steering.rules, schema)
+    if report.belongs_in_trace:
+        audience.log.emit(Noted(message=f"Lint: {report.error or report.summary}"))
 
 
 def _as_past(loop: Loop, result: Result) -> PastTurn:

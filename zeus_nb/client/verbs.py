@@ -1,6 +1,5 @@
 """A verb's arguments as analysts have them at hand, turned into the protocol's."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,10 +22,7 @@ def protocol_arguments(verb: str, given: object) -> JsonObject:
     if verb == "set" and isinstance(arguments.get("inputs"), list | tuple):
         column = "doc_key" if arguments["id_kind"] == "doc_keys" else "node_id"
         arguments["inputs"] = [_ids(ids, column) for ids in arguments["inputs"]]
-    try:
-        return dict(json.loads(json.dumps(arguments, default=_plain, allow_nan=False)))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise VerbError(f"A verb's arguments must be values that JSON can hold: {error}.") from None
+    return arguments
 
 
 def reasons_incomplete(frame: object) -> tuple[str, ...]:
@@ -41,13 +37,5 @@ def _ids(value: Any, column: str) -> object:
         if column not in value.columns:
             raise VerbError(f"The DataFrame has no {column} column. Pass the result of a verb, or a list of ids.")
         return value[column]
-    return [value] if isinstance(value, str | Hit) else value
-
-
-def _plain(value: Any) -> object:
-    if isinstance(value, Hit):
-        return value.id
-    for method in ("isoformat", "tolist"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    raise TypeError(f"a {type(value).__name__} is not one")
+    items = [value] if isinstance(value, str | Hit) else value
+    return [item.id if isinstance(item, Hit) else item for item in items] if isinstance(items, list) else items

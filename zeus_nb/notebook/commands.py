@@ -26,6 +26,8 @@ class Command:
     flags: tuple[Flag, ...] = ()
     verbatim: bool = False
     """Flags come first, and the rest is taken as typed."""
+    own_parser: bool = False
+    """Its flags are passed on as words."""
 
 
 def _flag(names: str, help: str, value: str | None = None, option: str | None = None, **more: Any) -> Flag:
@@ -151,7 +153,9 @@ COMMANDS = {
     **VERB_COMMANDS,
     "schema": Command("[TABLE...]", "Show tables, types, keys and examples."),
     "trace": Command("", "Show how the last question was answered."),
-    "lint": Command("[CATALOG]", "Check a catalog file, or the connection's catalog."),
+    "lint": Command(
+        "[CATALOG]", "Check a catalog file, or the connection's. It takes the flags of zeus-nb lint.", own_parser=True
+    ),
     "sync": Command("", "Save a Zeus server's catalogs."),
     "sessions": Command("[delete NAME]", "List the stored conversations, or delete one.", (OUT,)),
     "resume": Command("", "Carry on a question that was cut off.", (OUT, ANSWER, SESSION, _VAR)),

@@ -33,7 +33,7 @@ def parse(line: str) -> Line:
     parsed = Line(check_subcommand(name))
     command = COMMANDS[name]
     while rest:
-        if flag := _FLAG.match(rest):
+        if not command.own_parser and (flag := _FLAG.match(rest)):
             rest = _take_flag(parsed, command, flag[1], rest[flag.end() :])
         elif command.verbatim:
             ending = _END_OF_FLAGS.match(rest)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import no_var_expand
+from IPython.core.magic_arguments import MagicArgumentParser
 from IPython.display import display
 
 from zeus_nb.client.client import Client
@@ -165,10 +166,19 @@ class Magics:
         return self._last_run.trace
 
     def _lint(self, request: Request) -> object:
-        from zeus_nb.lint import lint
+        from zeus_nb.lint import command
 
-        given = " ".join(request.line.words)
-        return lint(self._namespace.get(given, given) if given else self.client.catalog.document)
+        parser = MagicArgumentParser(prog="%zeus lint")
+        command.add_arguments(parser)
+        args = parser.parse_args(request.line.words)
+        args.path = self._namespace.get(args.path, args.path)
+        report, failed = command.evaluate(
+            args, None if args.path or args.policy or args.schema else self.client.catalog
+        )
+        if failed:
+            display(report)
+            raise ConfigError("The catalog has findings that --fail-on does not allow.")
+        return report
 
     def _sync(self, request: Request) -> object:
         return self.client.sync()

@@ -28,7 +28,7 @@ _EXAMPLE_LENGTH = 40
 
 _NAME = r'"(?:[^"\\]|\\.)*"|\S+'
 _SECTION = re.compile(r"^## MINI-SCHEMA.*?(?=^## (?!MINI-SCHEMA)|\Z)", re.MULTILINE | re.DOTALL)
-_TYPE_LINE = re.compile(r"###\s+(.*\S)\s*\(fields:\s*\d+\)")
+_TYPE_LINE = re.compile(r"###\s++(.*\S)\s*\(fields:\s*\d+\)")
 _FACTS_LINE = re.compile(rf"(?:rows: (\d{{1,18}}))?\s*(?:id: ({_NAME}))?")
 _FIELD_LINE = re.compile(rf"-\s+({_NAME})\s+(\w+)\s+\[(\w+)\]\s*(.*)")
 _TRAILER = re.compile(rf"(?:fk_to=({_NAME})\s*)?(?:on=({_NAME})\s*)?(?:via=\S+\s*)?(?:ex:(.*))?")
@@ -42,7 +42,7 @@ def write_brief(schema: Schema, scope: str, mode: str, *, examples: bool) -> str
     for key in keys:
         inverse[key.target].append(key)
     lines = ["## SCOPE BRIEF", "", f"{'scope:':17}{_written(scope)}", f"{'mode:':17}{_written(mode)}"]
-    if all(table.rows is not None for table in tables):
+    if examples and all(table.rows is not None for table in tables):
         lines.append(f"{'nodes_total:':17}{sum(table.rows or 0 for table in tables)}")
     lines += ["", "## MINI-SCHEMA", "rule: where takes gsi fields only, and tests equality only."]
     for table in tables:
@@ -76,7 +76,7 @@ def field_kind(schema: Schema, table: TableSchema, column: Column) -> str:
 
 def _type_lines(schema: Schema, table: TableSchema, inverse: list[Key], examples: bool) -> Iterator[str]:
     yield f"### {_written(table.name)}  (fields: {len(table.columns)})"
-    facts = [] if table.rows is None else [f"rows: {table.rows}"]
+    facts = [] if table.rows is None or not examples else [f"rows: {table.rows}"]
     if facts := facts + ([f"id: {_written(table.id_column)}"] if table.id_column else []):
         yield "  " + "  ".join(facts)
     # In the table's own order, which is also the order of a result's columns.
