@@ -135,3 +135,8 @@ def test_whatever_the_csv_module_writes_comes_back(read, seed):
     text = io.StringIO()
     csv.writer(text, delimiter=rng.choice(",;\t|")).writerows([["n", "a", "b"], *rows])
     assert [list(row) for row in zip(*read(text.getvalue()).values(), strict=True)] == rows
+
+
+def test_subtotals_go_with_their_grand_total_and_take_no_other_row(read):
+    report = "area,n\na,1\nb,1\nNorth total,2\nc,2\nTotal,2\nGrand total,4\n"
+    assert read(report) == {"area": ["a", "b", "c"], "n": [1, 1, 2]}

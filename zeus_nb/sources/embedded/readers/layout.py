@@ -88,9 +88,11 @@ class Layout:
             self._grid = _without(self._grid, repeats)
 
     def _drop_foot(self) -> None:
-        rows = _rows(self._grid.slice(max(0, self._grid.num_rows - _FOOT_ROWS)))
-        while len(rows) > 1 and (_is_note(rows[-1], rows[:-1]) or self._drop_totals(rows[-1])):
-            self._left_out.append(rows.pop())
+        for _ in range(_FOOT_ROWS):
+            *above, last = _rows(self._grid.slice(max(0, self._grid.num_rows - 2 * _FOOT_ROWS))) or [()]
+            if not above or not (_is_note(last, above) or self._drop_totals(last)):
+                return
+            self._left_out.append(last)
             self._grid = self._grid.slice(0, self._grid.num_rows - 1)
 
     def _drop_totals(self, last: Row) -> bool:

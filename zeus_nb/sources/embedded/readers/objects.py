@@ -6,6 +6,7 @@ import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from zeus_nb.engine import Relation
@@ -80,8 +81,9 @@ class Copy:
 
 def _same_column(new: pd.Series[Any], old: pd.Series[Any]) -> bool:
     if new.dtype == old.dtype == "object":
-        # These bytes are the objects' addresses, which are far quicker to compare than the objects.
-        return new.to_numpy().tobytes() == old.to_numpy().tobytes()
+        # The objects' addresses are far quicker to compare than the objects.
+        now, before = (np.frombuffer(np.ascontiguousarray(each.array).data, np.intp) for each in (new, old))
+        return np.array_equal(now, before)
     return new.equals(old)
 
 
