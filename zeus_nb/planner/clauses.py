@@ -1,0 +1,110 @@
+"""The parts of a question, before their words are tied to particular columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from zeus_nb.planner.english import Role
+from zeus_nb.planner.items import Item
+from zeus_nb.planner.lexicon import Sense
+from zeus_nb.planner.outcomes import Span
+
+
+@dataclass(frozen=True)
+class Mention:
+    """Words that name a table or a column, with each that they may mean."""
+
+    span: Span
+    senses: tuple[Sense, ...]
+    implied: bool = False
+    """It comes from an adjective, so it can only be a column of the thing described."""
+    by_value: bool = False
+    """The words are a value, and the senses are the columns that hold it."""
+
+    @property
+    def is_table(self) -> bool:
+        return self.senses[0].attribute is None
+
+    @property
+    def is_plural(self) -> bool:
+        text = self.span.text.lower()
+        return text.endswith(("s", "people")) and not text.endswith(("ss", "us", "is"))
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A function of a mention: "average price", "number of orders". A count may leave out what it counts."""
+
+    span: Span
+    function: str
+    of: Mention | None
+    overall: str | None = None
+    """The "average" of "average number of orders per day"."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Clause:
+    span: Span
+    lead: frozenset[Role] = frozenset()
+    """The small words since the clause before."""
+    target: Mention | Figure | None = None
+    turn: int = 0
+    """Which question of a conversation it is from."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Noun(Clause):
+    target: Mention
+    distinct: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Total(Clause):
+    target: Figure
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Each(Clause):
+    target: Mention
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Test(Clause):
+    """A condition. With no target, the values say which column is meant."""
+
+    operator: str = "="
+    operands: tuple[Item, ...] = ()
+    negated: bool = False
+    both: bool = False
+    """The values were listed with "and"."""
+    table: Mention | None = None
+    """The table named beside a value, as in "the artist Queen"."""
+    names: bool = False
+    """The value was given as a name."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Rank(Clause):
+    """The rows or groups with the most or the least of the target; with none, the commonest."""
+
+    descending: bool
+    of: Mention | None = None
+    """What is ranked, if it follows, as in "the oldest member"."""
+    extreme: bool = False
+    """It said "highest" or the like, which one row can be, and not "most" or "top"."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Limit(Clause):
+    rows: int | None
+    descending: bool | None = None
+    """Whether it said "top" or "bottom"."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sort(Clause):
+    descending: bool
+
+
+def mention_of(clause: Clause) -> Mention | None:
+    return clause.target.of if isinstance(clause.target, Figure) else clause.target

@@ -1,0 +1,68 @@
+"""The fields and measures that clauses stand for, in a query on one table."""
+
+from dataclasses import dataclass
+
+from zeus_nb.planner.attributes import Kind, spoken
+from zeus_nb.planner.clauses import Clause, Figure
+from zeus_nb.planner.outcomes import unplaced
+from zeus_nb.planner.query import Field, Measure, Path
+from zeus_nb.planner.scope import Scope
+
+
+@dataclass(frozen=True)
+class Expressions:
+    scope: Scope
+    table: str
+
+    def shown(self, clause: Clause) -> list[Field]:
+        """A column, or what a table's row is called by. A key comes with the name that it stands for."""
+        scope, sense = self.scope, self.scope[clause]
+        path = scope.path(self.table, clause)
+        if not sense.attribute:
+            return self._called(path, sense.table)
+        field = scope.field(self.table, clause)
+        key = scope.lexicon.schema.key(field.attribute.table, field.attribute.name)
+        if key and key.target in scope.lexicon.tables and scope.lexicon.labels(key.target):
+            return [field, *(Field((*field.path, key), label) for label in scope.lexicon.labels(key.target))]
+        return [field, *(Field(path, other) for other in sense.beside)]
+
+    def grouped(self, clause: Clause) -> list[Field]:
+        """What tells one group from another, with its most particular field last. Namesakes stay apart."""
+        scope, sense = self.scope, self.scope[clause]
+        path = scope.path(self.table, clause)
+        if path and (not sense.attribute or sense.attribute in scope.lexicon.labels(sense.table)):
+            return [scope.key_field(path)]
+        if not sense.attribute:
+            raise unplaced(clause.span, why=f"each row of {self.table} would be a group of its own")
+        return [*self._larger_units(path, clause), scope.field(self.table, clause)]
+
+    def measure(self, clause: Clause) -> Measure:
+        figure, sense = clause.target, self.scope[clause]
+        assert isinstance(figure, Figure)
+        path = self.scope.path(self.table, clause)
+        if not sense.attribute:
+            return Measure(figure.function, self.scope.key_field(path) if path else None, spoken(sense.table))
+        field = self.scope.field(self.table, clause)
+        if figure.function == "count":
+            return Measure("count", field)
+        ranges = figure.function in ("min", "max") and sense.attribute.kind in (Kind.NUMBER, Kind.TIME)
+        if not ranges and not sense.attribute.is_quantity:
+            raise unplaced(figure.span, why=f"{sense.attribute.name} is not a quantity")
+        if not ranges and not self.scope.is_one_to_one(path):
+            raise unplaced(figure.span, why=f"it would be counted once for each row of {self.table}")
+        return Measure(figure.function, field)
+
+    def _called(self, path: Path, table: str) -> list[Field]:
+        """A row's name. Its id stands in where it has none, or where the key may point to no row."""
+        labels = [Field(path, label) for label in self.scope.lexicon.labels(table)]
+        if path and not (labels and path[-1].total):
+            return [self.scope.key_field(path), *labels]
+        return labels
+
+    def _larger_units(self, path: Path, clause: Clause) -> list[Field]:
+        """In a table with columns for the year, month and day, the first of May is not the first of June."""
+        sense = self.scope[clause]
+        assert sense.attribute
+        larger = {("day",): ("year", "month"), ("month",): ("year",)}.get(sense.attribute.words, ())
+        found = (self.scope.lexicon.named(sense.table, name) for name in larger)
+        return [Field(path, unit) for unit in found if unit and unit.distinct != 1]

@@ -1,0 +1,141 @@
+"""Says outright the figure that a question leaves unsaid: "revenue by region" is the total revenue of each."""
+
+from dataclasses import replace
+
+from zeus_nb.planner.attributes import Attribute, Kind
+from zeus_nb.planner.clauses import Clause, Figure, Mention, Noun, Rank, Test, Total
+from zeus_nb.planner.english import Role
+from zeus_nb.planner.lexicon import Sense
+from zeus_nb.planner.outcomes import Span, Tie, unplaced
+from zeus_nb.planner.outline import Outline, outline
+from zeus_nb.planner.scope import Scope
+
+
+def spell_out(scope: Scope) -> Outline:
+    for step in (_counted_tables, _ranked_groups, _summed_columns, _tested_groups):
+        step(scope, outline(scope.clauses))
+    return outline(scope.clauses)
+
+
+def _counted_tables(scope: Scope, found: Outline) -> None:
+    """ "The most common colour", "sorted by count" and "total orders" all count the rows of a table."""
+    for clause in found.clauses:
+        figure = clause.target if isinstance(clause.target, Figure) else None
+        if (isinstance(clause, Rank) and not clause.target) or (figure and not figure.of):
+            table = _table_to_count(scope, found, clause)
+            rows = Mention(clause.span, (Sense(table),))
+            counted = replace(figure, of=rows) if figure else Figure(clause.span, "count", rows)
+            scope.restate(clause, replace(clause, target=counted), Sense(table))
+        elif figure and figure.function == "sum" and figure.of and figure.of.is_table:
+            _check_countable(scope, scope[clause].table, figure.span, figure.of.span)
+            scope.restate(clause, replace(clause, target=replace(figure, function="count")))
+    if found.groups and not found.figures and not found.rank and len(found.nouns) == 1:
+        noun = found.nouns[0]
+        if noun.target.is_table and all(scope[group] != scope[noun] for group in found.groups):
+            if noun.span.question.lower().lstrip().startswith("list"):
+                raise unplaced(found.groups[0].span, why='say "sorted by", or ask for the number')
+            _check_countable(scope, scope[noun].table, noun.span, noun.span)
+            scope.restate(noun, _total(noun, "count"))
+
+
+def _table_to_count(scope: Scope, found: Outline, clause: Clause) -> str:
+    if not scope.tables and len(scope.lexicon.tables) == 1 and len(found.clauses) == 1:
+        return next(iter(scope.lexicon.tables))
+    tables = [table for table in scope.tables if all(scope.reaches(table, other) for other in scope.tables)]
+    owner = found.owner(clause) or next(iter(found.groups), None)
+    if owner and tables == [scope[owner].table] and _is_one_row(scope, scope[owner], found):
+        tables = list({key.table for key in scope.lexicon.schema.keys if key.target == tables[0]})
+    if len(tables) != 1 or (isinstance(clause, Total) and not found.groups and found.nouns[1:]):
+        raise unplaced(clause.span, why="say what is to be counted")
+    return tables[0]
+
+
+def _is_one_row(scope: Scope, sense: Sense, found: Outline) -> bool:
+    return sense.attribute is None or sense.attribute.name == scope.lexicon.tables[sense.table].id_column
+
+
+def _check_countable(scope: Scope, table: str, span: Span, noun: Span) -> None:
+    """ "Sales by month" may be their number or their amount."""
+    if amounts := [found.spoken for found in scope.lexicon.attributes[table].values() if found.is_additive]:
+        raise Tie(span, [f"number of {noun.text.lower()}", *(f"total {name}" for name in amounts)])
+
+
+def _ranked_groups(scope: Scope, found: Outline) -> None:
+    rank = found.rank
+    if not rank or not isinstance(rank.target, Mention) or rank.target.implied or not (owner := found.owner(rank)):
+        return
+    attribute = scope[rank].attribute
+    if attribute is None:
+        _check_countable(scope, scope[rank].table, rank.target.span, rank.target.span)
+        function = "count"
+    elif not _stands_for_many(scope, owner, rank):
+        return
+    elif attribute.is_additive:
+        function = "sum"
+    elif rank.extreme:
+        function = "max" if rank.descending else "min"
+    else:
+        raise _which_figure(rank.target)
+    scope.restate(rank, replace(rank, target=Figure(rank.target.span, function, rank.target)))
+
+
+def _stands_for_many(scope: Scope, noun: Noun, clause: Clause) -> bool:
+    """Whether each thing that the noun names has many values of the clause's column."""
+    sense, table = scope[noun], scope.home(clause)
+    if not scope.reaches(sense.table, table):
+        return not any(map(scope.is_one_to_one, scope.routes.paths(table, sense.table)))
+    attribute = sense.attribute
+    if attribute is None or attribute == scope[clause].attribute:
+        return False
+    return bool(sense.unit) or not (attribute.unique or attribute in scope.lexicon.labels(sense.table))
+
+
+def _summed_columns(scope: Scope, found: Outline) -> None:
+    amounts = [noun for noun in found.nouns if _is_amount(scope[noun].attribute)]
+    grouped = [group for group in found.groups if not all(scope[group] == Sense(scope.home(n)) for n in amounts)]
+    alone = len(found.nouns) == 1 and not (found.groups or found.totals or found.rank or found.sorts or found.limit)
+    for noun in amounts:
+        attribute = scope[noun].attribute
+        assert attribute
+        repeats = any(scope[clause] == scope[noun] for clause in found.groups)
+        if (
+            grouped
+            and not repeats
+            and not found.rank
+            and any(scope.reaches(scope.home(noun), scope.home(g)) for g in grouped)
+            and scope.home(noun) not in {scope[g].table for g in grouped if not scope[g].attribute}
+        ):
+            if not attribute.is_additive:
+                raise _which_figure(noun.target)
+            scope.restate(noun, _total(noun, "sum"))
+        elif (
+            alone
+            and attribute.is_additive
+            and not noun.distinct
+            and not any(isinstance(c, Noun) for c in found.filters)
+        ):
+            scope.restate(noun, _total(noun, "sum"))
+
+
+def _tested_groups(scope: Scope, found: Outline) -> None:
+    """ "Regions with revenue over 100" may be about their totals or about single rows."""
+    for test in found.filters:
+        attribute = scope[test].attribute
+        if isinstance(test, Test) and isinstance(test.target, Mention) and attribute and attribute.is_additive:
+            owner = found.owner(test)
+            if owner and owner in found.nouns and _stands_for_many(scope, owner, test):
+                raise _which_figure(test.target)
+
+
+def _is_amount(attribute: Attribute | None) -> bool:
+    return attribute is not None and attribute.kind is Kind.NUMBER and attribute.is_quantity and not attribute.is_dated
+
+
+def _total(noun: Noun, function: str) -> Total:
+    return Total(
+        span=noun.span, lead=noun.lead - {Role.HAVE}, turn=noun.turn, target=Figure(noun.span, function, noun.target)
+    )
+
+
+def _which_figure(column: Mention) -> Tie:
+    return Tie(column.span, (f"{function} {column.span.text.lower()}" for function in ("total", "average")))

@@ -1,0 +1,141 @@
+"""Groups tokens into items: the longest phrases that English, the lexicon or the data know, with all they may mean."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from zeus_nb.planner.english import SMALL, VOCABULARY, Role, Word
+from zeus_nb.planner.lexicon import Lexicon, Sense
+from zeus_nb.planner.outcomes import Span, unplaced
+from zeus_nb.planner.query import Variable
+from zeus_nb.planner.tokens import Literal, Token
+from zeus_nb.sources.base import ValueMatch
+
+_LONGEST_VALUE = 12
+_LONGEST_PHRASE = 5
+
+
+@dataclass(frozen=True)
+class Item:
+    span: Span
+    word: Word | None = None
+    senses: tuple[Sense, ...] = ()
+    values: tuple[ValueMatch, ...] = ()
+    literal: Literal | None = None
+    quoted: str | None = None
+
+    @property
+    def role(self) -> Role | None:
+        return self.word.role if self.word else None
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.word or self.senses or self.values or self.quoted) or self.literal is not None
+
+
+def phrases(tokens: Sequence[Token], lexicon: Lexicon) -> set[str]:
+    """What to look for in the data. A question made only of known words needs no search."""
+    doubtful = [item.span for item in _items(tokens, lexicon, {}) if _may_be_value(item)]
+    return {
+        phrase
+        for start in range(len(tokens))
+        for _, span, spellings in _stretches(tokens[start:])
+        if any(span.start < other.end and other.start < span.end for other in doubtful)
+        for phrase in spellings
+    }
+
+
+def itemize(tokens: Sequence[Token], lexicon: Lexicon, matches: Iterable[ValueMatch]) -> list[Item]:
+    """Raises Declined, naming every word that nothing knows."""
+    values = defaultdict(list)
+    for match in matches:
+        if match.column in lexicon.attributes.get(match.table, ()):
+            values[match.phrase].append(match)
+    items = list(_items(tokens, lexicon, values))
+    # A word such as the letter in "containing the letter w" needs no meaning.
+    for place, item in enumerate(items[1:], 1):
+        if items[place - 1].role is Role.TEXT and not item.quoted:
+            items[place] = Item(item.span, quoted=item.span.text)
+    if unknown := [
+        item.span for item in items if not item.is_known or (item.role is Role.RESERVED and not item.senses)
+    ]:
+        raise unplaced(*_merged(unknown))
+    return items
+
+
+def _items(tokens: Sequence[Token], lexicon: Lexicon, values: dict[str, list[ValueMatch]]) -> Iterator[Item]:
+    while tokens:
+        length, item = _first_item(tokens, lexicon, values)
+        yield item
+        tokens = tokens[length:]
+
+
+def _first_item(tokens: Sequence[Token], lexicon: Lexicon, values: dict[str, list[ValueMatch]]) -> tuple[int, Item]:
+    first = tokens[0]
+    said = {n: VOCABULARY.get(" ".join(token.word for token in tokens[:n])) for n in range(1, _LONGEST_PHRASE + 1)}
+    word_length = max((n for n, word in said.items() if word and n <= len(tokens)), default=0)
+    typed = ["" if token.quoted or isinstance(token.literal, Variable) else token.span.text for token in tokens]
+    name_length, entry = lexicon.longest(typed)
+    stretches = _stretches(tokens) if values else ()
+    held = {n: found for n, _, spellings in stretches if (found := [v for s in spellings for v in values.get(s, ())])}
+    length = max(1, word_length, name_length, *held)
+    span = first.span.to(tokens[length - 1].span)
+    if name_length == length and entry.prose:
+        raise unplaced(span, why="the glossary defines it in words, and not as a column, a formula or a condition")
+    item = Item(
+        span,
+        said[length] if word_length == length else None,
+        tuple(entry.senses) if name_length == length else (),
+        tuple(held.get(length, ())),
+        *((first.literal, first.quoted) if length == 1 else ()),
+    )
+    return length, _settled(item, lexicon)
+
+
+def _settled(item: Item, lexicon: Lexicon) -> Item:
+    """Decides between English and the rest, where they clash."""
+    if not item.word:
+        return item
+    if item.values and (item.role is Role.VERB or any(_stands_out(item.span, found.value) for found in item.values)):
+        return replace(item, word=None)
+    if item.word.about:
+        return Item(item.span, item.word, tuple(sense for name in item.word.about for sense in lexicon.senses(name)))
+    # `valid_from` does not make a column of "from".
+    senses = [sense for sense in item.senses if sense.loose == 0 or item.role not in SMALL - {Role.VERB}]
+    return replace(item, values=(), senses=tuple(senses))
+
+
+def _stands_out(span: Span, value: str) -> bool:
+    """Typed with the value's own capitals, as the code IN is and the word "in" is not."""
+    opens_sentence = span.question[: span.start].rstrip()[-1:] in ".?!"
+    return span.text == value and not value.islower() and not opens_sentence and not span.question.isupper()
+
+
+def _may_be_value(item: Item) -> bool:
+    if item.role is Role.VERB or item.literal is not None or not (item.word or item.senses):
+        return True
+    return item.span.text != item.span.text.lower() and item.span.start > 0
+
+
+def _stretches(tokens: Sequence[Token]) -> Iterator[tuple[int, Span, tuple[str, ...]]]:
+    """Each run of tokens from the first, and how a value might spell it. A name may have lost its full stop."""
+    first = tokens[0]
+    if first.quoted:
+        yield 1, first.span, (first.quoted, f"{first.quoted}.")
+    elif isinstance(first.literal, Variable):
+        yield 1, first.span, (first.literal.value,) if isinstance(first.literal.value, str) else ()
+    else:
+        for length, last in enumerate(tokens[:_LONGEST_VALUE], 1):
+            span = first.span.to(last.span)
+            if any(map(str.isalnum, span.text)):
+                yield length, span, (span.text, f"{span.text}.")
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    merged = spans[:1]
+    for span in spans[1:]:
+        if span.question[merged[-1].end : span.start].strip(" -_'’"):
+            merged.append(span)
+        else:
+            merged[-1] = merged[-1].to(span)
+    return merged

@@ -1,0 +1,209 @@
+"""The phrases that name a schema's tables and columns."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from zeus_nb.planner.attributes import Attribute, Kind, attribute
+from zeus_nb.planner.english import COUNTING, PARTICIPLES, SPELLINGS, TIMING, VOCABULARY
+from zeus_nb.planner.formulas import defined
+from zeus_nb.planner.routes import Routes, role
+from zeus_nb.protocol.glossary import Glossary
+from zeus_nb.protocol.schema import Key, Schema, TableSchema
+from zeus_nb.sources.embedded.names import words
+
+UNITS = ("year", "quarter", "month", "week", "day", "hour")
+_WEEKDAY = ("weekday", "day of week", "day of the week")
+_PERSON = (("firstname", "lastname"), ("fname", "lname"), ("forename", "surname"), ("givenname", "familyname"))
+_LONGEST_NAME = 8
+
+
+@dataclass(frozen=True)
+class Sense:
+    """One thing that a phrase may mean: a table, or a column of it."""
+
+    table: str
+    attribute: Attribute | None = None
+    loose: int = 0
+    """0 for its whole name, and more for a part of it."""
+    via: Key | None = None
+    unit: str | None = None
+    beside: tuple[Attribute, ...] = ()
+    """Shown with it: the last name with the first, or the name with an id."""
+
+
+@dataclass
+class Entry:
+    senses: list[Sense] = field(default_factory=list)
+    prose: bool = False
+    """The glossary defines it, in words that only a model can follow."""
+
+
+class Lexicon:
+    """A phrase is filed as its singular words run together, so `zip code`, `ZipCodes` and `zipcode` are the same."""
+
+    def __init__(self, schema: Schema, glossary: Glossary) -> None:
+        self.schema, self.glossary, self.routes = schema, glossary, Routes(schema)
+        self.tables = {table.name: table for table in schema.tables}
+        self.attributes = {
+            table.name: {column.name: attribute(schema, table, column) for column in table.columns}
+            for table in schema.tables
+        }
+        terms = {term.name: defined(term, self.attributes) for term in glossary.terms}
+        for found in (found for each in terms.values() for found in each if not found.formula):
+            self.attributes[found.table][found.name] = found
+        self._entries: dict[str, Entry] = defaultdict(Entry)
+        for table in schema.tables:
+            self._add_table(table)
+        for key in schema.keys:
+            self._add_role(key)
+        for name, meanings in terms.items():
+            self._define(name, meanings)
+        self._keys = sorted(self._entries)
+
+    def senses(self, phrase: str) -> list[Sense]:
+        return self._entries.get(_key(phrase), Entry()).senses
+
+    def longest(self, typed: Sequence[str]) -> tuple[int, Entry]:
+        """The most words from the start that are a name, spelled out or as the schema abbreviates it."""
+        best = 0, Entry()
+        stems = {"": False}
+        for length, word in enumerate(typed[:_LONGEST_NAME], 1):
+            stems = {
+                stem + form: guessed or guess
+                for stem, guessed in stems.items()
+                for form, guess in _forms(word)
+                if self._begins_a_key(stem + form)
+            }
+            found = [(guessed, stem) for stem, guessed in stems.items() if stem in self._entries]
+            plain = [stem for guessed, stem in found if not guessed]
+            if keys := plain or [stem for _, stem in found if length > 1 or _may_abbreviate(stem, word)]:
+                entries = [self._entries[key] for key in keys]
+                best = length, Entry([s for entry in entries for s in entry.senses], any(e.prose for e in entries))
+        return best
+
+    def named(self, table: str, *names: str) -> Attribute | None:
+        """The table's column that has these words for its name."""
+        return next(
+            (found for found in self.attributes[table].values() if "".join(found.words) == "".join(names)), None
+        )
+
+    def labels(self, table: str) -> tuple[Attribute, ...]:
+        """The columns that people would call a row by."""
+        for first, last in _PERSON:
+            if (given := self.named(table, first)) and (family := self.named(table, last)):
+                return given, family
+        name = self.tables[table].name_column
+        return (self.attributes[table][name],) if name in self.attributes[table] else ()
+
+    def _begins_a_key(self, stem: str) -> bool:
+        place = bisect_left(self._keys, stem)
+        return place < len(self._keys) and self._keys[place].startswith(stem)
+
+    def _add(self, phrase: Sequence[str], sense: Sense) -> None:
+        if phrase:
+            self._entries["".join(phrase)].senses.append(sense)
+
+    def _define(self, term: str, meanings: list[Attribute]) -> None:
+        """A term replaces the schema's own senses. Prose about a table or a column only describes it."""
+        if meanings or not any(sense.loose == 0 for sense in self.senses(term)):
+            self._entries[_key(term)] = Entry([Sense(found.table, found) for found in meanings], prose=not meanings)
+
+    def _add_table(self, table: TableSchema) -> None:
+        own = words(table.name)
+        self._add(own, Sense(table.name))
+        if not {"in", "of", "has", "to"} & set(own):
+            for phrase in (*(own[start:] for start in range(1, len(own))), *_participles(own)):
+                self._add(phrase, Sense(table.name, loose=2))
+        for row in ("row", "record", "entry"):
+            self._add((*own, row), Sense(table.name))
+            if len(self.tables) == 1:
+                self._add((row,), Sense(table.name, loose=2))
+        for column in self.attributes[table.name].values():
+            for phrase, sense in self._column_phrases(column, own):
+                self._add(phrase, sense)
+                self._add((*own, *phrase), replace(sense, loose=max(sense.loose - 1, 0)))
+        if labels := self.labels(table.name):
+            for phrase in (("name",), (*own, "name"), ("fullname",), ("title",), (*own, "title")):
+                if not self.named(table.name, phrase[-1]):
+                    self._add(phrase, Sense(table.name, labels[0], beside=labels[1:]))
+
+    def _column_phrases(self, column: Attribute, own: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Sense]]:
+        whole, part = Sense(column.table, column), Sense(column.table, column, loose=2)
+        yield column.words, whole
+        name = words(re.sub(r"\(.*\)", "", column.name))
+        # `order_total` in `orders` is "the total".
+        while len(name) > 1 and any(word.startswith(name[0]) for word in own if len(name[0]) > 2):
+            name = name[1:]
+        if not name:
+            return
+        yield name, whole
+        if "of" not in name and "per" not in name:
+            yield from ((name[start:], part) for start in range(1, len(name)) if name[start:] != ("number",))
+        if column.is_count and (things := tuple(word for word in name if word not in COUNTING | {"of"})):
+            yield things, part
+        if column.kind is Kind.FLAG and name[0] in ("is", "has"):
+            yield name[1:], whole
+        if column.is_dated:
+            yield from _time_phrases(column, name)
+        if len(name) > 1 and name[-1] in ("id", "name") and not self.schema.key(column.table, column.name):
+            label = self.named(column.table, *name[:-1], "name") if name[-1] == "id" else None
+            yield name[:-1], replace(part, loose=1 if name[-1] == "id" else 2, beside=(label,) if label else ())
+        if column.name == self.tables[column.table].id_column:
+            yield ("id",), replace(part, loose=1)
+
+    def _add_role(self, key: Key) -> None:
+        """`home team` is the key `home_team_id`, and `home team city` is a column of the row that it points to."""
+        column = self.attributes.get(key.table, {}).get(key.column)
+        if not column or key.target not in self.tables or not (said := role(key)):
+            return
+        for name in {said, (*said, *words(key.target))}:
+            self._add(name, Sense(key.table, column))
+            for far in self.attributes[key.target].values():
+                self._add((*name, *far.words), Sense(key.target, far, loose=1, via=key))
+
+
+def _time_phrases(column: Attribute, name: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Sense]]:
+    """`hire_date` gives "hired", "hire year" and "year"."""
+    event = tuple(word for word in column.words if word not in TIMING)
+    sense = Sense(column.table, column, loose=2)
+    if name != ("month",):
+        yield from ((phrase, sense) for phrase in _participles(event))
+    if column.kind is Kind.TIME:
+        yield ("date",), sense
+        for phrase, unit in (*zip(UNITS, UNITS, strict=True), *((phrase, "isodow") for phrase in _WEEKDAY)):
+            yield words(phrase), replace(sense, unit=unit)
+            yield (*event, *words(phrase)), replace(sense, unit=unit)
+
+
+def _participles(name: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    if name:
+        *start, last = name
+        regular = [last] if last.endswith("ed") else [last.removesuffix("e") + "ed", last + last[-1] + "ed"]
+        yield from ((*start, form) for form in ([PARTICIPLES[last]] if last in PARTICIPLES else regular))
+
+
+def _key(phrase: str) -> str:
+    return "".join(words(phrase))
+
+
+def _forms(word: str) -> Iterator[tuple[str, bool]]:
+    """How a name might spell the word, and whether that is a guess."""
+    if not (stem := _key(word)):
+        return
+    for form in dict.fromkeys((stem, stem.removesuffix("s") or stem, word.lower(), *SPELLINGS.get(stem, ()))):
+        yield form, False
+    if stem.isalpha() and stem not in VOCABULARY:
+        consonants = stem[0] + re.sub("[aeiou]", "", stem[1:])
+        shortened = [stem[:length] for length in range(3, min(6, len(stem) - 2))]
+        squeezed = [stem[0] + letter + consonants[-1] for letter in consonants[1:-1]] if len(stem) > 5 else []
+        yield from ((form, True) for form in (*shortened, *squeezed))
+
+
+def _may_abbreviate(key: str, word: str) -> bool:
+    """On its own, `desc` may be "description"; but `state` is not "statement", nor `par` "Paris"."""
+    return word.islower() and len(key) < 5 and key[-1] not in "aeiou"
