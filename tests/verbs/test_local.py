@@ -130,3 +130,11 @@ def test_the_catalog_is_kept_until_the_data_changes():
         "a",
         "b",
     ]
+
+
+def test_a_field_of_a_type_that_matched_nothing_is_null(local):
+    steps = [{"as": kind, "verb": "find", "entity_type": kind, "query": "nunez"} for kind in ("books", "authors")]
+    steps.append({"as": "both", "verb": "set", "op": "union", "inputs": ["@books.ids", "@authors.ids"]})
+    steps.append({"as": "named", "verb": "project", "ids": "@both.ids", "fields": ["name", "title"]})
+    named = local.table("pipeline", {"steps": steps}).data.select(["name", "title"])
+    assert named.to_pylist() == [{"name": "José Núñez", "title": None}]

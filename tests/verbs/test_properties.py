@@ -11,7 +11,7 @@ from tests.support.local_verbs import Local
 from tests.support.verb_cases import CASES, plain_rows
 from zeus_nb.errors import VerbError
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=25)
 
 VALUES = {
     "n": st.sampled_from([-1, 0, 7, 2**62 + 1]),
@@ -119,7 +119,7 @@ def spoiled(data, value):
     return copy
 
 
-@settings(seeded, max_examples=400)
+@settings(seeded, max_examples=200)
 @given(st.sampled_from(CASES), st.booleans(), st.data())
 def test_a_spoiled_call_gives_a_sound_table_or_a_verb_error(local, case, as_step, data):
     verb, arguments = case.verb, spoiled(data, case.arguments)

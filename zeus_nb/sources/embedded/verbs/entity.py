@@ -34,6 +34,7 @@ NOWHERE = -1
 """The place of a row that was looked for and not found."""
 
 _ID_BITS, _KEY_BITS = 56, 48
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,8 +201,13 @@ def _in_memory(_: Workspace, snapshot: Snapshot, *fields: str) -> Snapshot:
 
 def _hashed(workspace: Workspace, keys: pa.Array, salt: int) -> Numbers:
     """The first bits are the table's own, so that a node id is looked for only in a table that could hold it."""
-    sql = f"SELECT (md5_number_lower(key::VARCHAR) % {2**_KEY_BITS})::BIGINT FROM keys"
-    hashes: Numbers = workspace.fetch(sql, keys=pa.table({"key": keys}))[0].fill_null(0).to_numpy()
+    hashes: Numbers
+    if pa.types.is_integer(keys.type):
+        mixed = keys.fill_null(0).to_numpy().astype(np.uint64) * np.uint64(_GOLDEN_RATIO)
+        hashes = (mixed >> np.uint64(64 - _KEY_BITS)).astype(np.int64)
+    else:
+        sql = f"SELECT (md5_number_lower(key::VARCHAR) % {2**_KEY_BITS})::BIGINT FROM keys"
+        hashes = workspace.fetch(sql, keys=pa.table({"key": keys}))[0].fill_null(0).to_numpy()
     return hashes ^ salt
 
 

@@ -48,7 +48,7 @@ class Graph:
         return places | self._numbers[entity.name] << _PLACE_BITS
 
     def records(self, entity: Entity, places: Numbers) -> Records:
-        return Records(refs=self.refs(entity, places), entity=entity)
+        return Records(refs=self.refs(entity, places), asked=(entity,))
 
     def places(self, entity: Entity, refs: Numbers) -> Numbers:
         """The places of those that are of one type."""
@@ -57,12 +57,12 @@ class Graph:
 
     def types(self, records: Records) -> list[Entity]:
         present = [self.entities[number] for number in np.flatnonzero(np.bincount(records.refs >> _PLACE_BITS))]
-        return present or ([records.entity] if records.entity else [])
+        return present or list(records.asked[:1])
 
     def resolve(self, ids: Records | Sequence[object]) -> Records:
         """The records that node ids or doc keys name, in order. An earlier step's records stand for themselves."""
         if isinstance(ids, Records):
-            return Records(refs=ids.refs, entity=ids.entity, scores=ids.scores)
+            return Records(refs=ids.refs, asked=ids.asked, scores=ids.scores)
         texts = [_id_text(each) for each in ids]
         refs = np.full(len(texts), NOWHERE)
         for entity, slots, places in self._candidates(texts):
@@ -81,7 +81,7 @@ class Graph:
 
     def selecting(self, records: Records, fields: Sequence[str]) -> Records:
         """The same records, to be read with these fields. Each must be a field of some type among them."""
-        types = self.types(records)
+        types = [*self.types(records), *records.asked]
         for field in fields:
             if types and field != "*" and not any(self._source(entity, field) for entity in types):
                 types[0].field(field)
@@ -89,9 +89,13 @@ class Graph:
 
     def read(self, records: Records) -> pa.Table:
         """The records' fields. With records of several types, a field is null for those that lack it."""
-        if not self.types(records):
-            return pa.table({field: pa.array([], pa.large_string()) for field in records.fields or () if field != "*"})
-        return self._gather(records, lambda entity, places: self._read(entity, places, records.fields))
+        data = pa.table({})
+        if self.types(records):
+            data = self._gather(records, lambda entity, places: self._read(entity, places, records.fields))
+        for field in records.fields or ():
+            if field != "*" and data.schema.get_field_index(field) < 0:
+                data = data.append_column(field, pa.nulls(len(records), pa.large_string()))
+        return data
 
     def identities(self, records: Records) -> pa.Table:
         """Each record's node_id, doc_key and entity_type."""

@@ -55,8 +55,7 @@ def search(graph: Graph, arguments: JsonObject) -> Records:
     words = typed_words(arguments["query_text"])
     found = [_scored(graph, entity, words) for entity in entities]
     scores = np.concatenate([scores for _, scores in found])
-    records = Records(refs=np.concatenate([refs for refs, _ in found]), scores=scores)
-    records = replace(records, entity=entities[0] if len(entities) == 1 else None)
+    records = Records(refs=np.concatenate([refs for refs, _ in found]), scores=scores, asked=tuple(entities))
     order = np.argsort(-scores, kind="stable")
     records = records.pick(order[scores[order] >= arguments.get("min_score", 0)])
     return narrowed(graph, records, arguments).first(graph.limit(arguments.get("limit")))
@@ -91,7 +90,7 @@ def combine(graph: Graph, arguments: JsonObject) -> Records:
     inputs = [graph.resolve(ids) for ids in arguments["inputs"]]
     everything = Records(
         refs=np.concatenate([each.refs for each in inputs]),
-        entity=inputs[0].entity,
+        asked=tuple(dict.fromkeys(entity for each in inputs for entity in each.asked)),
         missing=tuple(dict.fromkeys(text for each in inputs for text in each.missing)),
     ).distinct()
     held = np.array([np.isin(everything.refs, each.refs) for each in inputs])

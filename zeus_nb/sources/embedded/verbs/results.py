@@ -21,8 +21,8 @@ class Records:
 
     refs: Numbers
     """Each record's type and place in one number, which only the call's `Graph` understands."""
-    entity: Entity | None = None
-    """The type that was asked for, so that a result with no records still has its columns."""
+    asked: tuple[Entity, ...] = ()
+    """The types that were asked for, whose fields may be read even if no record of theirs was found."""
     fields: tuple[str, ...] | None = None
     """None stands for all of them."""
     scores: NDArray[np.float64] | None = None
