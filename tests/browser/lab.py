@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -25,7 +26,7 @@ def offline_page(browser, allowed, refused, **options):
 
     page = browser.new_page(viewport={"width": 1280, "height": 1000}, **options)
     page.set_default_timeout(60_000)
-    page.route(lambda url: not url.startswith(allowed), refuse)
+    page.route(re.compile(f"^(?!{re.escape(allowed)})"), refuse)
     return page
 
 
@@ -61,18 +62,16 @@ class Lab:
             time.sleep(0.1)
         self.url = json.loads(next(self._home.glob("jpserver-*.json")).read_text())["url"]
 
-    def open(self, name, cells=None, **options):
-        """Open a notebook in a new tab. With `cells`, it is written first."""
+    def open(self, name, cells, **options):
+        """Write a notebook, and open it in a new page."""
         path = self.folder / f"{name}.ipynb"
-        if cells:
-            kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-            written = [nbformat.v4.new_code_cell(cell) for cell in cells]
-            nbformat.write(nbformat.v4.new_notebook(cells=written, metadata=kernel), path)
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        written = [nbformat.v4.new_code_cell(cell) for cell in cells]
+        nbformat.write(nbformat.v4.new_notebook(cells=written, metadata=kernel), path)
         page = offline_page(self.browser, self.url, self.refused, **options)
         page.goto(f"{self.url}lab/workspaces/{name}/tree/{path.name}?reset&token={self._token}")
-        notebook = Notebook(page, path)
-        notebook.wait_until_idle()
-        return notebook
+        page.get_by_text("(ipykernel) | Idle").wait_for()
+        return Notebook(page, path)
 
     def stop(self):
         self._process.terminate()
@@ -83,12 +82,11 @@ class Notebook:
     def __init__(self, page, path):
         self.page = page
         self.path = path
-
-    def cell(self, index):
-        return self.page.locator(".jp-Notebook .jp-CodeCell").nth(index)
+        self.panel = page.locator(".jp-NotebookPanel:visible")
+        self.cells = self.panel.locator(".jp-CodeCell")
 
     def output(self, index):
-        return self.cell(index).locator(".jp-OutputArea").first
+        return self.cells.nth(index).locator(".jp-OutputArea").first
 
     def choose(self, menu, *items):
         self.page.get_by_role("menuitem", name=menu, exact=True).click()
@@ -97,15 +95,17 @@ class Notebook:
 
     def run_new_cell(self, source):
         """Type a cell at the end of the notebook and run it. Gives its output."""
-        index = self.page.locator(".jp-Notebook .jp-CodeCell").count()
-        self.page.locator(".jp-Notebook-footer").dispatch_event("click")
-        editor = self.cell(index).locator(".cm-content")
+        index = self.cells.count()
+        self.panel.locator(".jp-Notebook-footer").dispatch_event("click")
+        editor = self.cells.nth(index).locator(".cm-content")
         editor.fill(source)
         editor.press("Control+Enter")
         return self.output(index)
 
-    def wait_until_idle(self):
-        self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
+    def switch_to(self, name):
+        """Bring a file of the same folder to the front."""
+        self.page.locator(".jp-DirListing-item", has_text=name).dblclick()
+        self.page.locator(".lm-TabBar-tab.jp-mod-current", has_text=name).wait_for()
 
     def save(self):
         """Save, and give the notebook as it is on disk."""

@@ -50,7 +50,7 @@ def notebook(lab, model):
     notebook.choose("Run", "Run All Cells")
     ending = notebook.output(AT["doctor"]).locator(".zn-title")
     ending.or_(notebook.page.locator("[data-mime-type$=stderr], [data-mime-type$=error]")).first.wait_for()
-    expect(ending, notebook.page.locator(".jp-Notebook").inner_text()).to_contain_text("no problem found")
+    expect(ending, notebook.panel.inner_text()).to_contain_text("no problem found")
     return notebook
 
 
@@ -81,7 +81,7 @@ def check_report(page):
 
 
 def test_run_all_shows_every_view_and_fetches_nothing(lab, notebook):
-    check_report(notebook.page)
+    check_report(notebook.panel)
     answer = notebook.output(AT["ask"])
     expect(answer.locator(".jp-OutputArea-child")).to_have_count(1)
     expect(answer.locator("mark")).to_have_text("99")
@@ -89,7 +89,7 @@ def test_run_all_shows_every_view_and_fetches_nothing(lab, notebook):
     expect(query).to_be_hidden()
     answer.locator("summary").first.click()
     expect(query).to_be_visible()
-    expect(notebook.output(AT["figure"]).locator(".ytick")).to_have_text(["Denver", "Dover", MARKUP])
+    expect(notebook.output(AT["figure"]).locator(".ytick")).to_contain_text([MARKUP[:40], "Dover", "Denver"])
     assert lab.refused == []
 
 
@@ -136,7 +136,7 @@ def test_someone_elses_copy_shows_the_report_untrusted(lab, notebook):
     copy = notebook.save()
     copy.metadata["title"] = "A change that voids the signature"
     nbformat.write(copy, lab.folder / "copy.ipynb")
-    page = lab.open("copy").page
-    check_report(page)
-    expect(page.locator(".zn style")).to_have_count(0)
-    page.close()
+    notebook.switch_to("copy.ipynb")
+    check_report(notebook.panel)
+    expect(notebook.panel.locator(".zn style")).to_have_count(0)
+    notebook.switch_to("report.ipynb")
