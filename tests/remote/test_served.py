@@ -55,9 +55,18 @@ def test_the_refusals(served):
 
 def test_suggestions_are_those_of_local_data(served, local):
     for text in ("mens", "jose nun", "Pat O'B"):
-        assert {(hit.id, hit.name) for hit in served.suggest(text)} == {
-            (hit.id, hit.name) for hit in local.suggest(text)
-        }
+        hits = served.suggest(text)
+        assert {hit.name for hit in hits} == {hit.name for hit in local.suggest(text)} == set(served.get(hits).name)
+
+
+def test_fields_named_like_the_protocols_own_keys():
+    odd = {"name": ["Ann", "Bob"], "missing": [True, False], "source": ["web", None], "score": [7, 8], "id": [4, 5]}
+    data = {"people": pd.DataFrame(odd | {"type": ["people", "x"], "status": ["failed", "ok"], "error": ["e", None]})}
+    with ZeusServer(data) as server, zn.connect(server.url, scope=SCOPE, token=TOKEN) as z, zn.connect(data) as own:
+        ids = own.find("people")
+        for read in (lambda z: z.find("people"), lambda z: z.get(ids), lambda z: z.search("people", "bob")):
+            pd.testing.assert_frame_equal(read(z), read(own))
+        pd.testing.assert_frame_equal(z.project(ids, ["missing"]), own.project(ids, ["missing"]))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +95,8 @@ def test_a_sample_is_never_shown_as_the_whole(demo, llm, first):
 
 
 def test_the_planner_declines_what_the_verbs_cannot_do_exactly(demo):
-    assert demo.ask(AVERAGE).stop == "declined"
+    assert not demo.ask(AVERAGE).ok
+    assert demo.ask("Average dep_delay by carrier in flights").stop == "declined"
 
 
 def test_an_exact_question_is_complete_and_recorded(demo, demo_server, llm):

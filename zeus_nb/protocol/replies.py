@@ -129,7 +129,7 @@ def _page(result: Any, verb: str, redact: Redact) -> Page:
     if isinstance(result.get("data"), dict | list) and not _LIST_KEYS & result.keys():
         return _page(result["data"], verb, redact)
     items = _items(result, verb)
-    rows = [_flat(item) for item in items if item.get("missing") is not True]
+    rows = [_flat(item) for item in items if not (item.get("missing") is True and _is_stub(item))]
     absent = result.get("missing_node_ids")
     return Page(
         rows=rows,
@@ -157,8 +157,14 @@ def _items(result: JsonObject, verb: str) -> list[JsonObject]:
     return [dict(zip(lists, ids, strict=True)) for ids in zip(*lists.values(), strict=True)]
 
 
+def _is_stub(item: JsonObject) -> bool:
+    """A stub repeats the id that was asked for, which tells it from a record with a field called `missing`."""
+    ids = {str(item[name]) for name in ("id", "doc_key", "node_id") if name in item}
+    return len(ids) == 1
+
+
 def _flat(item: JsonObject) -> JsonObject:
-    if "score" in item and isinstance(item.get("node"), dict):
+    if "score" in item and "id" not in item and isinstance(item.get("node"), dict):
         return {**item["node"], "score": item["score"]}
     return item
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.arguments import as_json, nearest, shown
 from zeus_nb.protocol.jsonish import JsonObject, compact_json
-from zeus_nb.protocol.replies import Page, Pages, Redact, read_pipeline, read_result, unreadable
+from zeus_nb.protocol.replies import Page, Pages, Redact, mapping, read_pipeline, read_result, unreadable
 from zeus_nb.protocol.schema import Schema, TableSchema
 from zeus_nb.protocol.table import Table
 from zeus_nb.protocol.verbs import VERBS, Step, validate
@@ -136,24 +136,22 @@ class VerbCall:
             self._cut.append(f"The server could not read the fields of {lost:,} of the {len(page.rows):,} records.")
 
     def _table(self, stage: Stage, page: Page, filled: Page | None, table: TableSchema | None) -> pa.Table:
-        verb, arguments = stage.step.verb, stage.step.arguments
-        records = _joined(page.rows, filled.rows) if filled and filled is not page else page.rows
-        fields = _fields(stage, table, is_filled=filled is not None or not records)
-        holders = list(map(rows.opened, records)) if verb == "get" else records
-        if verb == "get" and table:
-            held = rows.field_columns(holders, None, frozenset())
-            fields = [name for name in field_names(table) if name in held or not records]
-            fields += [name for name in held if table.column(name) is None]
-        columns = rows.field_columns(holders, fields, frozenset() if verb == "get" else rows.BOOKKEEPING)
+        records = rows.joined(page.rows, filled.rows) if filled and filled is not page else page.rows
+        holders = list(map(rows.opened, records)) if stage.step.verb == "get" else records
+        fields = _asked_fields(stage, table if filled else None)
+        columns = rows.field_columns(holders, rows.held_fields(holders, table) if fields is None else fields)
         self._check_absent_fields(columns, holders, table)
-        key = str(arguments.get("order_by", "")).removeprefix("field:")
+        key = str(stage.step.arguments.get("order_by", "")).removeprefix("field:")
         if stage.is_top and not cuts.is_in_order(stage, columns.get(key, [])):
             self._cut.append(f"The server did not sort by {key}, so these rows may not be the first by it.")
+        added = {} if "aggregate" in stage.walk else rows.identities(page, records, bool(stage.walk))
         if table is None and len(set(types := [rows.type_name(row, self._schema) for row in page.rows])) > 1:
-            columns.setdefault("entity_type", list(types))
-        if "aggregate" not in stage.walk:
-            columns = rows.with_identity(columns, records, page)
-        return rows.to_table(columns, table, self._schema)
+            added = {"entity_type": list(types), **added}
+        if stage.step.verb == "search" and not records:
+            added["score"] = []
+        # A field that the data itself has under one of these names keeps it.
+        taken = {name.lower() for name in columns}
+        return rows.to_table(columns | {name: added[name] for name in added if name not in taken}, table, self._schema)
 
     def _check_absent_fields(self, columns: rows.Columns, records: list[JsonObject], table: TableSchema | None) -> None:
         """A column of nulls must not pass for data when the server never sent it."""
@@ -167,24 +165,17 @@ class VerbCall:
                 self._notes.append(f"The server left out the long text in {name}. get reads whole records.")
 
 
-def _fields(stage: Stage, table: TableSchema | None, is_filled: bool) -> list[str] | None:
+def _asked_fields(stage: Stage, filled_from: TableSchema | None) -> list[str] | None:
     """The columns that were asked for, if that is known."""
     if stage.is_thin:
-        return field_names(table) if table and is_filled else None
-    asked = stage.walk.get("return") or stage.step.arguments.get("fields")
+        return field_names(filled_from) if filled_from else None
     if stage.step.verb == "find":
         return []
+    if "aggregate" in stage.walk:
+        aggregate = mapping(stage.walk["aggregate"])
+        return [aggregate.get("group_by", ""), aggregate.get("as", "count")]
+    asked = stage.walk.get("return") or stage.step.arguments.get("fields")
     return list(dict.fromkeys(asked)) if isinstance(asked, list) and "*" not in asked else None
-
-
-def _joined(thin: list[JsonObject], full: list[JsonObject]) -> list[JsonObject]:
-    """The full rows in the order of the thin ones, with their scores. One that could not be read stays thin."""
-    by_id = {str(key): row for row in full for key in (row.get("doc_key"), rows.node_id(row)) if key}
-    joined = []
-    for row in thin:
-        record = by_id.get(str(rows.node_id(row))) or by_id.get(str(rows.doc_key(row))) or row
-        joined.append({"score": row["score"], **record} if "score" in row else record)
-    return joined
 
 
 def _check_empty_steps(plan: Plan, pages: Pages, schema: Schema) -> None:
@@ -219,10 +210,10 @@ def _as_it_came(page: Page) -> pa.Table:
     types = page.raw.get("entity_types") or page.raw.get("entities")
     if isinstance(types, list):
         listed = [item if isinstance(item, dict) else {"name": item} for item in types]
-        columns = rows.field_columns(listed, None, frozenset())
+        columns = rows.field_columns(listed, rows.all_keys(listed))
         columns = {"entity_type" if name == "name" else name: values for name, values in columns.items()}
     elif page.rows:
-        columns = rows.field_columns(page.rows, None, frozenset())
+        columns = rows.field_columns(page.rows, rows.all_keys(page.rows))
     else:
         values = [value if isinstance(value, str) else compact_json(value) for value in page.raw.values()]
         columns = {"key": list(page.raw), "value": list(values)}

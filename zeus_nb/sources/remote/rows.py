@@ -1,6 +1,6 @@
 """Turns the rows of a reply into columns: the record's own fields first, then `node_id`, `doc_key` and `score`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -13,8 +13,8 @@ from zeus_nb.protocol.schema import Schema, TableSchema
 Columns = dict[str, list[object]]
 
 _IDENTITY = ("node_id", "doc_key", "score")
-BOOKKEEPING = frozenset({"id", "entity_type", "source", "missing", *_IDENTITY})
-_SUMMARY = BOOKKEEPING | {"type", "body", "metadata", "snippet"}
+_BOOKKEEPING = frozenset({"id", "entity_type", "source", "missing", *_IDENTITY})
+_SUMMARY = _BOOKKEEPING | {"type", "body", "metadata", "snippet"}
 _MAX_COLUMNS = 5_000
 _TYPES_OF_KIND = {
     "number": [pa.float64()],
@@ -29,7 +29,7 @@ def node_id(row: JsonObject) -> object:
 
 
 def doc_key(row: JsonObject) -> object:
-    return row.get("doc_key") or row.get("source") or row.get("key")
+    return row.get("doc_key") or row.get("source")
 
 
 def type_name(row: JsonObject, schema: Schema) -> str | None:
@@ -39,9 +39,12 @@ def type_name(row: JsonObject, schema: Schema) -> str | None:
 
 
 def type_of(rows: Sequence[JsonObject], schema: Schema) -> TableSchema | None:
-    """The type of all the rows, if they agree."""
-    names = {type_name(row, schema) for row in rows}
-    return schema.table(names.pop() or "") if len(names) == 1 else None
+    """The type that all the rows say they are of. If they don't say, the only one that has all their fields."""
+    if (names := {type_name(row, schema) for row in rows}) != {None}:
+        return schema.table(names.pop() or "") if len(names) == 1 else None
+    held = [name for name in held_fields(rows, None) if "." not in name]
+    fitting = [table for table in schema.tables if all(map(table.column, held))]
+    return fitting[0] if held and len(fitting) == 1 else None
 
 
 def opened(item: JsonObject) -> JsonObject:
@@ -50,35 +53,48 @@ def opened(item: JsonObject) -> JsonObject:
     body = _object(item.get("body")) or _object(item.get("snippet"))
     if body:  # The summary's name is one of these fields already.
         own.pop("name", None)
-    metadata = {name: value for name, value in _object(item.get("metadata")).items() if name not in BOOKKEEPING}
-    return (body or metadata) | own
+    metadata = {name: value for name, value in _object(item.get("metadata")).items() if name not in _BOOKKEEPING}
+    fields = (body or metadata) | own
+    return fields | ({"node_id": node_id(item)} if "id" in fields else {})
 
 
-def field_columns(
-    rows: Sequence[JsonObject], fields: Sequence[str] | None, skip: frozenset[str] = BOOKKEEPING
-) -> Columns:
-    """With no `fields`, all that the rows hold but for those in `skip`."""
-    if fields is None:
-        fields = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in skip]
-    if len(fields) > _MAX_COLUMNS:
+def held_fields(rows: Sequence[JsonObject], table: TableSchema | None) -> list[str]:
+    """The records' own fields, in the type's order. Beside them a server puts keys of its own, such as `id`."""
+    names = all_keys(rows)
+    own = [column.name for column in table.columns if column.name in names or not rows] if table else []
+    own_id = any("id" in row and row["id"] != row.get("node_id", row["id"]) for row in rows)
+    others = (name for name in names if name not in _BOOKKEEPING or (name == "id" and own_id))
+    return list(dict.fromkeys([*own, *others]))
+
+
+def all_keys(rows: Sequence[JsonObject]) -> dict[str, None]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    if len(names) > _MAX_COLUMNS:
         raise LimitError(f"The rows have over {_MAX_COLUMNS:,} different fields. Name those you need with project.")
+    return names
+
+
+def field_columns(rows: Sequence[JsonObject], fields: Iterable[str]) -> Columns:
     return {name: [row.get(name) for row in rows] for name in fields}
 
 
-def with_identity(columns: Columns, rows: Sequence[JsonObject], page: Page) -> Columns:
-    """Ids come from the rows or, for a walk, from the lists beside them. A field of the same name keeps it."""
-    own_id = "id" in columns and not any("node_id" in row or "doc_key" in row for row in rows)
-    found: Columns = {
-        "node_id": [None if own_id else node_id(row) for row in rows],
-        "doc_key": [row.get("doc_key") if "source" in columns else doc_key(row) for row in rows],
-        "score": [row.get("score") for row in rows],
-    }
-    for name in ("node_id", "doc_key"):
-        beside = page.raw.get(f"{name}s")
-        if not any(found[name]) and isinstance(beside, list) and len(beside) == len(rows):
-            found[name] = beside
-    present = [name for name in _IDENTITY if any(value is not None for value in found[name])]
-    return columns | {name: found[name] for name in (present if rows else _IDENTITY[:2]) if name not in columns}
+def joined(thin: list[JsonObject], full: list[JsonObject]) -> list[JsonObject]:
+    """The full rows in the order of the thin ones. One that could not be read stays thin."""
+    by_node, by_key = ({str(key(row)): row for row in full if key(row)} for key in (node_id, doc_key))
+    return [by_node.get(str(node_id(row))) or by_key.get(str(doc_key(row))) or row for row in thin]
+
+
+def identities(listed: Page, records: Sequence[JsonObject], is_walk: bool) -> Columns:
+    """Each record's ids and score, as far as they are known. A walk has them only in lists beside its rows."""
+    found: Columns = {}
+    for name, read in (("node_id", node_id), ("doc_key", doc_key)):
+        beside = listed.raw.get(f"{name}s")
+        if is_walk:
+            found[name] = beside if isinstance(beside, list) and len(beside) == len(records) else [None]
+        else:
+            found[name] = [read(row) or read(record) for row, record in zip(listed.rows, records, strict=True)]
+    found["score"] = [row.get("score") for row in listed.rows] or [None]
+    return {name: values for name, values in found.items() if not values or any(one is not None for one in values)}
 
 
 def to_table(columns: Columns, table: TableSchema | None, schema: Schema) -> pa.Table:

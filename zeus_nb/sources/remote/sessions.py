@@ -114,8 +114,16 @@ class Sessions:
             notify(Caution(message))
 
     async def flush(self) -> None:
-        while self._commits:
-            await asyncio.wait(self._commits)
+        """Wait for as long as commits keep ending. A server that hangs must not keep Python from exiting."""
+        seconds = self._server.connection.timeout
+        while pending := set(self._commits):
+            done, _ = await asyncio.wait(pending, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            self._commits -= done or pending
+            if not done:
+                for task in pending:
+                    task.cancel()
+                lost = f"{len(pending):,} of the questions asked are not fully recorded on the server"
+                self._untold.append(f"{lost}: it did not reply in {seconds:g} s.")
         self.tell()
 
 
