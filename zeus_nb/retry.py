@@ -45,6 +45,10 @@ class RetryPolicy:
 
 async def with_retries(attempt: Callable[[], Awaitable[T]], policy: RetryPolicy) -> T:
     """Await `attempt()` until it raises no TransientError. Each retry is announced with a `Retrying` notice."""
+    try:
+        return await attempt()  # Most succeed, and tenacity would add a tenth to the time of a quick request.
+    except TransientError as failure:
+        unseen = [failure]
     from tenacity import AsyncRetrying, retry_if_exception_type
 
     retrying = AsyncRetrying(
@@ -58,7 +62,8 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], policy: RetryPolicy)
     )
 
     async def awaited() -> T:
-        # Tenacity awaits only what is declared `async`, which a lambda is not.
+        if unseen:
+            raise unseen.pop()
         return await attempt()
 
     try:

@@ -7,6 +7,7 @@ import atexit
 import os
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from zeus_nb.client import bridge
@@ -84,7 +85,7 @@ def _remote(url: Any, server: Mapping[str, Any], options: Mapping[str, Any]) -> 
     if settings.llm and "model" not in options:
         model = Model(settings.llm.name, base_url=settings.llm.base_url, api_key=settings.llm.api_key)
         checked = checked.updated({"model": model})
-    source = RemoteSource(settings.connection)
+    source = RemoteSource(replace(settings.connection, timeout=checked.timeout or settings.connection.timeout))
     # Questions are recorded on the server in the background, which must not be lost when a script ends.
     atexit.register(bridge.wait, source.flush)
     return Client(source, checked)

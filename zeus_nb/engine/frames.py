@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +50,7 @@ def _writable(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return np.require(values, requirements="W")
 
 
+@cache
 def _text_type() -> Any:
     import pandas as pd
 
