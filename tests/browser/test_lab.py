@@ -100,7 +100,7 @@ def test_type_pick_and_ask(notebook, model):
     expect(output.get_by_role("option").first.locator("mark")).to_have_text("Denv")
     box.press("ArrowDown")
     box.press("Enter")
-    expect(output.locator(".zn-record")).to_contain_text("sales30")
+    expect(output.locator(".zn-record")).to_contain_text("sales 30")
     expect(output).to_contain_text("Picked Denver")
     box.fill("dov")
     output.get_by_role("option").filter(has_text="Dover").click()

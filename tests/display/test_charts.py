@@ -31,6 +31,7 @@ def described(columns, kind=None):
         ({"code": ["F9", "YV"], "name": ["Frontier", "Mesa"], "n": [2, 1]}, "Bar chart of n by name"),
         ({"origin": list("aab"), "dest": list("xyx"), "n": [3, 2, 1]}, "Bar chart of n by origin / dest"),
         ({"customer_id": [7, 3, 5], "spent": [9.0, 5.0, 1.0]}, "Bar chart of spent by customer_id"),
+        ({"name": list("abc"), "n": [9, 5, 1], "rank": [1, 2, 3], "all": [15] * 3}, "Bar chart of n by name"),
         ({"engines": [1, 2, 4], "count": [5, 90, 2]}, "Bar chart of count by engines"),
         ({"month": [7, 12, 6], "delay": [9.0, 5.0, 1.0]}, "Bar chart of delay by month"),
         ({"month": [1, 2, 3], "delay": [9.0, 5.0, 1.0]}, "Line chart of delay by month"),
@@ -81,6 +82,17 @@ def test_bars_keep_the_querys_order_and_label_their_axes():
 def test_a_group_gets_a_line_of_its_own():
     figure = make_chart(result_of({"on": DAYS * 2, "origin": list("aaabbb"), "n": [1, 9, 5, 2, 8, 4]}), None)
     assert {line.name: line.y for line in figure.data} == {"a": (1, 9, 5), "b": (2, 8, 4)}
+
+
+def test_a_line_over_names_keeps_them_in_order():
+    result = result_of({"name": ["Mon", "Tue", "Fri"], "n": [1, 9, 5]})
+    assert make_chart(result, "line").layout.xaxis.ticktext == ("Mon", "Tue", "Fri")
+    assert chart_words(answer_bundle(result, "line"))[-5:] == ["Mon", "Tue", "Fri", "name", "n"]
+
+
+def test_years_can_be_charted_on_request():
+    assert described({"year": [1999, 2004, 2004]}) is None
+    assert described({"year": [1999, 2004, 2004]}, "hist") == "Histogram of year"
 
 
 def test_a_year_and_a_month_make_one_axis():

@@ -129,6 +129,8 @@ def _queries(result: Result, room: _Room) -> list[_Query]:
 def _query(outcome: Outcome, chars: int) -> _Query:
     table, call = outcome.table, outcome.call
     facts = [f"{outcome.name} = {call.name}" if outcome.name else call.name]
+    if outcome.error:
+        facts.append("failed")
     if table:
         facts.append(counted(len(table), "row") + ("" if table.complete else ", incomplete"))
     return _Query(

@@ -9,7 +9,7 @@ from zeus_nb.display.words import lines
 
 def status_bundle(message: str, warnings: Iterable[str] = ()) -> Bundle:
     warnings = list(warnings)
-    html = "".join(f'<div class="zn-warning">{escape(warning)}</div>' for warning in warnings)
+    html = "".join(f'<div class="zn-warning"><strong>Warning:</strong> {escape(each)}</div>' for each in warnings)
     text = lines([*(f"Warning: {warning}" for warning in warnings), message])
     return mime_bundle(wrap(f'{html}<div class="zn-status">{escape(message)}</div>'), text)
 

@@ -91,8 +91,9 @@ class Typeahead(anywidget.AnyWidget):
             else:
                 self._panel, self.record = record.html(hit, rows), rows
 
-        self._await(self._client.start(self._client.aio.get([hit.id])), f"Fetching {hit.name}…", show)
-        with self.hold_trait_notifications():
+        # The lock keeps the record from arriving before the pick is known.
+        with self._panel_lock, self.hold_trait_notifications():
+            self._await(self._client.start(self._client.aio.get([hit.id])), f"Fetching {hit.name}…", show)
             self.value, self.selected = hit.id, hit
 
     def _ask(self, question: str) -> None:

@@ -53,6 +53,12 @@ def axis_for(values: Values, *, zero: bool = False, padded: bool = False, plain:
     return Axis(low, high, [(mark, _tick(mark, step, max(-low, high), plain)) for mark in marks])
 
 
+def named_axis(names: list[str]) -> Axis:
+    """An axis on which 0, 1, 2... stand for `names`."""
+    most = _TICKS * (2 if max(map(len, names)) <= 4 else 1)
+    return Axis(-0.5, len(names) - 0.5, [*enumerate(names)][:: math.ceil(len(names) / most)])
+
+
 def _step(least: float) -> float:
     power = 10.0 ** math.floor(math.log10(least))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))

@@ -9,6 +9,7 @@ Values = np.ndarray[Any, Any]
 
 # Each can be told from the others, and seen on both white and near-black.
 COLOURS = ("#4285d6", "#e08a1e", "#2c9c5e", "#d6568c", "#8d6fd1", "#1fa5b0", "#a67c52", "#8a8f98")
+INK = "#787e87"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Chart:
     """What `x` holds. Bars lie on their side, so theirs runs down the page."""
     y_label: str
     series: tuple[Series, ...]
+    x_names: tuple[str, ...] = ()
+    """For a line over categories: what 0, 1, 2... in `x` stand for."""
     notes: tuple[str, ...] = ()
     """What was left out or reduced. They are drawn inside the chart, so that they travel with a copy of it."""
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from zeus_nb.display.cells import is_number, written_columns
 from zeus_nb.display.charts.chart import COLOURS, Chart, Series, Values
-from zeus_nb.display.charts.columns import Field, as_calendar, group_numbers
+from zeus_nb.display.charts.columns import Field, as_calendar, grouped
 from zeus_nb.display.words import counted
 from zeus_nb.errors import ConfigError
 from zeus_nb.protocol.table import Table
@@ -29,12 +29,16 @@ _ROWS_FOR_A_SPREAD = 30
 
 
 class _Shape:
-    def __init__(self, data: pa.Table) -> None:
+    def __init__(self, data: pa.Table, insisting: bool) -> None:
+        """For someone `insisting` on a chart, even a year will do as a measure."""
         self.rows = data.num_rows
-        self.fields = [Field(*pair) for pair in zip(data.column_names, data.columns, strict=True)]
-        self.times = as_calendar([field for field in self.fields if field.role == "time"])
-        self.categories = [field for field in self.fields if field.role == "category"]
-        self.measures = [field for field in self.fields if field.role == "measure"]
+        fields = [Field(*pair) for pair in zip(data.column_names, data.columns, strict=True)]
+        self.measures = [field for field in fields if field.role == "measure"]
+        if insisting and not self.measures:
+            self.measures = [field for field in fields if is_number(field.data.type)][-1:]
+        keys = [field for field in fields if field not in self.measures]
+        self.times = as_calendar([field for field in keys if field.role == "time"])
+        self.categories = [field for field in keys if field.role == "category"]
 
     @property
     def ranked(self) -> Field | None:
@@ -50,7 +54,7 @@ def choose_chart(table: Table | None, kind: str | None) -> Chart | None:
         return None
     if kind is None and (len(table) < 2 or table.entity_type or table.data.num_columns > _SUMMARY_COLUMNS):
         return None
-    shape = _Shape(table.data)
+    shape = _Shape(table.data, insisting=kind is not None)
     if not shape.measures:
         return None
     chart = {None: _automatic, "bar": _bars, "line": _line, "scatter": _scatter, "hist": _histogram}[kind](shape)
@@ -70,14 +74,13 @@ def _automatic(shape: _Shape) -> Chart | None:
     if len(shape.measures) == 1:
         return _histogram(shape) if shape.rows >= _ROWS_FOR_A_SPREAD else None
     key, measure = shape.measures[:2]
-    grouped = pa.types.is_integer(key.data.type) and measure.is_aggregate and not key.is_aggregate
-    return _bars(shape) if grouped and shape.rows <= _BARS else _scatter(shape)
+    tallied = pa.types.is_integer(key.data.type) and measure.is_aggregate and not key.is_aggregate
+    return _bars(shape) if tallied and shape.rows <= _BARS else _scatter(shape)
 
 
 def _bars(shape: _Shape, strict: bool = False) -> Chart | None:
     """With `strict`, only if each bar has a name of its own or the rows are a ranking."""
-    keys = [field for field in shape.fields if field.role in ("time", "category")]
-    measures = shape.measures
+    keys, measures = [*shape.times, *shape.categories], shape.measures
     if not keys and len(measures) > 1:
         keys, measures = measures[:1], measures[1:]
     measure = shape.ranked if shape.ranked in measures else measures[0]
@@ -107,12 +110,16 @@ def _bar_names(keys: list[Field], count: int) -> tuple[str, list[str]]:
 def _line(shape: _Shape, strict: bool = False) -> Chart | None:
     """With `strict`, only if each line has one value at a time."""
     measures, groups = shape.measures, [*shape.categories, *shape.times[:-1]]
+    x_names: list[str] = []
     if shape.times:
         x = shape.times[-1]
-    elif len(measures) > 1 and not groups:
+    elif groups:
+        numbers, x_names = grouped(groups[0], _LINE_POINTS)
+        x, groups = Field(groups[0].name if x_names else "row", pa.chunked_array([numbers])), groups[1:]
+    elif len(measures) > 1:
         x, *measures = measures
     else:
-        x, groups = Field("row", pa.chunked_array([np.arange(1, shape.rows + 1)])), []
+        x = Field("row", pa.chunked_array([np.arange(1, shape.rows + 1)]))
     lines = _lines(x, measures, groups)
     if strict and any((line.x[1:] == line.x[:-1]).any() or len(line.x) < 2 for line in lines):
         return None
@@ -123,7 +130,7 @@ def _line(shape: _Shape, strict: bool = False) -> Chart | None:
     named = [line.name for line in lines]
     y_label = ", ".join(named) if named[0] == measures[0].label else measures[0].label
     series = tuple(_extremes(line, room) for line in lines)
-    return Chart(kind="line", x_label=x.label, y_label=y_label, series=series, notes=notes)
+    return Chart(kind="line", x_label=x.label, y_label=y_label, series=series, x_names=tuple(x_names), notes=notes)
 
 
 def _lines(x: Field, measures: list[Field], groups: list[Field]) -> list[Series]:
@@ -133,10 +140,8 @@ def _lines(x: Field, measures: list[Field], groups: list[Field]) -> list[Series]
     repeats = (xs[1:] == xs[:-1]).any()
     # Quarters of different years are never one line, even where no quarter repeats.
     for group in (group for group in groups if repeats or group.role == "time"):
-        numbers = group_numbers(group)
-        if 0 < numbers.max() < len(COLOURS):
-            firsts = np.unique(numbers, return_index=True)[1]
-            names = written_columns(pa.table({group.name: group.data.take(firsts)}), 30)[0]
+        numbers, names = grouped(group, len(COLOURS))
+        if len(names) > 1:
             members = [order[numbers[order] == number] for number in range(len(names))]
             ys = measures[0].values
             return [Series(name, x.values[rows], ys[rows]) for name, rows in zip(names, members, strict=True)]

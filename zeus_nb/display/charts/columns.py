@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zeus_nb.agent.describe import is_label
-from zeus_nb.display.cells import is_number
+from zeus_nb.display.cells import is_number, written_columns
 from zeus_nb.display.charts.chart import Values
 from zeus_nb.display.words import one_line
 
 _PERIOD = re.compile(r"(^|[\W_])(year|quarter|month|week|day|hour|decade)$", re.IGNORECASE)
 # "orders_per_day" and "avg_hour" end like a period, but measure something.
 _MEASURED = re.compile(r"(^|[\W_])(per|avg|average|mean|median|sum|total|count|min|max|n|num)([\W_]|$)", re.IGNORECASE)
+_PLACINGS = {"rank", "rnk", "rn", "position", "row_number"}
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?")
 _EARLIEST, _LATEST = np.datetime64("0001-01-01", "ms"), np.datetime64("9999-12-31", "ms")
 
@@ -38,7 +39,7 @@ class Field:
             return "other"
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or self._written_dates is not None:
             return "time"
-        if not is_number(kind):
+        if not is_number(kind) or self.name.lower() in _PLACINGS:
             return "category"
         if _PERIOD.search(self.name) and not self.is_aggregate:
             return "time"
@@ -62,9 +63,9 @@ class Field:
 
     @cached_property
     def is_sorted(self) -> bool:
-        """Whether the query seems to have ordered its rows by this column, either way."""
+        """Whether the query seems to have ordered its rows by this column. One that never changes says nothing."""
         known = self.values[~np.isnan(self.values)]
-        return bool((known[1:] >= known[:-1]).all() or (known[1:] <= known[:-1]).all())
+        return bool((known[1:] >= known[:-1]).all() != (known[1:] <= known[:-1]).all())
 
     @cached_property
     def _written_dates(self) -> Values | None:
@@ -91,9 +92,13 @@ def as_calendar(times: list[Field]) -> list[Field]:
     return [Field(", ".join(field.name for field in times), pa.chunked_array([days]))]
 
 
-def group_numbers(field: Field) -> Values:
-    """For each row, the number of its value in order of first appearance."""
+def grouped(field: Field, most: int) -> tuple[Values, list[str]]:
+    """The number of each row's value, in order of appearance, and the values as text unless there are over `most`."""
     column = field.data
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    return np.asarray(column.combine_chunks().dictionary_encode(null_encoding="encode").indices)
+    numbers = np.asarray(column.combine_chunks().dictionary_encode(null_encoding="encode").indices)
+    if numbers.max() >= most:
+        return numbers, []
+    firsts = np.unique(numbers, return_index=True)[1]
+    return numbers, written_columns(pa.table({field.name: column.take(firsts)}), 30)[0]

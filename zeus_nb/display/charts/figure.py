@@ -5,7 +5,10 @@ from html import escape
 import numpy as np
 import plotly.graph_objects as go
 
-from zeus_nb.display.charts.chart import COLOURS, Chart, Series
+from zeus_nb.display.charts.chart import COLOURS, INK, Chart, Series
+
+# With no background of its own, a figure suits a light page and a dark one.
+_CLEAR, _FAINT = "rgba(0,0,0,0)", "rgba(128,128,128,0.25)"
 
 
 def to_figure(chart: Chart) -> go.Figure:
@@ -16,11 +19,18 @@ def to_figure(chart: Chart) -> go.Figure:
         yaxis_title_text=_literal(up),
         title={"text": ". ".join(chart.notes), "font_size": 13},
         colorway=COLOURS,
+        font_color=INK,
+        paper_bgcolor=_CLEAR,
+        plot_bgcolor=_CLEAR,
         showlegend=len(chart.series) > 1,
         margin={"t": 40 if chart.notes else 20, "r": 20},
     )
+    for update in (figure.update_xaxes, figure.update_yaxes):
+        update(gridcolor=_FAINT, zerolinecolor=_FAINT)
+    if chart.x_names:
+        figure.update_xaxes(tickvals=list(range(len(chart.x_names))), ticktext=list(map(_literal, chart.x_names)))
     if chart.kind == "bar":
-        figure.update_yaxes(type="category", autorange="reversed", automargin=True, dtick=1)
+        figure.update_yaxes(type="category", autorange="reversed", automargin=True, dtick=1, ticksuffix=" ")
         figure.update_layout(height=max(260, 120 + 24 * len(chart.series[0].x)))
     return figure
 

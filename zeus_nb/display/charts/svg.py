@@ -6,8 +6,8 @@ import numpy as np
 
 from zeus_nb.agent.describe import is_label
 from zeus_nb.display.cells import written
-from zeus_nb.display.charts.axes import Axis, axis_for
-from zeus_nb.display.charts.chart import COLOURS, Chart, Series, Values
+from zeus_nb.display.charts.axes import Axis, axis_for, named_axis
+from zeus_nb.display.charts.chart import COLOURS, INK, Chart, Series, Values
 from zeus_nb.display.words import clip, printable, text_width
 
 _WIDTH = 540
@@ -15,7 +15,6 @@ _PLOT_HEIGHT = 210
 _LINE_HEIGHT = 16
 # An image cannot measure its text, so room is left by the width of a broad letter.
 _LETTER = 6.6
-_INK = "#787e87"
 _DOTTED_POINTS = 40
 
 
@@ -31,7 +30,7 @@ class _Canvas:
 
     def rule(self, x: float, y: float, to_x: float, to_y: float, strong: bool = False) -> None:
         opacity = 0.7 if strong else 0.2
-        self.shapes.append(f'<path d="M{x:.1f} {y:.1f}L{to_x:.1f} {to_y:.1f}" stroke="{_INK}" opacity="{opacity}"/>')
+        self.shapes.append(f'<path d="M{x:.1f} {y:.1f}L{to_x:.1f} {to_y:.1f}" stroke="{INK}" opacity="{opacity}"/>')
 
     def box(self, x: float, y: float, width: float, height: float, colour: str = COLOURS[0]) -> None:
         size = f'width="{width:.1f}" height="{height:.1f}"'
@@ -51,7 +50,7 @@ class _Canvas:
             self.text(2, self.bottom + 48 + number * _LINE_HEIGHT, note, "start", 'font-style="italic"')
         height = round(self.bottom + 40 + len(notes) * _LINE_HEIGHT)
         size = f'width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}"'
-        font = f'font-family="system-ui,Helvetica,Arial,sans-serif" font-size="11.5" fill="{_INK}"'
+        font = f'font-family="system-ui,Helvetica,Arial,sans-serif" font-size="11.5" fill="{INK}"'
         return printable(f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>{"".join(self.shapes)}</svg>')
 
 
@@ -83,9 +82,11 @@ def _bars(chart: Chart) -> str:
 def _plot(chart: Chart) -> str:
     xs = np.concatenate([series.x for series in chart.series])
     across = axis_for(xs, padded=chart.kind == "scatter", plain=is_label(chart.x_label))
+    if chart.x_names:
+        across = named_axis([clip(name, 10) for name in chart.x_names])
     ys = np.concatenate([series.y for series in chart.series])
     up = axis_for(ys, zero=chart.kind == "hist", padded=True)
-    left = 28 + _room([label for _, label in up.ticks])
+    left = 36 + _room([label for _, label in up.ticks])
     legend = _legend(chart.series, left)
     canvas = _Canvas(left, _WIDTH - 30, 10 + (legend[-1][1] + 6 if legend else 0), _PLOT_HEIGHT)
     for (x, y, name), colour in zip(legend, COLOURS, strict=False):
