@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tests.support.model_server import Status
+from tests.support.model_server import Status, call
 from tests.support.scripted_zeus import ScriptedZeus
 from zeus_nb.client.config import Llm, load_settings
 from zeus_nb.errors import ConfigError, LimitError
@@ -78,6 +78,15 @@ def test_the_runtime_shape(tmp_path, monkeypatch):
     assert settings.llm.api_key == "key"
     expected = {"max_rounds": 4, "cheap": True, "company_context": "We sell tea.", "rules": {"a": "b"}}
     assert settings.options == expected | {"mode": "analytics"}
+
+
+def test_the_files_options_and_model_reach_a_question(zeus, llm):
+    settings = {"company_context": "We lend books.", "locale": "en-GB", "rules": {"kind": "Be kind."}}
+    llm.script([call("find", entity_type="Author")])
+    config = {"llm": {"base_url": llm.url, "model": "m"}, "settings": settings | {"ai_process_result": False}}
+    assert len(zeus.connect(config=config).ask("Who are the authors?").df) == 2
+    [request] = llm.requests
+    assert all(text in request["messages"][0]["content"] for text in ("We lend books.", "en-GB", "Be kind."))
 
 
 def test_arguments_beat_the_environment_which_beats_the_file(file, monkeypatch):

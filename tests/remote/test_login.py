@@ -127,6 +127,13 @@ def test_retry_after_is_waited_for_or_reported(zeus):
         count(z)
 
 
+def test_the_config_sets_how_often_to_retry(zeus):
+    zeus.fail("verb", Status(503))
+    with pytest.raises(ServerError):
+        count(zeus.connect(config={"retry": {"max_attempts": 1, "base_delay_ms": 0}}))
+    assert len(zeus.seen("verb")) == 2
+
+
 def test_certificates_are_checked(tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)

@@ -12,6 +12,7 @@ from zeus_nb.client.credentials import Given, completed, find_credentials
 from zeus_nb.errors import ConfigError
 from zeus_nb.logs import Telemetry
 from zeus_nb.protocol.catalog import DEFAULT_MODE
+from zeus_nb.retry import RetryPolicy
 from zeus_nb.sources.remote.connection import ANY_MODE, Binding, Connection, Couchbase, Scope
 
 _NO_SERVER = (
@@ -20,6 +21,7 @@ _NO_SERVER = (
 )
 _NO_SCOPE = 'Which scope? Pass scope="bucket/scope" (--scope in a magic), such as "beer/_default", or set ZEUS_BUCKET.'
 _DURABLE = ("$ZEUS_CLIENT_DURABLE_SESSIONS", "settings.durable_sessions", "zeus.enable_durable_sessions")
+_SESSION_SETTINGS = ("locale", "language", "timezone", "channel", "market", "deployment_id", "ruleset_id")
 _OTHER_PORTS = {8091: "Couchbase's console", 9091: "the Zeus Hub", 9999: "a Couchbase service"}
 _XAI_URL, _XAI_MODEL = "https://api.x.ai/v1", "grok-4-1-non-reasoning"
 
@@ -91,6 +93,7 @@ def load_settings(
         memory=_first(memory, _memory(file), False),
         verify=_verification(verify, file, implied),
         timeout=file.number("$ZEUS_CLIENT_TIMEOUT_S", "zeus.timeout_s") or Connection.timeout,
+        retries=_retries(file.section("retry")),
         force_trace=bool(file.flag("$ZEUS_CLIENT_FORCE_TRACE", "settings.force_trace")),
         rewind=bool(file.flag("$ZEUS_REWIND", "$ZEUS_CLIENT_REWIND", "debug.rewind")),
         ip_address=file.text("$ZEUS_CLIENT_IP", "client.ip_address"),
@@ -192,6 +195,18 @@ def _synced_scopes(file: Section) -> list[str]:
     return list(dict.fromkeys(_target(name, file)[0] for name in names))
 
 
+def _retries(retry: Section) -> RetryPolicy | None:
+    """Koten's `max_attempts` counts the tries after the first."""
+    if not retry.values:
+        return None
+    usual = {"max_attempts": RetryPolicy.retries, "base_delay_ms": 200, "max_delay_ms": 5_000}
+    tries, first, longest = (
+        default if (given := retry.number(name, least=0)) is None else given for name, default in usual.items()
+    )
+    jitter = retry.flag("jitter") is not False
+    return RetryPolicy(retries=min(int(tries), 100), base_delay=first / 1000, max_delay=longest / 1000, jitter=jitter)
+
+
 def _catalog_folder(file: Section, base: Path) -> Path:
     if named := environment("ZEUS_CLIENT_CHAT_REQUESTS_DIR", "ZEUS_CHAT_REQUESTS_DIR"):
         return Path(named).expanduser().absolute()
@@ -264,12 +279,14 @@ def _llm(file: Section) -> Llm | None:
 def _options(file: Section) -> dict[str, object]:
     explains = file.flag("$ZEUS_CLIENT_AI_PROCESS_RESULT", "settings.ai_process_result")
     explains = {"production": False, "ci": False, "hub": True}.get(_profile(file), explains)
-    rounds = file.number("$ZEUS_CLIENT_MAX_ROUNDS", "settings.max_rounds")
+    rounds = file.number("$ZEUS_CLIENT_MAX_ROUNDS", "settings.max_rounds", least=1)
     options = {
         "max_rounds": rounds and int(rounds),
         "cheap": None if explains is None else not explains,
         "company_context": file.text("settings.company_context"),
         **{name: file.raw(f"settings.{name}") or None for name in ("rules", "tenant_rules", "output_request")},
+        "session_settings": {name: text for name in _SESSION_SETTINGS if (text := file.text(f"settings.{name}"))}
+        or None,
         "output_schema": file.raw("settings.output_schema") or None,
     }
     return {name: value for name, value in options.items() if value is not None}

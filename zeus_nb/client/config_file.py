@@ -54,16 +54,16 @@ class Section:
             raise self._wrong(place, "true or false")
         return _TRUTH.get(str(value).strip().lower())
 
-    def number(self, *places: str) -> float | None:
+    def number(self, *places: str, least: float = 0.001) -> float | None:
         place, value = self._first(places)
         if value is None:
             return None
         try:
-            if 0 < (number := float(str(value))) < math.inf:
+            if least <= (number := float(str(value))) < math.inf:
                 return number
         except ValueError:
             pass
-        raise self._wrong(place, "a number above 0")
+        raise self._wrong(place, f"a number from {least:g}")
 
     def texts(self, *places: str) -> list[str]:
         """A list of texts, of which a lone text is the shortest."""

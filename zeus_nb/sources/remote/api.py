@@ -78,8 +78,9 @@ class _Login:
 
 
 class Api:
-    def __init__(self, transport: Transport, scope: Scope) -> None:
+    def __init__(self, transport: Transport, scope: Scope, retries: RetryPolicy | None) -> None:
         self.scope = scope
+        self._retries = retries or RETRIES
         self._transport = transport
         self._login: _Login | None = None
         self._logging_in = SharedWork[_Login]()
@@ -97,7 +98,7 @@ class Api:
             None if request.body is None else json.dumps(request.body, separators=(",", ":"), default=str).encode()
         )
         try:
-            return await with_retries(lambda: self._attempt(request, content), request.retries or RETRIES)
+            return await with_retries(lambda: self._attempt(request, content), request.retries or self._retries)
         except ZeusError as error:
             attributes = {"request": request.what, "scope": str(self.scope), "error": type(error).__name__}
             log("zeus.dispatch_failed", {**attributes}, logging.WARNING)
@@ -164,7 +165,7 @@ class Api:
             return None
         if self._login and self._login.is_live:
             return self._login
-        return await self._logging_in.run(None, lambda: with_retries(self._new_login, RETRIES))
+        return await self._logging_in.run(None, lambda: with_retries(self._new_login, self._retries))
 
     async def _new_login(self) -> _Login:
         path = f"/v1/{route(self.scope.bucket, self.scope.name)}/auth/session"

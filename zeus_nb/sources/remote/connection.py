@@ -7,6 +7,7 @@ from typing import Literal
 
 from zeus_nb.logs import Telemetry
 from zeus_nb.protocol.catalog import DEFAULT_MODE
+from zeus_nb.retry import RetryPolicy
 
 AuthMode = Literal["none", "basic", "bearer", "session"]
 
@@ -68,6 +69,7 @@ class Connection:
     """Whether to check the server's certificate, or the file of authorities to check it against."""
     timeout: float = 30.0
     """Seconds for one request and its reply."""
+    retries: RetryPolicy | None = None
     force_trace: bool = False
     rewind: bool = False
     ip_address: str | None = None

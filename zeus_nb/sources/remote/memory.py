@@ -1,6 +1,7 @@
 """Semantic memory: notes that a user keeps on the server, recalled into the prompt. It is no cache of answers."""
 
 import asyncio
+import os
 import re
 from collections.abc import Mapping
 
@@ -60,10 +61,9 @@ class Memory:
     @property
     def _owner(self) -> JsonObject:
         """With no login to identify the user, the server has to be told."""
-        import getpass
-
         anonymous = self._server.connection.scope.credentials.mode == "none"
-        return self._server.place | ({"user_id": getpass.getuser()} if anonymous else {})
+        user = os.environ.get("USER") or os.environ.get("USERNAME") or "zeus_nb"
+        return self._server.place | ({"user_id": user} if anonymous else {})
 
     async def _blocks(self, question: str, headers: Mapping[str, str]) -> object:
         if self._offered is None:

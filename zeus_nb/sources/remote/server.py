@@ -18,7 +18,7 @@ class Server:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.transport = Transport(connection.url, "Zeus", connection.verify, connection.timeout)
-        self.api = Api(self.transport, connection.scope)
+        self.api = Api(self.transport, connection.scope, connection.retries)
         self.catalogs = Catalogs(self.api, connection)
         self.query = "?rewind=true" if connection.rewind else ""
         """What follows the path of a verb or a session's POST."""

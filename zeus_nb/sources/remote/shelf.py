@@ -38,7 +38,7 @@ class Shelf:
         path = next((path for path in found if not self._is_foreign(path)), None)
         return _read(path, mode) if path else None
 
-    def save(self, scope: Scope, catalog: Catalog, base_id: str | None, force: bool) -> tuple[Saved, Path]:
+    def save(self, scope: Scope, catalog: Catalog, base_id: str | None) -> tuple[Saved, Path]:
         """Write a catalog that differs from its file in any way, and enter it in the manifest."""
         from filelock import FileLock
 
@@ -51,7 +51,7 @@ class Shelf:
                     local = _read(path, catalog.mode).document
             if local and _trust(local) > _trust(catalog.document):
                 return "kept", path
-            changed = force or local != catalog.document
+            changed = local != catalog.document
             if changed:
                 _write(path, catalog.document)
             self._enter(scope, catalog, base_id, path)

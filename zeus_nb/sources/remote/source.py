@@ -1,6 +1,5 @@
 """A Zeus server as a source."""
 
-from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from zeus_nb import logs
@@ -60,11 +59,11 @@ class RemoteSource(Source):
     def begin(self, opening: Opening) -> Exchange:
         return RemoteExchange(self, opening, self._server, self._sessions, self._memory)
 
-    async def sync(self, modes: Sequence[str] = (), *, force: bool = False) -> Table:
+    async def sync(self) -> Table:
         """Save the server's catalogs to disk, and use them from now on. One row for each scope and mode."""
-        server = self._server
-        apis = [server.api, *(Api(server.transport, scope) for scope in self.connection.sync_scopes)]
-        table = await sync(apis, self.connection, server.catalogs.shelf, modes, force)
+        server, connection = self._server, self.connection
+        others = [Api(server.transport, scope, connection.retries) for scope in connection.sync_scopes]
+        table = await sync([server.api, *others], connection, server.catalogs.shelf)
         server.catalogs.forget()
         return table
 

@@ -25,6 +25,7 @@ _CACHED = 256
 _SHORTEST, _LONGEST = 2, 200
 _SEARCH_MILLISECONDS = 2_000
 _LOOKUPS_A_REQUEST = MAX_STEPS - 2
+_CANDIDATES = MAX_ROWS // _LOOKUPS_A_REQUEST  # `find` does not rank, so more are fetched than shown.
 _MOST_TYPES = 12
 _SUBTITLE_FIELDS = 3
 
@@ -168,7 +169,7 @@ def _lookups(table: TableSchema, text: str, limit: int) -> list[_Lookup]:
     return [
         *([_Lookup("search", table, common | search)] if _has_full_text(table) else []),
         *([_Lookup("find", table, common | {"where": {table.name_column: text}})] if table.name_column else []),
-        _Lookup("find", table, common | {"query": text}),
+        _Lookup("find", table, common | {"query": text, "limit": max(limit, _CANDIDATES)}),
     ]
 
 

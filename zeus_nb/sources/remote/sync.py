@@ -18,10 +18,10 @@ _COLUMNS = pa.schema([(name, pa.string()) for name in ("scope", "mode", "status"
 _KEPT = "The file has a sound stamp and the server's catalog has not. Delete the file to take the server's."
 
 
-async def sync(apis: Sequence[Api], connection: Connection, shelf: Shelf, modes: Sequence[str], force: bool) -> Table:
+async def sync(apis: Sequence[Api], connection: Connection, shelf: Shelf) -> Table:
     """One row for each scope and mode. One failure does not stop the rest; if all fail, the first is raised."""
-    jobs = [(api, mode) for api in apis for mode in modes or _modes(connection, api.scope)]
-    outcomes = await asyncio.gather(*(_sync_one(api, mode, connection.base_id, shelf, force) for api, mode in jobs))
+    jobs = [(api, mode) for api in apis for mode in _modes(connection, api.scope)]
+    outcomes = await asyncio.gather(*(_sync_one(api, mode, connection.base_id, shelf) for api, mode in jobs))
     errors = [outcome for outcome in outcomes if isinstance(outcome, ZeusError)]
     if len(errors) == len(jobs):
         raise errors[0]
@@ -39,13 +39,13 @@ def _modes(connection: Connection, scope: Scope) -> Sequence[str]:
     return connection.sync_modes or list(dict.fromkeys([connection.mode, "default", *bound]))
 
 
-async def _sync_one(api: Api, mode: str, base_id: str | None, shelf: Shelf, force: bool) -> dict[str, str] | ZeusError:
+async def _sync_one(api: Api, mode: str, base_id: str | None, shelf: Shelf) -> dict[str, str] | ZeusError:
     credentials = api.scope.credentials
     if credentials.mode != "none" and not credentials.secret:
         return ConfigError(f"There is no password for {api.scope}. Add it to zeus.scope_credentials.")
     try:
         catalog = await fetch(api, mode, base_id)
-        status, path = await asyncio.to_thread(shelf.save, api.scope, catalog, base_id, force)
+        status, path = await asyncio.to_thread(shelf.save, api.scope, catalog, base_id)
     except ZeusError as error:
         return error
     except OSError as error:

@@ -57,6 +57,8 @@ class Transport:
         self, method: str, path: str, headers: Mapping[str, str], content: bytes | None, limit: int = MAX_REPLY_BYTES
     ) -> Reply:
         """Any status is a reply. Raises TransientError if another try may get one, and a ZeusError if not."""
+        if self._client.is_closed:
+            raise ServerError(f"The connection to {self._name} was closed. Connect again.")
         url, started = self._url + path, time.perf_counter()
         request = httpx.Request(method, _parsed(url), headers=headers, content=content, extensions=self._extensions)
         try:
@@ -94,7 +96,7 @@ class Transport:
         if isinstance(error, httpx.ConnectTimeout):
             return ServerError(f"{name} cannot be reached: connecting timed out. Check the URL, the VPN or firewall.")
         if isinstance(error, TimeoutError):
-            return ServerError(f"{name} did not reply in {self._timeout:g} s. Try again, or raise zeus.timeout_s.")
+            return ServerError(f"{name} did not reply in {self._timeout:g} s. Try again, or raise timeout.")
         if isinstance(error, httpx.ProxyError):
             return ServerError(f"The proxy refused to reach {name}. Check HTTPS_PROXY and NO_PROXY.")
         if not isinstance(error, httpx.ConnectError):
