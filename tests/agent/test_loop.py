@@ -54,6 +54,7 @@ def test_each_call_of_a_round_gets_its_reply_and_return_names_the_result(shop_cl
         ([sql("select 9999 as total from orders limit 1"), *["It is 9,999."] * 2], "no_evidence"),
         (["Oslo has the most."] * 2, "no_evidence"),
         (["", ""], "no_evidence"),
+        (["I have no such data.", "Cannot answer: there are no prices."], "declined"),
         (["Which total do you mean?"], "clarify"),
         ([finish("I won't.", policy_action="refuse")], "refused"),
         (lambda request: sql(TOTAL), "max_rounds"),

@@ -9,7 +9,7 @@ from zeus_nb.agent.events import ModelReplied, ModelRequested, Noted, TextStream
 from zeus_nb.agent.evidence import needs_rows, weigh
 from zeus_nb.agent.log import EventLog
 from zeus_nb.agent.messages import compacted, history_messages, user
-from zeus_nb.agent.prompt import Prompt, build_prompt
+from zeus_nb.agent.prompt import Prompt, build_prompt, tools_now
 from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.turn import Calls, Finish, Turn
@@ -22,7 +22,8 @@ RETURN_NAMES = ("return", "return_result")
 _CUT_OFF = "The model ran out of output tokens before it finished. Raise its limit, or ask for less."
 _FILTERED = "The model's provider withheld the reply."
 _LAST_ROUNDS = "You are almost out of rounds. Give your final answer now, from the results that you have."
-_NO_CALL = "You have not queried the data. Call a tool first, then answer from its result."
+_CANNOT = "Cannot answer:"
+_NO_CALL = f"You have not queried the data. Call a tool now. Only if no query could help, reply '{_CANNOT}' and why."
 _ONLY_FAILURES = "No call has succeeded, so there is nothing to answer from. Correct the call and run it again."
 _EMPTY = "Your reply was empty. Call a tool, or give your answer."
 _TOO_EARLY = "Not accepted: read the results of your other calls first, then answer."
@@ -123,7 +124,7 @@ class ModelChooser:
                 user(_with_images(prompt.question, self.options.images)),
                 *turn.messages,
             ],
-            tools=prompt.tools,
+            tools=tools_now(prompt, turn, self.setting),
             conversation_id=self.setting.exchange.opening.conversation_id,
             reasoning_effort=self.options.reasoning_effort,
             parallel_tool_calls=self.options.parallel_tool_calls,
@@ -146,6 +147,8 @@ class ModelChooser:
         if not text:
             again = self._first_time(turn, "empty")
             return Calls((), correction=_EMPTY) if again else Finish(stop=None if turn.successes else "no_evidence")
+        if text.lower().startswith(_CANNOT.lower()):
+            return Finish(text=text[len(_CANNOT) :].strip(), stop="declined")
         asks = text.endswith("?") and not turn.successes
         finish = Finish(text=text, stop="clarify" if asks else None)
         if objection := await self._objection(turn, finish):
@@ -201,7 +204,7 @@ class ModelChooser:
             return _ONLY_FAILURES if turn.outcomes and not turn.successes else _NO_CALL
         if evidence.from_data and evidence.unverified and self._first_time(turn, "figures"):
             figures = ", ".join(evidence.unverified)
-            return f"These figures are not in any result: {figures}. Answer again with figures from the results only."
+            return f"These figures are not in the results, or belong to another row: {figures}. Answer again with figures from the results only."
         return None
 
     def _first_time(self, turn: Turn, slip: str) -> bool:

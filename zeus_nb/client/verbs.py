@@ -8,6 +8,7 @@ from zeus_nb.notices import Caution, notify
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.sources.base import Hit
 
+_RESERVED_SORT_KEYS = ("id", "created_at")
 _DEFAULTS = {"search": {"strategy": "fts"}, "set": {"id_kind": "node_ids"}}
 
 
@@ -17,6 +18,10 @@ def protocol_arguments(verb: str, given: object) -> JsonObject:
     arguments = {**_DEFAULTS.get(verb, {}), **given}
     if verb == "find" and arguments.get("return") == "count":
         arguments.setdefault("exact", True)
+    for name in {"order_by", "by"} & set(arguments):
+        key = arguments[name]
+        if isinstance(key, str) and key not in _RESERVED_SORT_KEYS and not key.startswith("field:"):
+            arguments[name] = f"field:{key}"
     for name in {"ids", "from", "to"} & set(arguments):
         arguments[name] = _ids(arguments[name], "node_id")
     if verb == "set" and isinstance(arguments.get("inputs"), list | tuple):

@@ -46,7 +46,7 @@ class Database:
         self._mutex = threading.RLock()
         self._claimed: dict[str, FileLock | None] = {}
         path = folder / "sessions.sqlite" if folder else ":memory:"
-        self._connection = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         self._connection.row_factory = sqlite3.Row
         for setting in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON"):
             self._connection.execute(f"PRAGMA {setting}")
