@@ -204,7 +204,7 @@ class ModelChooser:
             return _ONLY_FAILURES if turn.outcomes and not turn.successes else _NO_CALL
         if evidence.from_data and evidence.unverified and self._first_time(turn, "figures"):
             figures = ", ".join(evidence.unverified)
-            return f"These figures are not in the results, or belong to another row: {figures}. Answer again with figures from the results only."
+            return f"Not in the results, or from another row: {figures}. Answer again with the results' figures only."
         return None
 
     def _first_time(self, turn: Turn, slip: str) -> bool:
