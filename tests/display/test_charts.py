@@ -32,7 +32,7 @@ def described(columns, kind=None):
         ({"origin": list("aab"), "dest": list("xyx"), "n": [3, 2, 1]}, "Bar chart of n by origin / dest"),
         ({"customer_id": [7, 3, 5], "spent": [9.0, 5.0, 1.0]}, "Bar chart of spent by customer_id"),
         ({"name": list("abc"), "n": [9, 5, 1], "rank": [1, 2, 3], "all": [15] * 3}, "Bar chart of n by name"),
-        ({"engines": [1, 2, 4], "count": [5, 90, 2]}, "Bar chart of count by engines"),
+        ({"engines": [1, 2, 4], "number_of_planes": [5, 90, 2]}, "Bar chart of number_of_planes by engines"),
         ({"month": [7, 12, 6], "delay": [9.0, 5.0, 1.0]}, "Bar chart of delay by month"),
         ({"month": [1, 2, 3], "delay": [9.0, 5.0, 1.0]}, "Line chart of delay by month"),
         ({"on": DAYS, "n": [1, 9, 5]}, "Line chart of n by on"),

@@ -17,7 +17,9 @@ from zeus_nb.display.words import one_line
 
 _PERIOD = re.compile(r"(^|[\W_])(year|quarter|month|week|day|hour|decade)$", re.IGNORECASE)
 # "orders_per_day" and "avg_hour" end like a period, but measure something.
-_MEASURED = re.compile(r"(^|[\W_])(per|avg|average|mean|median|sum|total|count|min|max|n|num)([\W_]|$)", re.IGNORECASE)
+_MEASURED = re.compile(
+    r"(^|[\W_])(per|avg|average|mean|median|sum|total|count|min|max|n|num|number.of)([\W_]|$)", re.IGNORECASE
+)
 _PLACINGS = {"rank", "rnk", "rn", "position", "row_number"}
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?")
 _EARLIEST, _LATEST = np.datetime64("0001-01-01", "ms"), np.datetime64("9999-12-31", "ms")

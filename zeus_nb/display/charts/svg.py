@@ -60,7 +60,7 @@ def to_svg(chart: Chart) -> str:
 
 def _bars(chart: Chart) -> str:
     (series,) = chart.series
-    names = [clip(name, 28) for name in series.x]
+    names = [clip(name, 14 if text_width(name) > len(name) else 28) for name in series.x]
     figures = written("", [None if np.isnan(value) else value for value in series.y.tolist()])
     pitch = 28 if len(names) <= 6 else 22 if len(names) <= 16 else 17
     canvas = _Canvas(36 + _room(names), _WIDTH - 10 - _room(figures), 14, pitch * len(names))
