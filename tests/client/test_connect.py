@@ -60,6 +60,13 @@ def test_verbs_take_frames_and_hits_as_ids(shop_client):
     assert shop_client.find("orders", return_="count")["count"][0] == 5
 
 
+def test_a_sort_key_that_names_a_column_means_that_column(shop):
+    client = zn.connect({"t": shop.assign(id=[3, 10, 2, 7, 5])})
+    found = client.find("t", order_by="id")
+    assert list(found.id) == [2, 3, 5, 7, 10]
+    assert list(client.order(found, "amount", limit=2).amount) == [48, 75]
+
+
 def test_a_first_query_loads_none_of_the_heavy_libraries():
     script = f"""
 import sys, pandas, zeus_nb

@@ -45,6 +45,8 @@ def ranked(graph: Graph, records: Records, by: str, ascending: bool, limit: int 
 
 
 def _sort_values(graph: Graph, records: Records, by: str) -> pa.ChunkedArray:
+    if any(entity.table.column(by) for entity in graph.types(records)):
+        by = f"field:{by}"  # Whoever has a column of that name means it.
     if by == "created_at":
         raise VerbError('Sorting by created_at is not supported here: rows have no such time. Sort by "field:NAME".')
     if by == "id":
