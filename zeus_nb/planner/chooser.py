@@ -1,63 +1,89 @@
-"""The planner as the agent's loop sees it: one call, then the end of the turn."""
+"""The planner as the agent's loop sees it."""
 
-from weakref import WeakKeyDictionary
+import asyncio
+from collections.abc import AsyncIterator
 
+from zeus_nb.agent.digest import clip
 from zeus_nb.agent.turn import Calls, Finish, Turn
 from zeus_nb.models.base import Call
-from zeus_nb.planner.clauses import Clause
-from zeus_nb.planner.compose import compose
-from zeus_nb.planner.grammar import parse
-from zeus_nb.planner.items import itemize, phrases
-from zeus_nb.planner.lexicon import Lexicon
+from zeus_nb.planner import verbs
+from zeus_nb.planner.items import named_tables, unknown_phrases
 from zeus_nb.planner.outcomes import Declined, Tie
 from zeus_nb.planner.query import Query
+from zeus_nb.planner.reader import Reader, lexicon_for
 from zeus_nb.planner.reading import reading
 from zeus_nb.planner.sql import write_sql
-from zeus_nb.planner.tokens import tokenize
-from zeus_nb.sources.base import Source
 
-_MOST_WORDS = 80
+_MOST_CHOICES = 6
 _MEND = "Use the names in `%zeus schema`, or set a model for freer questions: `%zeus model ollama:NAME`."
-
-_lexicons: WeakKeyDictionary[Source, Lexicon] = WeakKeyDictionary()
 
 
 class Planner:
+    """Local data takes one `sql` call. A server takes a `find`, with counts before it to place values."""
+
     name = "built-in planner"
 
     def __init__(self) -> None:
-        self._reading = ""
+        self._moves: AsyncIterator[Calls | Finish] | None = None
 
     async def choose(self, turn: Turn) -> Calls | Finish:
-        if turn.outcomes:
-            return Finish(reading=self._reading)
+        self._moves = self._moves or _moves(turn)
         try:
-            query = await _plan(turn)
+            if failed := next((outcome for outcome in turn.outcomes if outcome.error), None):
+                return Finish(stop="no_evidence", text=f"No answer: a call failed. {clip(failed.error or '', 400)}")
+            return await anext(self._moves)
         except Declined as declined:
             return Finish(stop="declined", text=f"The built-in planner {declined}. {_MEND}")
-        except Tie as tie:
-            return Finish(
-                stop="clarify", text=f"“{tie.span.text}” can be read in more than one way.", choices=tie.choices
-            )
-        self._reading = reading(query)
-        return Calls((Call("planned", "sql", {"query": write_sql(query)}),))
 
 
-async def _plan(turn: Turn) -> Query:
-    lexicon = _lexicon(turn)
-    return compose(await _clauses(turn.question, turn, lexicon), lexicon)
+async def _moves(turn: Turn) -> AsyncIterator[Calls | Finish]:
+    reader = Reader(turn, await asyncio.to_thread(lexicon_for, turn))
+    if not turn.source.local and (probes := _probes(reader)):
+        yield Calls(probes)
+        reader.known_values = verbs.found_values(turn.outcomes)
+    try:
+        query = await reader.query(turn.question)
+    except Tie as tie:
+        yield await _clarify(tie, reader)
+        return
+    if turn.source.local:
+        yield _sql(query)
+    else:
+        yield Calls((verbs.find_call(query, reader.lexicon),))
+        if not verbs.is_count(query):
+            yield _sql(verbs.over_result(query, turn.outcomes[-1]))
+    yield Finish(reading=reading(query))
 
 
-async def _clauses(question: str, turn: Turn, lexicon: Lexicon) -> list[Clause]:
-    tokens = list(tokenize(" ".join(question.split()), turn.variables))
-    if len(tokens) > _MOST_WORDS:
-        raise Declined(f"reads questions of at most {_MOST_WORDS} words")
-    wanted = phrases(tokens, lexicon)
-    return parse(itemize(tokens, lexicon, await turn.source.match_values(wanted) if wanted else []))
+def _sql(query: Query) -> Calls:
+    return Calls((Call("planned-sql", "sql", {"query": write_sql(query)}),))
 
 
-def _lexicon(turn: Turn) -> Lexicon:
-    kept = _lexicons.get(turn.source)
-    if not kept or kept.schema is not turn.schema or kept.glossary != turn.glossary:
-        kept = _lexicons[turn.source] = Lexicon(turn.schema, turn.glossary)
-    return kept
+def _probes(reader: Reader) -> tuple[Call, ...]:
+    turn, lexicon = reader.turn, reader.lexicon
+    questions = [*(past.question for past in turn.history[-3:] if not past.stop), turn.question]
+    tokens = [reader.tokens(question) for question in questions]
+    unknown = dict.fromkeys(phrase for each in tokens for phrase in unknown_phrases(each, lexicon))
+    return verbs.probes(
+        unknown, next(filter(None, (named_tables(each, lexicon) for each in tokens[::-1])), []), lexicon
+    )
+
+
+async def _clarify(tie: Tie, reader: Reader) -> Finish:
+    """Offers only the readings that could be answered."""
+    choices = []
+    for choice in tie.choices[:_MOST_CHOICES]:
+        try:
+            query = await reader.query(choice)
+            if not reader.turn.source.local:
+                verbs.find_call(query, reader.lexicon)
+        except Declined:
+            continue
+        except Tie as another:
+            if len(another.choices) >= len(tie.choices) and another.span.text == tie.span.text:
+                continue
+        choices.append(choice)
+    text = f"“{tie.span.text}” can be read in more than one way"
+    if not choices:
+        raise Declined(f"found that {text}")
+    return Finish(stop="clarify", text=f"{text}. Which do you mean?", choices=tuple(choices))

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from decimal import Decimal
 
-from zeus_nb.planner.english import Role
+from zeus_nb.planner.attributes import Attribute
+from zeus_nb.planner.english import PARTICIPLES, Role
 from zeus_nb.planner.items import Item
 from zeus_nb.planner.lexicon import Sense
 from zeus_nb.planner.outcomes import Span
+from zeus_nb.planner.periods import as_period
+from zeus_nb.planner.query import Variable
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,19 @@ class Mention:
         return self.senses[0].attribute is None
 
     @property
+    def attributes(self) -> set[Attribute]:
+        return {sense.attribute for sense in self.senses if sense.attribute}
+
+    @property
+    def is_verb(self) -> bool:
+        """It is "ordered" for the table of orders."""
+        return (
+            self.is_table
+            and self.senses[0].loose > 0
+            and self.span.text.lower().endswith(("ed", *PARTICIPLES.values()))
+        )
+
+    @property
     def is_plural(self) -> bool:
         text = self.span.text.lower()
         return text.endswith(("s", "people")) and not text.endswith(("ss", "us", "is"))
@@ -40,6 +57,8 @@ class Figure:
     of: Mention | None
     overall: str | None = None
     """The "average" of "average number of orders per day"."""
+    kinds: tuple[Test, ...] = ()
+    """The "unpaid" of "number of unpaid orders"."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,8 +67,6 @@ class Clause:
     lead: frozenset[Role] = frozenset()
     """The small words since the clause before."""
     target: Mention | Figure | None = None
-    turn: int = 0
-    """Which question of a conversation it is from."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -81,6 +98,16 @@ class Test(Clause):
     """The table named beside a value, as in "the artist Queen"."""
     names: bool = False
     """The value was given as a name."""
+    timed: bool = False
+    """It said "before" or the like, so it is about a date."""
+
+    @property
+    def is_period(self) -> bool:
+        return bool(self.operands) and all(as_period(item.literal) for item in self.operands)
+
+    @property
+    def is_number(self) -> bool:
+        return bool(self.operands) and all(isinstance(item.literal, int | Decimal | Variable) for item in self.operands)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from zeus_nb.planner.attributes import Kind
 from zeus_nb.planner.clauses import Test
+from zeus_nb.planner.english import Role
 from zeus_nb.planner.items import Item
 from zeus_nb.planner.lexicon import Lexicon
 from zeus_nb.planner.outcomes import unplaced
@@ -15,13 +16,16 @@ from zeus_nb.planner.query import Compare, Condition, Expression, Field, Measure
 _PATTERNS = ("contains", "starts_with", "ends_with")
 
 
-def condition(test: Test, operand: Expression, lexicon: Lexicon, negated: bool = False) -> Condition:
-    found = _on_field(test, operand, lexicon) if isinstance(operand, Field) else _on_measure(test, operand)
+def condition(test: Test, field: Field, lexicon: Lexicon, negated: bool) -> Condition:
+    found = _on_field(test, field, lexicon)
     return Not(found) if negated != test.negated else found
 
 
-def _on_measure(test: Test, measure: Expression) -> Condition:
-    return Compare(measure, test.operator, tuple(_number(item) for item in test.operands))
+def threshold(test: Test, figure: Expression) -> Condition:
+    if Role.OR in test.lead:
+        raise unplaced(test.span, why='it is not clear what the "or" covers')
+    found = Compare(figure, test.operator, tuple(map(_number, test.operands)))
+    return Not(found) if Role.NOT in test.lead or test.negated else found
 
 
 def _on_field(test: Test, field: Field, lexicon: Lexicon) -> Condition:

@@ -1,18 +1,17 @@
-"""A place in a question's items, and the noun phrases that every rule of the grammar reads."""
+"""A place in a question's items, with the ways to read the next one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from zeus_nb.planner.attributes import Attribute, Kind
-from zeus_nb.planner.clauses import Clause, Figure, Mention
+from zeus_nb.planner.attributes import Attribute
+from zeus_nb.planner.clauses import Clause, Mention
 from zeus_nb.planner.english import Role, Word
 from zeus_nb.planner.items import Item
 from zeus_nb.planner.lexicon import Sense
 from zeus_nb.planner.outcomes import Span
 
 T = TypeVar("T")
-Wanted = Callable[[Attribute], bool]
 
 
 @dataclass
@@ -23,8 +22,9 @@ class Cursor:
     clauses: list[Clause] = field(default_factory=list)
 
     @property
-    def item(self) -> Item | None:
-        return self.items[self.place] if self.place < len(self.items) else None
+    def item(self) -> Item:
+        """The next item. Past the end, one that means nothing."""
+        return self.items[self.place] if self.place < len(self.items) else Item(Span("", 0, 0))
 
     @property
     def last(self) -> Item:
@@ -33,18 +33,23 @@ class Cursor:
     def since(self, place: int) -> Span:
         return self.items[place].span.to(self.last.span)
 
-    def attempt(self, rule: Callable[["Cursor"], T | None]) -> T | None:
-        """The rule's result. If it has none, nothing is consumed."""
+    def attempt(self, *rules: Callable[["Cursor"], T | None]) -> T | None:
+        """The result of the first rule that has one. A rule that has none consumes nothing."""
         start = self.place
-        if not (result := rule(self)):
+        for rule in rules:
+            if result := rule(self):
+                return result
             self.place = start
-        return result
+        return None
+
+    def next_if(self, wanted: object) -> Item | None:
+        if not wanted:
+            return None
+        self.place += 1
+        return self.last
 
     def take(self, *roles: Role) -> Word | None:
-        if self.item and self.item.role in roles:
-            self.place += 1
-            return self.last.word
-        return None
+        return self.last.word if self.next_if(self.item.role in roles) else None
 
     def skip(self, *roles: Role) -> set[Role]:
         skipped = set()
@@ -52,22 +57,17 @@ class Cursor:
             skipped.add(word.role)
         return skipped
 
-    def whole_number(self) -> int | None:
-        if self.item and isinstance(number := self.item.literal, int) and number > 0:
-            self.place += 1
-            return number
-        return None
-
-    def column(self, wanted: Wanted = lambda _: True) -> Mention | None:
-        if not self.item or (self.item.word and self.item.word.about):
+    def column(self, wanted: Callable[[Attribute], bool] = lambda _: True) -> Mention | None:
+        """A column. Part of a column's name is not one if it is the whole of a table's."""
+        if self.item.word and self.item.word.about:
             return None
-        return self._mention([sense for sense in self.item.senses if sense.attribute and wanted(sense.attribute)])
+        senses = [sense for sense in self.item.senses if not (sense.loose and self.item.names_table)]
+        return self._mention([sense for sense in senses if sense.attribute and wanted(sense.attribute)])
 
     def table(self) -> Mention | None:
         """A table, unless the words name a column more exactly."""
-        senses = self.item.senses if self.item else ()
-        closest = min((sense.loose for sense in senses), default=0)
-        return self._mention([sense for sense in senses if not sense.attribute and sense.loose == closest])
+        closest = min((sense.loose for sense in self.item.senses), default=0)
+        return self._mention([sense for sense in self.item.senses if not sense.attribute and sense.loose == closest])
 
     def noun(self) -> Mention | None:
         return self.table() or self.column()
@@ -75,61 +75,8 @@ class Cursor:
     def implied(self) -> Mention | None:
         """The column that the adjective just read is about."""
         senses = tuple(sense for sense in self.last.senses if sense.attribute)
-        return (
-            Mention(self.last.span, senses, implied=True)
-            if self.last.word and self.last.word.about and senses
-            else None
-        )
+        is_adjective = self.last.word and self.last.word.about
+        return Mention(self.last.span, senses, implied=True) if is_adjective and senses else None
 
     def _mention(self, senses: list[Sense]) -> Mention | None:
-        if not senses:
-            return None
-        self.place += 1
-        return Mention(self.last.span, tuple(senses))
-
-
-def is_ordered(attribute: Attribute) -> bool:
-    return attribute.kind in (Kind.NUMBER, Kind.TIME)
-
-
-def stored_count(c: Cursor) -> Mention | None:
-    """A column that holds a number of things, unless a table of those things could be counted."""
-    return (
-        None
-        if c.item and any(not s.attribute and not s.loose for s in c.item.senses)
-        else c.column(lambda a: a.is_count)
-    )
-
-
-def quantity(c: Cursor) -> Mention | None:
-    """quantity: ["number of"] COLUMN"""
-    c.skip(Role.OF, Role.THE, Role.ALL, Role.PRONOUN)
-    if c.attempt(lambda c: not (c.item and c.item.senses) and c.take(Role.COUNT)):
-        return stored_count(c)
-    return c.column(is_ordered)
-
-
-def count(c: Cursor) -> Figure | None:
-    """count: ["total"] "number of" ["different"] NOUN"""
-    start = c.place
-    c.attempt(lambda c: c.take(Role.FUNCTION) == Word(Role.FUNCTION, "sum"))
-    if not (word := c.take(Role.COUNT)):
-        return None
-    summed = word.value == "many" or c.place - start > 1
-    distinct = Role.DISTINCT in c.skip(Role.THE, Role.ALL, Role.DISTINCT, Role.OF, Role.PRONOUN)
-    if not distinct and (stored := stored_count(c)):
-        return Figure(c.since(start), "sum", stored) if summed else None
-    noun = c.table() or c.column(lambda a: distinct or a.identifies or a.kind is Kind.TEXT)
-    if not noun and c.item and c.item.senses and not c.item.word:
-        return None
-    return Figure(c.since(start), "count", noun)
-
-
-def figure(c: Cursor) -> Figure | None:
-    """figure: count | FUNCTION quantity"""
-    start = c.place
-    if counted := c.attempt(count):
-        return counted
-    if (word := c.take(Role.FUNCTION)) and (column := quantity(c)):
-        return Figure(c.since(start), word.value, column)
-    return None
+        return Mention(self.last.span, tuple(senses)) if self.next_if(senses) else None

@@ -82,7 +82,7 @@ _PHRASES = {
     Word(Role.HAVE): "has, have, had, having, with, whose",
     Word(Role.VERB): "use, uses, used, using, belong, belongs, belonging, own, owns, owned, correspond, corresponds,"
     " occur, occurs, occurred, happen, happened, go, goes, going, went, come, comes, came, located, based, live,"
-    " lives, living, make, makes, made, associated, shared, appear, appears, include, includes, placed",
+    " lives, living, make, makes, made, associated, shared, appear, appears, placed",
     Word(Role.OF): "of, for, among, across, corresponding to",
     Word(Role.IN): "in, at, on, during",
     Word(Role.FROM): "from, out of",

@@ -1,12 +1,20 @@
 """The fields and measures that clauses stand for, in a query on one table."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from zeus_nb.planner.attributes import Kind, spoken
 from zeus_nb.planner.clauses import Clause, Figure
 from zeus_nb.planner.outcomes import unplaced
 from zeus_nb.planner.query import Field, Measure, Path
 from zeus_nb.planner.scope import Scope
+
+T = TypeVar("T")
+
+
+def unique(things: Iterable[T]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(things))
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,10 @@ class Expressions:
         if not ranges and not self.scope.is_one_to_one(path):
             raise unplaced(figure.span, why=f"it would be counted once for each row of {self.table}")
         return Measure(figure.function, field)
+
+    def is_never_missing(self, field: Field) -> bool:
+        key = self.scope.lexicon.schema.key(field.attribute.table, field.attribute.name)
+        return key is not None and all(step.total for step in (*field.path, key))
 
     def _called(self, path: Path, table: str) -> list[Field]:
         """A row's name. Its id stands in where it has none, or where the key may point to no row."""

@@ -1,7 +1,7 @@
 """Puts a question's tests and the tables that it mentions in passing together, as conditions on one table's rows."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from zeus_nb.planner.clauses import Clause, Noun, Test
 from zeus_nb.planner.conditions import condition
@@ -10,6 +10,7 @@ from zeus_nb.planner.outcomes import unplaced
 from zeus_nb.planner.query import Compare, Condition, Field, Junction, Measure, Not, Related, joined
 from zeus_nb.planner.scope import Scope
 
+_UNCLEAR_OR = 'it is not clear what the "or" covers'
 _LINKING = frozenset({Role.HAVE, Role.VERB, Role.NOT})
 
 
@@ -20,34 +21,30 @@ def filters(scope: Scope, table: str, clauses: Sequence[Clause]) -> list[Conditi
     if far:
         negated = Role.NOT in far[0].lead
         _check_far(scope, far, clauses, negated)
-        found = related(scope, table, far, far[0] if negated else None)
+        found = related(scope, table, far, far[0], negated)
         conditions.append(Not(found) if negated else found)
     return conditions
 
 
-def related(scope: Scope, table: str, clauses: Sequence[Clause], denied: Clause | None = None) -> Related:
-    """The rows that link to `table` and meet these clauses. `denied` is a clause whose "not" is already taken."""
-    first = clauses[0]
-    hub = scope.hub([table, *map(scope.home, clauses)], first.span)
-    path = scope.back(hub, table, clauses)
+def related(scope: Scope, table: str, clauses: Sequence[Clause], about: Clause, denied: bool = False) -> Related:
+    """The rows that link `table` to what `about` names, and meet the clauses. With `denied`, its "not" is taken."""
+    hub = scope.hub([table, *map(scope.home, (about, *clauses))], about.span)
+    path = scope.back(hub, table, about)
     outer = Field((), scope.lexicon.attributes[table][path[-1].target_column])
-    conditions = _own(scope, hub, [clause for clause in clauses if isinstance(clause, Test | Noun)], denied)
-    return Related(hub, scope.key_field(path), outer, tuple(conditions))
+    return Related(hub, scope.key_field(path), outer, tuple(_own(scope, hub, clauses, about if denied else None)))
 
 
 def _check_far(scope: Scope, far: list[Clause], clauses: Sequence[Clause], negated: bool) -> None:
     """One related row cannot stand for two: "an order in May and an order in June", "a cat but no dog"."""
     for clause in far:
-        after = clauses[clauses.index(clause) + 1 :][:1]
-        joins = (
-            clause is not far[0]
-            and Role.AND in clause.lead
-            and (negated or isinstance(clause, Noun) or Role.NOT in clause.lead)
-        )
-        either = (Role.OR in clause.lead and clause is far[0]) or any(Role.OR in c.lead and c not in far for c in after)
-        if joins or either or (isinstance(clause, Test) and clause.both):
+        another = negated or isinstance(clause, Noun) or Role.NOT in clause.lead
+        joined_on = clause is not far[0] and Role.AND in clause.lead and another
+        if joined_on or (isinstance(clause, Test) and clause.both):
             raise unplaced(clause.span, why=f"it may be about several rows of {scope.home(clause)}")
-    if not negated and isinstance(far[0], Test) and far[0].negated:
+    for before, clause in pairwise(clauses):
+        if Role.OR in clause.lead and (before in far) != (clause in far):
+            raise unplaced(clause.span, why=_UNCLEAR_OR)
+    if isinstance(far[0], Test) and far[0].negated and far[0].operator != "missing":
         raise unplaced(far[0].span, why=f"it may be about some or all rows of {scope.home(far[0])}")
 
 
@@ -62,7 +59,7 @@ def _own(scope: Scope, table: str, clauses: Sequence[Clause], denied: Clause | N
         elif groups and not isinstance(groups[-1][-1], Not) and not any(Role.AND in other.lead for other in tests[1:]):
             groups[-1].append(found)
         else:
-            raise unplaced(test.span, why='it is not clear what the "or" covers')
+            raise unplaced(test.span, why=_UNCLEAR_OR)
     conditions = list(dict.fromkeys(joined("or", group) for group in groups))
     _check_together(conditions, tests)
     nouns = [clause for clause in clauses if isinstance(clause, Noun)]
@@ -78,7 +75,7 @@ def _check_together(conditions: list[Condition], tests: list[Test]) -> None:
         raise unplaced(tests[-1].span, why="it is not clear which rows the average is of")
     alternatives = [found for found in conditions[1:] if isinstance(found, Junction) and found.word == "or"]
     if len(alternatives) > 1 and any(Role.OR in test.lead for test in tests):
-        raise unplaced(tests[-1].span, why='it is not clear what the "or" covers')
+        raise unplaced(tests[-1].span, why=_UNCLEAR_OR)
 
 
 def _is_range(*pair: Compare) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from zeus_nb.planner.attributes import Attribute, Kind
+from zeus_nb.planner.attributes import Attribute
 from zeus_nb.planner.clauses import Clause, Figure, Mention, Noun, Rank, Test, Total
 from zeus_nb.planner.english import Role
 from zeus_nb.planner.lexicon import Sense
@@ -43,14 +43,14 @@ def _table_to_count(scope: Scope, found: Outline, clause: Clause) -> str:
         return next(iter(scope.lexicon.tables))
     tables = [table for table in scope.tables if all(scope.reaches(table, other) for other in scope.tables)]
     owner = found.owner(clause) or next(iter(found.groups), None)
-    if owner and tables == [scope[owner].table] and _is_one_row(scope, scope[owner], found):
+    if owner and tables == [scope[owner].table] and _is_one_row(scope, scope[owner]):
         tables = list({key.table for key in scope.lexicon.schema.keys if key.target == tables[0]})
     if len(tables) != 1 or (isinstance(clause, Total) and not found.groups and found.nouns[1:]):
         raise unplaced(clause.span, why="say what is to be counted")
     return tables[0]
 
 
-def _is_one_row(scope: Scope, sense: Sense, found: Outline) -> bool:
+def _is_one_row(scope: Scope, sense: Sense) -> bool:
     return sense.attribute is None or sense.attribute.name == scope.lexicon.tables[sense.table].id_column
 
 
@@ -79,41 +79,32 @@ def _ranked_groups(scope: Scope, found: Outline) -> None:
     scope.restate(rank, replace(rank, target=Figure(rank.target.span, function, rank.target)))
 
 
-def _stands_for_many(scope: Scope, noun: Noun, clause: Clause) -> bool:
+def _stands_for_many(scope: Scope, noun: Clause, clause: Clause) -> bool:
     """Whether each thing that the noun names has many values of the clause's column."""
     sense, table = scope[noun], scope.home(clause)
     if not scope.reaches(sense.table, table):
-        return not any(map(scope.is_one_to_one, scope.routes.paths(table, sense.table)))
+        return not any(map(scope.is_one_to_one, scope.routes.paths(table, sense.table))) or not _is_single(scope, sense)
+    return sense.attribute != scope[clause].attribute and not _is_single(scope, sense)
+
+
+def _is_single(scope: Scope, sense: Sense) -> bool:
     attribute = sense.attribute
-    if attribute is None or attribute == scope[clause].attribute:
-        return False
-    return bool(sense.unit) or not (attribute.unique or attribute in scope.lexicon.labels(sense.table))
+    return not attribute or (not sense.unit and (attribute.unique or attribute in scope.lexicon.labels(sense.table)))
 
 
 def _summed_columns(scope: Scope, found: Outline) -> None:
-    amounts = [noun for noun in found.nouns if _is_amount(scope[noun].attribute)]
-    grouped = [group for group in found.groups if not all(scope[group] == Sense(scope.home(n)) for n in amounts)]
-    alone = len(found.nouns) == 1 and not (found.groups or found.totals or found.rank or found.sorts or found.limit)
-    for noun in amounts:
+    """An amount is summed when it is asked for by group, or all by itself."""
+    alone = len(found.nouns) == 1 and not (found.groups or found.totals or found.sorts or found.limit or found.judged)
+    listed = any(isinstance(clause, Noun) and not clause.target.is_verb for clause in found.filters)
+    for noun in found.nouns:
         attribute = scope[noun].attribute
-        assert attribute
-        repeats = any(scope[clause] == scope[noun] for clause in found.groups)
-        if (
-            grouped
-            and not repeats
-            and not found.rank
-            and any(scope.reaches(scope.home(noun), scope.home(g)) for g in grouped)
-            and scope.home(noun) not in {scope[g].table for g in grouped if not scope[g].attribute}
-        ):
+        if not attribute or not _is_amount(attribute) or noun.distinct or found.rank:
+            continue
+        if found.groups and all(_stands_for_many(scope, group, noun) for group in found.groups):
             if not attribute.is_additive:
                 raise _which_figure(noun.target)
             scope.restate(noun, _total(noun, "sum"))
-        elif (
-            alone
-            and attribute.is_additive
-            and not noun.distinct
-            and not any(isinstance(c, Noun) for c in found.filters)
-        ):
+        elif alone and attribute.is_additive and (not listed or noun.span.text.lower() == "total"):
             scope.restate(noun, _total(noun, "sum"))
 
 
@@ -127,14 +118,12 @@ def _tested_groups(scope: Scope, found: Outline) -> None:
                 raise _which_figure(test.target)
 
 
-def _is_amount(attribute: Attribute | None) -> bool:
-    return attribute is not None and attribute.kind is Kind.NUMBER and attribute.is_quantity and not attribute.is_dated
+def _is_amount(attribute: Attribute) -> bool:
+    return attribute.is_quantity and not attribute.is_dated
 
 
 def _total(noun: Noun, function: str) -> Total:
-    return Total(
-        span=noun.span, lead=noun.lead - {Role.HAVE}, turn=noun.turn, target=Figure(noun.span, function, noun.target)
-    )
+    return Total(span=noun.span, lead=noun.lead - {Role.HAVE}, target=Figure(noun.span, function, noun.target))
 
 
 def _which_figure(column: Mention) -> Tie:

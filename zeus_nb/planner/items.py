@@ -29,6 +29,15 @@ class Item:
         return self.word.role if self.word else None
 
     @property
+    def names_table(self) -> bool:
+        return any(not sense.attribute and not sense.loose for sense in self.senses)
+
+    @property
+    def columns(self) -> set[tuple[str, str]]:
+        """Where the data holds it as a value."""
+        return {(found.table, found.column) for found in self.values}
+
+    @property
     def is_known(self) -> bool:
         return bool(self.word or self.senses or self.values or self.quoted) or self.literal is not None
 
@@ -43,6 +52,18 @@ def phrases(tokens: Sequence[Token], lexicon: Lexicon) -> set[str]:
         if any(span.start < other.end and other.start < span.end for other in doubtful)
         for phrase in spellings
     }
+
+
+def unknown_phrases(tokens: Sequence[Token], lexicon: Lexicon) -> list[str]:
+    """The quotations, and the runs of words that can only be values."""
+    items = list(_items(tokens, lexicon, {}))
+    runs = _merged([item.span for item in items if not item.is_known])
+    return [span.text for span in runs] + [item.quoted for item in items if item.quoted]
+
+
+def named_tables(tokens: Sequence[Token], lexicon: Lexicon) -> list[str]:
+    senses = (sense for item in _items(tokens, lexicon, {}) for sense in item.senses)
+    return list(dict.fromkeys(sense.table for sense in senses if not sense.attribute))
 
 
 def itemize(tokens: Sequence[Token], lexicon: Lexicon, matches: Iterable[ValueMatch]) -> list[Item]:
@@ -77,7 +98,9 @@ def _first_item(tokens: Sequence[Token], lexicon: Lexicon, values: dict[str, lis
     typed = ["" if token.quoted or isinstance(token.literal, Variable) else token.span.text for token in tokens]
     name_length, entry = lexicon.longest(typed)
     stretches = _stretches(tokens) if values else ()
-    held = {n: found for n, _, spellings in stretches if (found := [v for s in spellings for v in values.get(s, ())])}
+    held = {
+        n: found for n, _, spellings in stretches if (found := next(filter(None, map(values.get, spellings)), None))
+    }
     length = max(1, word_length, name_length, *held)
     span = first.span.to(tokens[length - 1].span)
     if name_length == length and entry.prose:
@@ -94,6 +117,8 @@ def _first_item(tokens: Sequence[Token], lexicon: Lexicon, values: dict[str, lis
 
 def _settled(item: Item, lexicon: Lexicon) -> Item:
     """Decides between English and the rest, where they clash."""
+    if not item.is_known and lexicon.is_verb(item.span.text):
+        return replace(item, word=Word(Role.VERB))
     if not item.word:
         return item
     if item.values and (item.role is Role.VERB or any(_stands_out(item.span, found.value) for found in item.values)):
@@ -112,13 +137,13 @@ def _stands_out(span: Span, value: str) -> bool:
 
 
 def _may_be_value(item: Item) -> bool:
-    if item.role is Role.VERB or item.literal is not None or not (item.word or item.senses):
+    if item.role is Role.VERB or not (item.word or item.senses):
         return True
     return item.span.text != item.span.text.lower() and item.span.start > 0
 
 
 def _stretches(tokens: Sequence[Token]) -> Iterator[tuple[int, Span, tuple[str, ...]]]:
-    """Each run of tokens from the first, and how a value might spell it. A name may have lost its full stop."""
+    """Each run of tokens from the first, and how a value might spell it. It may be a plural, or have lost its full stop."""
     first = tokens[0]
     if first.quoted:
         yield 1, first.span, (first.quoted, f"{first.quoted}.")
@@ -128,7 +153,7 @@ def _stretches(tokens: Sequence[Token]) -> Iterator[tuple[int, Span, tuple[str, 
         for length, last in enumerate(tokens[:_LONGEST_VALUE], 1):
             span = first.span.to(last.span)
             if any(map(str.isalnum, span.text)):
-                yield length, span, (span.text, f"{span.text}.")
+                yield length, span, (span.text, f"{span.text}.", span.text.removesuffix("s"))
 
 
 def _merged(spans: list[Span]) -> list[Span]:

@@ -86,6 +86,11 @@ class Lexicon:
                 best = length, Entry([s for entry in entries for s in entry.senses], any(e.prose for e in entries))
         return best
 
+    def is_verb(self, word: str) -> bool:
+        """Whether the word says only what a table's members do, as "drives" does of drivers."""
+        stem = re.sub(r"(e?s|ed|ing|e)$", "", word.lower())
+        return any(sense.attribute is None for ending in ("er", "or") for sense in self.senses(stem + ending))
+
     def named(self, table: str, *names: str) -> Attribute | None:
         """The table's column that has these words for its name."""
         return next(
@@ -138,6 +143,7 @@ class Lexicon:
         name = words(re.sub(r"\(.*\)", "", column.name))
         # `order_total` in `orders` is "the total".
         while len(name) > 1 and any(word.startswith(name[0]) for word in own if len(name[0]) > 2):
+            yield name, whole
             name = name[1:]
         if not name:
             return
@@ -152,7 +158,9 @@ class Lexicon:
             yield from _time_phrases(column, name)
         if len(name) > 1 and name[-1] in ("id", "name") and not self.schema.key(column.table, column.name):
             label = self.named(column.table, *name[:-1], "name") if name[-1] == "id" else None
-            yield name[:-1], replace(part, loose=1 if name[-1] == "id" else 2, beside=(label,) if label else ())
+            is_row = column.name == self.tables[column.table].id_column
+            thing = Sense(column.table) if is_row else replace(part, beside=(label,) if label else ())
+            yield name[:-1], replace(thing, loose=1 if name[-1] == "id" else 2)
         if column.name == self.tables[column.table].id_column:
             yield ("id",), replace(part, loose=1)
 
@@ -164,12 +172,13 @@ class Lexicon:
         for name in {said, (*said, *words(key.target))}:
             self._add(name, Sense(key.table, column))
             for far in self.attributes[key.target].values():
-                self._add((*name, *far.words), Sense(key.target, far, loose=1, via=key))
+                for own in {far.words, words(far.spoken)}:
+                    self._add((*name, *own), Sense(key.target, far, loose=1, via=key))
 
 
 def _time_phrases(column: Attribute, name: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Sense]]:
     """`hire_date` gives "hired", "hire year" and "year"."""
-    event = tuple(word for word in column.words if word not in TIMING)
+    event = tuple(word for word in words(column.spoken) if word not in TIMING)
     sense = Sense(column.table, column, loose=2)
     if name != ("month",):
         yield from ((phrase, sense) for phrase in _participles(event))
@@ -183,7 +192,7 @@ def _time_phrases(column: Attribute, name: tuple[str, ...]) -> Iterator[tuple[tu
 def _participles(name: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
     if name:
         *start, last = name
-        regular = [last] if last.endswith("ed") else [last.removesuffix("e") + "ed", last + last[-1] + "ed"]
+        regular = [last] if last.endswith(("ed", "lt")) else [last.removesuffix("e") + "ed", last + last[-1] + "ed"]
         yield from ((*start, form) for form in ([PARTICIPLES[last]] if last in PARTICIPLES else regular))
 
 

@@ -29,11 +29,17 @@ class Outline:
     def figures(self) -> list[Clause]:
         return [clause for clause in self.clauses if isinstance(clause.target, Figure)]
 
+    @property
+    def judged(self) -> list[Clause]:
+        """The rank and the thresholds."""
+        return [clause for clause in (self.rank, *self.thresholds) if clause]
+
     def owner(self, clause: Clause) -> Noun | None:
         """The noun that a rank or a threshold describes."""
         place = self.clauses.index(clause)
-        before = [found for found in self.clauses[:place] if isinstance(found, Noun)]
-        after = [found for found in self.clauses[place:] if isinstance(found, Noun)]
+        nouns = [found for found in self.clauses if isinstance(found, Noun) and not found.target.is_verb]
+        before = [noun for noun in nouns if self.clauses.index(noun) < place]
+        after = nouns[len(before) :]
         return next(iter(after if isinstance(clause, Rank) and clause.of else before[::-1] + after), None)
 
 
@@ -69,9 +75,9 @@ def outline(clauses: Sequence[Clause]) -> Outline:
 def _is_asked_for(noun: Noun, so_far: Outline) -> bool:
     is_first = not so_far.nouns and not so_far.totals
     tested = any(isinstance(clause, Test) for clause in so_far.filters) or bool(so_far.thresholds)
-    listed = Role.AND in noun.lead and not noun.lead & {Role.HAVE, Role.VERB, Role.NOT, Role.A}
+    listed = Role.AND in noun.lead and not so_far.sorts and not noun.lead & {Role.HAVE, Role.VERB, Role.NOT, Role.A}
     if noun.target.is_table:
-        if noun.lead & (PREPOSITIONS | {Role.NOT}):
+        if noun.lead & (PREPOSITIONS | {Role.NOT}) or noun.target.is_verb:
             return False
         return is_first or (listed and not tested and not so_far.totals)
     if noun.lead & (PREPOSITIONS | {Role.HAVE, Role.VERB}) and not (

@@ -42,12 +42,17 @@ def reading(query: Query) -> str:
     if query.distinct:
         text = f"each different {text}"
     if not measures or any(measure.field for measure in measures):
-        text += f" {'over' if measures else 'of'} {spoken(query.table)}"
-    text += _where(" where ", query.where)
+        text += f" {'over' if measures else 'of'} {_plural(spoken(query.table))}"
+    # That a missing value is not ranked goes without saying.
+    ranked = [Not(Compare(by, "missing")) for by in (*query.groups, *(by.by for by in query.order)) if query.limit]
+    text += _where(" where ", [condition for condition in query.where if condition not in ranked])
     if query.groups:
         text += f", for each {_listed(fields)}{_where(' whose ', query.having)}"
     if query.overall:
-        return f"the {_FUNCTIONS.get(query.overall, query.overall)} of: {text}"
+        figure = (
+            "number of groups in" if query.overall == "count" else f"{_FUNCTIONS.get(query.overall, query.overall)} of"
+        )
+        return f"the {figure} the {text}"
     return text + _ranking(query)
 
 
@@ -84,13 +89,19 @@ def _said(expression: Expression) -> str:
         case Measure(condition=condition) if condition:
             return f"percent of {expression.noun} where {_condition(condition)}"
         case Measure("count", field, noun):
-            return f"number of {noun or f'different {_said(field)}' if field else noun}"
+            return f"number of {_plural(noun or f'different {_said(field)}' if field else noun)}"
         case Measure(function, field) if field:
             name, word = _said(field), _FUNCTIONS.get(function, function)
             return f"sum of {name}" if name.startswith(word) else f"{word} {name}"
         case Tally(related, measure):
             return _said(measure) + _where(" where ", related.conditions)
     raise AssertionError(expression)
+
+
+def _plural(name: str) -> str:
+    if name.endswith(("s", "people", "data")) or len(name) < 3:
+        return name
+    return name[:-1] + "ies" if name[-1] == "y" and name[-2] not in "aeiou" else name + "s"
 
 
 def _owner(field: Field) -> str:

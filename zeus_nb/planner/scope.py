@@ -8,7 +8,6 @@ from zeus_nb.planner.clauses import Clause, Each, Figure, Mention, Noun, Rank, S
 from zeus_nb.planner.english import ENDS, STARTS, Role
 from zeus_nb.planner.lexicon import Lexicon, Sense
 from zeus_nb.planner.outcomes import Span, Tie, unplaced
-from zeus_nb.planner.periods import as_period
 from zeus_nb.planner.query import Field, Path
 from zeus_nb.planner.routes import role
 from zeus_nb.sources.embedded.names import words
@@ -67,17 +66,16 @@ class Scope:
             raise Tie(span, (f"{' '.join(role(key)) or spoken(key.table)} {span.text}" for key in keys))
         return paths[0]
 
-    def back(self, hub: str, table: str, clauses: Sequence[Clause]) -> Path:
+    def back(self, hub: str, table: str, about: Clause) -> Path:
         """The path from related rows back to their table."""
-        noun = next(
-            (clause for clause in self.clauses if mention_of(clause) and self[clause].table == table), clauses[0]
-        )
-        return self.path(hub, noun, Sense(table))
+        noun = next((clause for clause, sense in self._bound.items() if sense == Sense(table)), about)
+        return self.path(hub, Noun(span=noun.span, target=mention_of(noun) or Mention(noun.span, ())), Sense(table))
 
     def is_used(self, table: str, noun: Clause) -> bool:
-        """Whether a clause other than this noun has a column of the table, or one reached from it."""
-        others = (sense for clause, sense in self._bound.items() if clause is not noun)
-        return any(self.reaches(table, sense.table) or (s := sense.attribute) and s.target == table for sense in others)
+        """Whether a clause other than this noun has a column of the table, a key to it, or one reached from it."""
+        others = [sense for clause, sense in self._bound.items() if clause is not noun]
+        keyed = any(sense.attribute and sense.attribute.target == table for sense in others)
+        return keyed or any(self.reaches(table, sense.table) for sense in others)
 
     def field(self, start: str, clause: Clause) -> Field:
         sense = self[clause]
@@ -119,7 +117,8 @@ class Scope:
         before = [self._named[c] for c in self.clauses[:place] if c in self._named and not isinstance(c, Each)]
         after = [self._named[c] for c in self.clauses[place:] if c in self._named]
         if isinstance(clause, Noun | Total):
-            return next(iter(after + before), None)
+            counted = [self._named[c] for c in self._named if isinstance(c.target, Figure)]
+            return next(iter(sorted(after + before, key=counted.__contains__)), None)
         resumes = Role.AND in clause.lead and clause.lead & {Role.BE, Role.HAVE, Role.WHICH}
         if resumes or isinstance(clause, Sort | Each):
             return next(iter(before + after), None)
@@ -145,7 +144,7 @@ class Scope:
             raise unplaced(mention.span, why="no column of the tables in the question fits")
         if all(sense.attribute and sense.attribute.is_dated for sense in senses):
             senses = self._of_events(senses)
-        is_value = mention.by_value and isinstance(clause, Test) and not as_period(clause.operands[0].literal)
+        is_value = mention.by_value and isinstance(clause, Test) and not clause.is_period
         best = self._holders(senses, clause, near) if is_value else self._nearest(senses, mention, near)
         if len(best) > 1:
             raise Tie(mention.span, (self._wording(sense, mention) for sense in best))
@@ -185,7 +184,7 @@ class Scope:
         """Every column that holds a value is a reading, but for one that is taken, or is a farther one's namesake."""
         assert isinstance(clause, Test)
         own = () if clause.names or not near else self.lexicon.labels(near)
-        taken = [s.attribute for c, s in self._bound.items() if isinstance(c, Test) and c.turn == clause.turn]
+        taken = [s.attribute for c, s in self._bound.items() if isinstance(c, Test)]
         for unlikely in (own, () if Role.OR in clause.lead else taken):
             senses = [sense for sense in senses if sense.attribute not in unlikely] or senses
         kinds: dict[object, list[Sense]] = {}

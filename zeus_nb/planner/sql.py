@@ -139,8 +139,10 @@ class _From:
                 return f"NOT {self._condition(related)}"
             case Not(Compare(operand, "missing")):
                 return f"{self.expression(operand)} IS NOT NULL"
+            case Not(Compare(operator="<" | "<=" | ">" | ">=" | "between") as compare):
+                return f"NOT {self._comparison(compare)}"
             case Not(denied):
-                # Unlike NOT, this keeps rows with a missing value: a condition and its denial cover every row.
+                # Unlike NOT, this keeps a row with no city among those that are "not in Paris".
                 return f"({self._condition(denied)}) IS NOT TRUE"
         return self._comparison(condition)
 

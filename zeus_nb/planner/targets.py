@@ -43,11 +43,7 @@ def _continued(test: Test, previous: Clause | None) -> Mention | Figure | None:
     """The second half of "a price above 5 and below 10"."""
     if not isinstance(previous, Test) or not test.lead & {Role.AND, Role.OR} or test.operator == "=":
         return None
-    return None if as_period(test.operands[0].literal) and not _is_dated(previous) else previous.target
-
-
-def _is_dated(test: Test) -> bool:
-    return any(as_period(item.literal) for item in test.operands)
+    return None if as_period(test.operands[0].literal) and not previous.is_period else previous.target
 
 
 def _is_written_out(item: Item) -> bool:

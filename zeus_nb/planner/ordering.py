@@ -1,0 +1,63 @@
+"""How a query's rows are sorted, and how many are kept."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from zeus_nb.planner.clauses import Figure, Rank, Sort
+from zeus_nb.planner.expressions import Expressions
+from zeus_nb.planner.figure_rules import is_ordered
+from zeus_nb.planner.outcomes import unplaced
+from zeus_nb.planner.outline import Outline
+from zeus_nb.planner.query import Compare, Condition, Expression, Field, Not, Order
+
+_RANKED_ROWS = 10
+
+
+def order(write: Expressions, found: Outline, allowed: Sequence[Field] | None = None) -> tuple[Order, ...]:
+    """With `allowed`, rows have been merged, and have one value of only those fields."""
+    if found.rank and found.sorts:
+        raise unplaced(found.sorts[0].span, why="the rows are already ranked")
+    clauses: Sequence[Rank | Sort] = [found.rank] if found.rank else found.sorts
+    keys = [(clause, key) for clause in clauses for key in _keys(write, clause, found)]
+    for clause, key in keys:
+        if allowed is not None and isinstance(key, Field) and key not in allowed:
+            raise unplaced(clause.span, why="a row of the answer has many values of it")
+    return tuple(Order(key, clause.descending) for clause, key in keys)
+
+
+def limit(found: Outline) -> int | None:
+    """A superlative keeps one row or, of a plural with no number, the top ten."""
+    stated, rank = found.limit, found.rank
+    if stated and not rank and (stated.descending is not None or found.figures):
+        if not found.sorts or stated.descending not in (None, found.sorts[0].descending):
+            raise unplaced(stated.span, why='say what they are ranked by, as in "top 5 ... by ..."')
+    if stated and stated.rows:
+        return stated.rows
+    if not rank and not stated:
+        return None
+    owner = found.owner(rank) if rank else next(iter(found.nouns), None)
+    return _RANKED_ROWS if owner and owner.target.is_plural and not found.groups else 1
+
+
+def is_known(field: Field) -> Condition:
+    """A missing value is not ranked, and is no group to be ranked."""
+    return Not(Compare(replace(field, unit=None), "missing"))
+
+
+def _keys(write: Expressions, clause: Rank | Sort, found: Outline) -> Sequence[Expression]:
+    if isinstance(clause.target, Figure):
+        return [write.measure(clause)]
+    if not clause.target and len(found.totals) == 1:
+        return [write.measure(found.totals[0])]
+    if not clause.target and (found.totals or len(found.nouns) > 1):
+        raise unplaced(clause.span, why="say what to sort by")
+    subject = clause if clause.target else found.nouns[0]
+    attribute = write.scope[subject].attribute
+    if isinstance(clause, Rank):
+        if not attribute or not is_ordered(attribute):
+            raise unplaced(clause.span, why="it is not a quantity")
+        if not clause.extreme and attribute.words[-1:] in (("rank",), ("position",)):
+            raise unplaced(clause.span, why='say "highest" or "lowest"')
+    if not (fields := write.shown(subject)):
+        raise unplaced(clause.span, why="say what to sort by")
+    return fields[:1] if attribute else [field for field in fields if not field.attribute.target] or fields
