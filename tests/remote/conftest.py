@@ -1,6 +1,5 @@
 import pytest
 
-from tests.support.model_server import ModelServer
 from tests.support.scripted_zeus import ScriptedZeus
 from zeus_nb.retry import RetryPolicy
 from zeus_nb.sources.remote import api
@@ -14,10 +13,4 @@ def quick_retries(monkeypatch):
 @pytest.fixture
 def zeus():
     with ScriptedZeus() as server:
-        yield server
-
-
-@pytest.fixture
-def llm():
-    with ModelServer() as server:
         yield server

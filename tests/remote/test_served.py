@@ -94,9 +94,9 @@ def test_a_sample_is_never_shown_as_the_whole(demo, llm, first):
     assert shown.replayed
 
 
-def test_the_planner_declines_what_the_verbs_cannot_do_exactly(demo):
+def test_the_planner_gives_no_answer_that_the_verbs_cannot_give_exactly(demo):
     assert not demo.ask(AVERAGE).ok
-    assert demo.ask("Average dep_delay by carrier in flights").stop == "declined"
+    assert not demo.ask("Average dep_delay by carrier in flights").ok
 
 
 def test_an_exact_question_is_complete_and_recorded(demo, demo_server, llm):

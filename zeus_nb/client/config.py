@@ -76,7 +76,7 @@ def load_settings(
     if not url and not homes:
         raise ConfigError(_NO_SERVER)
     address, user_in_url, password_in_url = _server(url or homes[0])
-    at_home = not url or config is not None or address in (_split(home)[0] for home in homes)
+    at_home = not url or config is not None or any(_is_same(address, home) for home in homes)
     file = file if at_home else Section({})
     given = Given(auth=auth, username=username or user_in_url, password=password or password_in_url, token=token)
     implied = at_home or not homes
@@ -132,6 +132,13 @@ def _split(url: str) -> tuple[str, str, str]:
     path = re.sub(r"/v[12]$", "", parts.path.rstrip("/"))
     address = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}{path}"
     return address, unquote(parts.username or ""), unquote(parts.password or "")
+
+
+def _is_same(address: str, url: str) -> bool:
+    try:
+        return _split(url)[0] == address
+    except ConfigError:  # A wrong URL in the config need not stop a caller who gave another.
+        return False
 
 
 def _server(url: str) -> tuple[str, str, str]:

@@ -104,6 +104,15 @@ class Api:
             log("zeus.dispatch_failed", {**attributes}, logging.WARNING)
             raise
 
+    async def fetch_object(self, request: Request) -> JsonObject:
+        """The reply's object, which may be empty. One that holds an error is a failure, whatever its status."""
+        body, what = (await self.send(request)).body, request.what
+        if not isinstance(body, dict | None):
+            raise ProtocolError(f"Zeus's reply to {what} is not a JSON object. Check that the URL is a Zeus server's.")
+        if complaint := read_complaint(body, self.redacted):
+            raise ServerError(f"Zeus failed on {what} ({complaint}). Try again.")
+        return body or {}
+
     async def log_in(self) -> None:
         """Prove the password, if there is one."""
         await self._current_login()
@@ -228,15 +237,6 @@ def header_text(text: str, safe: str = "/:") -> str:
 
 def basic_header(username: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
-
-
-def object_of(success: Success, what: str) -> JsonObject:
-    """The reply's object. An empty reply counts as an empty one."""
-    if not isinstance(success.body, dict | None):
-        raise ProtocolError(f"Zeus's reply to {what} is not a JSON object. Check that the URL is a Zeus server's.")
-    if complaint := read_complaint(success.body):
-        raise ServerError(f"Zeus reported an error for {what}: {complaint.code or 'no code given'}. Try again.")
-    return success.body or {}
 
 
 def _may_pass(reply: Reply, repeatable: bool) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from zeus_nb.errors import ConfigError, LimitError, ServerError, ZeusError
 from zeus_nb.notices import Caution, notify
 from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.sources.remote.api import NO_RETRIES, Request, object_of
+from zeus_nb.sources.remote.api import NO_RETRIES, Request
 from zeus_nb.sources.remote.failures import StatusError
 from zeus_nb.sources.remote.server import Server
 
@@ -77,7 +77,7 @@ class Memory:
 
     async def _send(self, request: Request) -> JsonObject:
         try:
-            return object_of(await self._server.api.send(request), request.what)
+            return await self._server.api.fetch_object(request)
         except StatusError as error:
             if error.status != 404:
                 raise

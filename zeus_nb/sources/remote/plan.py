@@ -205,7 +205,8 @@ def _check_fields(arguments: JsonObject, table: TableSchema | None) -> None:
     for name in [*tested, *([sort_key.removeprefix("field:")] if sort_key.startswith("field:") else [])]:
         column = table.column(name)
         if column is None and name not in _IDENTITIES:
-            raise VerbError(f"{table.name} has no field {shown(name)}. It has {nearest(name, field_names(table))}.")
+            fields = nearest(name, field_names(table))
+            raise VerbError(f"{table.name} has no field {shown(name)}. It has {fields}. If it is new, run %zeus sync.")
         if column and not column.filterable and name in tested:
             mend = "Use search for it." if column.type == "text_fts" else "Fetch the rows, then filter them with sql."
             raise VerbError(f"where cannot test {table.name}.{name}, which has no index for it. {mend}")

@@ -12,7 +12,7 @@ from zeus_nb.logs import log
 from zeus_nb.notices import Caution, listening, notify
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.sources.base import Opening
-from zeus_nb.sources.remote.api import Request, object_of, route
+from zeus_nb.sources.remote.api import Request, route
 from zeus_nb.sources.remote.catalogs import Loaded
 from zeus_nb.sources.remote.record import client_stamp
 from zeus_nb.sources.remote.server import Server
@@ -78,7 +78,7 @@ class Sessions:
         """Catch up with the server's round, and work out the status of the contract."""
         path = f"/v2/session/{route(session.id)}?rounds={_REHYDRATED_ROUNDS}"
         request = Request(what="the session's history", path=path, headers=headers)
-        reply = object_of(await self._server.api.send(request), request.what)
+        reply = await self._server.api.fetch_object(request)
         session.round = max(session.round, _round(reply))  # Our own last commit may still be on its way.
         log("session.rehydrated", {"session.id": session.id, "round": session.round})
         if not loaded.contract_id and not reply.get("contract_id"):
@@ -92,7 +92,7 @@ class Sessions:
         body = body | server.place | ({"rewind": True} if server.connection.rewind else {})
         path = f"/v2/session{path}{server.query}"
         request = Request(what=what, path=path, body=body, headers=headers, repeatable=repeatable)
-        return object_of(await server.api.send(request), what)
+        return await server.api.fetch_object(request)
 
     @staticmethod
     def contract(loaded: Loaded, opening: Opening) -> JsonObject:
