@@ -56,7 +56,9 @@ def axis_for(values: Values, *, zero: bool = False, padded: bool = False, plain:
 def named_axis(names: list[str]) -> Axis:
     """An axis on which 0, 1, 2... stand for `names`."""
     most = _TICKS * (2 if max(map(len, names)) <= 4 else 1)
-    return Axis(-0.5, len(names) - 0.5, [*enumerate(names)][:: math.ceil(len(names) / most)])
+    return Axis(
+        -0.5, len(names) - 0.5, [(float(n), name) for n, name in enumerate(names)][:: math.ceil(len(names) / most)]
+    )
 
 
 def _step(least: float) -> float:
