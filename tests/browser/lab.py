@@ -82,7 +82,7 @@ class Notebook:
     def __init__(self, page, path):
         self.page = page
         self.path = path
-        self.panel = page.locator(".jp-NotebookPanel:visible")
+        self.panel = page.locator(".jp-NotebookPanel").first
         self.cells = self.panel.locator(".jp-CodeCell")
 
     def output(self, index):
@@ -103,9 +103,10 @@ class Notebook:
         return self.output(index)
 
     def switch_to(self, name):
-        """Bring a file of the same folder to the front."""
+        """Bring a file of the same folder to the front. Gives its panel."""
         self.page.locator(".jp-DirListing-item", has_text=name).dblclick()
-        self.page.locator(".lm-TabBar-tab.jp-mod-current", has_text=name).wait_for()
+        tab = self.page.locator(".lm-TabBar-tab.jp-mod-current", has_text=name)
+        return self.page.locator(f'[id="{tab.get_attribute("data-id")}"]')
 
     def save(self):
         """Save, and give the notebook as it is on disk."""

@@ -136,7 +136,7 @@ def test_someone_elses_copy_shows_the_report_untrusted(lab, notebook):
     copy = notebook.save()
     copy.metadata["title"] = "A change that voids the signature"
     nbformat.write(copy, lab.folder / "copy.ipynb")
-    notebook.switch_to("copy.ipynb")
-    check_report(notebook.panel)
-    expect(notebook.panel.locator(".zn style")).to_have_count(0)
+    panel = notebook.switch_to("copy.ipynb")
+    check_report(panel)
+    expect(panel.locator(".zn style")).to_have_count(0)
     notebook.switch_to("report.ipynb")
