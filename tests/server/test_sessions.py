@@ -4,12 +4,9 @@ import asyncio
 import json
 
 import pytest
-from zeus_client import ClientSettings, DataTarget, RuntimeConfig, SuggestOptions, ZeusRuntime
-from zeus_client.adapters.llm_openai_compatible.client import OpenAICompatibleLlmClient
-from zeus_client.adapters.secrets_env.store import EnvSecretStore
-from zeus_client.adapters.zeus_http.verbs import HttpxZeusPort
-from zeus_client.config.models import LlmProviderConfig, LoggingPolicy, ZeusEndpointConfig
+from zeus_client import SuggestOptions
 
+from tests.support.koten import koten_client
 from tests.support.model_server import ModelServer, call
 from tests.support.verb_cases import books
 from tests.support.zeus_server import PASSWORD, TOKEN, USERNAME
@@ -84,17 +81,8 @@ def test_kotens_client_syncs_calls_searches_and_holds_a_session(server, tmp_path
     ]
 
     async def use(model_url):
-        secrets = EnvSecretStore({"PASSWORD": PASSWORD, "TOKEN": TOKEN, "KEY": "unused"})
-        config = RuntimeConfig(
-            zeus=ZeusEndpointConfig(server.url, auth, USERNAME, "PASSWORD", "TOKEN"),
-            llm=LlmProviderConfig("scripted", model_url, "scripted", "KEY"),
-            target=DataTarget("local", "_default", "_default"),
-            settings=ClientSettings(ai_process_result=True, durable_sessions=True),
-            logging=LoggingPolicy(level="error"),
-            chat_requests_dir=str(tmp_path),
-        )
-        zeus, llm = HttpxZeusPort(config.zeus, secrets), OpenAICompatibleLlmClient(config.llm, secrets)
-        async with ZeusRuntime(config, zeus=zeus, llm=llm, secrets=secrets) as peer:
+        login = {"auth": auth, "username": USERNAME, "password": PASSWORD, "token": TOKEN}
+        async with koten_client(server.url, model_url, tmp_path, bucket="local", **login) as peer:
             synced = await peer.catalog.sync()
             assert synced.synced and not synced.errors
             found = await peer.data.find({"entity_type": "authors", "where": {"country": "Chile"}})
