@@ -76,6 +76,10 @@ def spoken(name: str) -> str:
     return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().split())
 
 
+def singular(name: str) -> str:
+    return re.sub(r"(?<![su])s$", "", re.sub(r"ies$", "y", name))
+
+
 def attribute(schema: Schema, table: TableSchema, column: Column) -> Attribute:
     is_id = column.name == table.id_column
     key = schema.key(table.name, column.name)

@@ -15,6 +15,7 @@ from zeus_nb.planner.reading import reading
 from zeus_nb.planner.sql import write_sql
 
 _MOST_CHOICES = 6
+_MOST_NAMES = 3
 _MEND = "Use the names in `%zeus schema`, or set a model for freer questions: `%zeus model ollama:NAME`."
 
 
@@ -46,6 +47,8 @@ async def _moves(turn: Turn) -> AsyncIterator[Calls | Finish]:
     except Tie as tie:
         yield await _clarify(tie, reader)
         return
+    except Declined as declined:
+        raise Declined(f"{declined}{await _nearest_names(declined, turn)}") from None
     if turn.source.local:
         yield _sql(query)
     else:
@@ -67,6 +70,16 @@ def _probes(reader: Reader) -> tuple[Call, ...]:
     return verbs.probes(
         unknown, next(filter(None, (named_tables(each, lexicon) for each in tokens[::-1])), []), lexicon
     )
+
+
+async def _nearest_names(declined: Declined, turn: Turn) -> str:
+    """A value must be given whole, so part of a name is met with the names that have it."""
+    match declined.unknown:
+        case (span,) if turn.source.local and span.start and span.text[0].isupper():
+            hits = await turn.source.suggest(span.text, None, _MOST_NAMES)
+            names = dict.fromkeys(f"“{hit.name}”" for hit in hits if span.text.lower() in hit.name.lower())
+            return f" (the data has {', '.join(names)})" if names else ""
+    return ""
 
 
 async def _clarify(tie: Tie, reader: Reader) -> Finish:

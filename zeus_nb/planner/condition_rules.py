@@ -16,7 +16,7 @@ _COMPARING = (Role.COMPARE, Role.MORE, Role.WHEN)
 
 
 def condition(c: Cursor) -> list[Clause] | None:
-    rules = (_on_figure, _column_first, _column_inside, _in_column, _on_count, _column_last, _flag, _presence, _named)
+    rules = (_on_figure, _column_first, _column_inside, _in_column, _column_last, _on_count, _flag, _presence, _named)
     test = c.attempt(*rules, _bare)
     return [test] if test else None
 
@@ -126,7 +126,9 @@ def _column_first(c: Cursor) -> Test | None:
     if wordy := _test(c, "missing") if c.take(Role.MISSING) else c.attempt(_pattern):
         return None if wordy.target else replace(wordy, target=column, negated=negated)
     links |= c.skip(Role.OF, Role.IN, Role.FILLER)
-    if not (test := _comparison(c)) or (test.target and not test.target.attributes & column.attributes):
+    if not (test := _comparison(c)) or (
+        isinstance(test.target, Mention) and not test.target.attributes & column.attributes
+    ):
         return None
     return _about(c, column, replace(test, negated=test.negated != negated), links)
 
@@ -170,11 +172,11 @@ def _column_last(c: Cursor) -> Test | None:
     first = test.operands[0]
     if first.literal is None and not first.word:
         column = None if c.item.names_table else c.column()
-        return column and _about(c, column, test, {Role.OF})
+        return _about(c, column, test, {Role.OF}) if column else None
     if test.operator == "=" and (not c.clauses or test.is_period):
         return None  # "Which 5 rooms...", "2020 sales"
     column = c.attempt(quantity) if first.word else stored_count(c) if test.is_number and not test.timed else None
-    return column and replace(test, target=column)
+    return replace(test, target=column) if column else None
 
 
 def _column_inside(c: Cursor) -> Test | None:
@@ -207,7 +209,7 @@ def _on_count(c: Cursor) -> Test | None:
     if not test.is_number or (test.operator == "=" and (test.is_period or not c.lead & {Role.HAVE, Role.VERB})):
         return None
     counted = things(c, start)
-    return counted and replace(test, target=counted)
+    return replace(test, target=counted) if counted else None
 
 
 def _presence(c: Cursor) -> Test | None:
@@ -215,17 +217,17 @@ def _presence(c: Cursor) -> Test | None:
     if c.take(Role.MISSING):
         c.skip(Role.A, Role.THE, Role.PRONOUN)
         column = c.column()
-        return column and _test(c, "missing", target=column)
+        return _test(c, "missing", target=column) if column else None
     if not c.clauses or not (Role.NOT in c.lead or {Role.HAVE, Role.A} <= c.lead) or c.item.names_table:
         return None
     column = c.column(lambda found: not found.is_quantity)
-    return column and Test(span=column.span, target=column, operator="missing", negated=True)
+    return Test(span=column.span, target=column, operator="missing", negated=True) if column else None
 
 
 def _flag(c: Cursor) -> Test | None:
     """A true-or-false column, or a condition from the glossary, as in "active"."""
     column = None if Role.BY in c.lead else c.column(lambda found: found.kind is Kind.FLAG)
-    return column and _test(c, "true", target=column)
+    return _test(c, "true", target=column) if column else None
 
 
 def _named(c: Cursor) -> Test | None:

@@ -69,7 +69,8 @@ def _texts(item: Item, field: Field) -> list[Value]:
     own = [found.value for found in item.values if (found.table, found.column) == (attribute.table, attribute.name)]
     pointed = [found.value for found in item.values if attribute.identifies]
     typed = [item.quoted or item.span.text] if item.quoted or isinstance(item.literal, int) else []
-    if not (spellings := own or pointed or typed):
+    exact = [value for value in own if value.casefold().strip() == (item.quoted or item.span.text).casefold()]
+    if not (spellings := exact or own or pointed or typed):
         raise unplaced(item.span, why=f"it is not a value of {attribute.name}")
     return list(dict.fromkeys(spellings))
 

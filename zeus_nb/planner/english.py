@@ -55,7 +55,9 @@ class Role(Enum):
 
 
 SMALL = frozenset(role for role in Role if role.value < Role.EACH.value)
-PREPOSITIONS = frozenset({Role.OF, Role.IN, Role.FROM, Role.TO, Role.LEAVE, Role.ARRIVE, Role.BY})
+LINKING = frozenset({Role.HAVE, Role.VERB, Role.NOT})
+DIRECTIONS = frozenset({Role.FROM, Role.TO, Role.LEAVE, Role.ARRIVE})
+PREPOSITIONS = DIRECTIONS | {Role.OF, Role.IN, Role.BY}
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Word:
 _PHRASES = {
     Word(Role.FILLER): "me, us, please, there, we, i, you, can, could, would like, want, to see, to know, also, either,"
     " respectively, corresponding, in total, overall, altogether, exist, ever, in the data, in the dataset,"
-    " in the database, (, )",
+    " in the database, rows of, records of, (, )",
     Word(Role.ASK): "what, what's, show, list, give, find, return, get, tell, display, compute, calculate, name the,"
     " name all",
     Word(Role.WHICH): "which, who, that, where",
@@ -118,14 +120,15 @@ _PHRASES = {
     Word(Role.COMMONEST, "min"): "least common, least frequent, rarest",
     Word(Role.TOP, "max"): "top",
     Word(Role.TOP, "min"): "bottom",
+    Word(Role.TOP): "first",
     Word(Role.SORT): "sorted, sort, ordered, order, in order, in the order",
     Word(Role.DIRECTION, "min"): "ascending, increasing, asc, low to high",
     Word(Role.DIRECTION, "max"): "descending, decreasing, desc, high to low, reverse alphabetical",
     Word(Role.DIRECTION): "alphabetical, alphabetically, lexicographical",
     Word(Role.COMPARE, ">"): "above, over, exceeding, exceeds, exceed, >",
     Word(Role.COMPARE, "<"): "below, under, <",
-    Word(Role.COMPARE, ">="): "at least, greater than or equal to, >=, ≥",
-    Word(Role.COMPARE, "<="): "at most, up to, less than or equal to, <=, ≤",
+    Word(Role.COMPARE, ">="): "at least, no less than, no fewer than, greater than or equal to, >=, ≥",
+    Word(Role.COMPARE, "<="): "at most, no more than, up to, less than or equal to, <=, ≤",
     Word(Role.COMPARE, "="): "equal to, equals, exactly, =, ==",
     Word(Role.COMPARE, "<>"): "!=, <>, ≠",
     Word(Role.MORE, ">"): "more, greater, higher, larger, bigger",
@@ -180,16 +183,12 @@ def _vocabulary() -> dict[str, Word]:
 
 VOCABULARY = _vocabulary()
 
-NUMBERS = {
-    word: number
-    for number, word in enumerate(
-        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-        " seventeen eighteen nineteen twenty".split()
-    )
-}
+_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
+NUMBERS = {word: number for number, word in enumerate(_NUMBERS.split())} | {"fifteen": 15, "twenty": 20, "fifty": 50}
 MULTIPLES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-MONTHS = "january february march april may june july august september october november december".split()
-WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()
+_MONTHS = "january february march april may june july august september october november december"
+MONTHS = _MONTHS.split()
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 # Other ways to write a word in the name of a column or a table.
 SPELLINGS = {
@@ -213,7 +212,21 @@ PARTICIPLES = {"birth": "born", "sale": "sold", "payment": "paid"}
 COUNTING = frozenset({"number", "num", "no", "count", "n"})
 TIMING = frozenset({"date", "time", "datetime", "timestamp", "year", "at", "on", "of"})
 ADDITIVE = frozenset(
-    {"amount", "amt", "total", "revenue", "sale", "profit", "quantity", "qty", "spend", "volume", "turnover", "sold"}
+    {
+        "amount",
+        "amt",
+        "total",
+        "revenue",
+        "sale",
+        "profit",
+        "quantity",
+        "qty",
+        "spend",
+        "volume",
+        "turnover",
+        "sold",
+        "population",
+    }
 )
 STARTS = frozenset({"from", "origin", "source", "src", "departure", "start", "sender"})
 ENDS = frozenset({"to", "destination", "dest", "target", "arrival", "end", "receiver", "recipient"})

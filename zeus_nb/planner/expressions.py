@@ -7,7 +7,7 @@ from typing import TypeVar
 from zeus_nb.planner.attributes import Kind, spoken
 from zeus_nb.planner.clauses import Clause, Figure
 from zeus_nb.planner.outcomes import unplaced
-from zeus_nb.planner.query import Field, Measure, Path
+from zeus_nb.planner.query import Condition, Field, Measure, Path
 from zeus_nb.planner.scope import Scope
 
 T = TypeVar("T")
@@ -21,6 +21,8 @@ def unique(things: Iterable[T]) -> tuple[T, ...]:
 class Expressions:
     scope: Scope
     table: str
+    share: Condition | None = None
+    """What a percentage counts."""
 
     def shown(self, clause: Clause) -> list[Field]:
         """A column, or what a table's row is called by. A key comes with the name that it stands for."""
@@ -31,7 +33,8 @@ class Expressions:
         field = scope.field(self.table, clause)
         key = scope.lexicon.schema.key(field.attribute.table, field.attribute.name)
         if key and key.target in scope.lexicon.tables and scope.lexicon.labels(key.target):
-            return [field, *(Field((*field.path, key), label) for label in scope.lexicon.labels(key.target))]
+            labels = (label for label in scope.lexicon.labels(key.target) if label.name != key.target_column)
+            return [field, *(Field((*field.path, key), label) for label in labels)]
         return [field, *(Field(path, other) for other in sense.beside)]
 
     def grouped(self, clause: Clause) -> list[Field]:
@@ -49,14 +52,18 @@ class Expressions:
         assert isinstance(figure, Figure)
         path = self.scope.path(self.table, clause)
         if not sense.attribute:
-            return Measure(figure.function, self.scope.key_field(path) if path else None, spoken(sense.table))
+            if self.scope.lexicon.named(sense.table, "count"):
+                raise unplaced(figure.span, why=f"it may mean the rows of {sense.table} or the total of their count")
+            return Measure(
+                figure.function, self.scope.key_field(path) if path else None, spoken(sense.table), self.share
+            )
         field = self.scope.field(self.table, clause)
         if figure.function == "count":
             return Measure("count", field)
         ranges = figure.function in ("min", "max") and sense.attribute.kind in (Kind.NUMBER, Kind.TIME)
         if not ranges and not sense.attribute.is_quantity:
             raise unplaced(figure.span, why=f"{sense.attribute.name} is not a quantity")
-        if not ranges and not self.scope.is_one_to_one(path):
+        if not ranges and not self.scope.lexicon.is_one_to_one(path):
             raise unplaced(figure.span, why=f"it would be counted once for each row of {self.table}")
         return Measure(figure.function, field)
 
@@ -66,15 +73,15 @@ class Expressions:
 
     def _called(self, path: Path, table: str) -> list[Field]:
         """A row's name. Its id stands in where it has none, or where the key may point to no row."""
-        labels = [Field(path, label) for label in self.scope.lexicon.labels(table)]
+        labels = [self.scope.along(path, label) for label in self.scope.lexicon.labels(table)]
         if path and not (labels and path[-1].total):
-            return [self.scope.key_field(path), *labels]
+            return list(unique([self.scope.key_field(path), *labels]))
         return labels
 
     def _larger_units(self, path: Path, clause: Clause) -> list[Field]:
         """In a table with columns for the year, month and day, the first of May is not the first of June."""
         sense = self.scope[clause]
         assert sense.attribute
-        larger = {("day",): ("year", "month"), ("month",): ("year",)}.get(sense.attribute.words, ())
+        larger = {"day": ("year", "month"), "month": ("year",)}.get("".join(sense.attribute.words), ())
         found = (self.scope.lexicon.named(sense.table, name) for name in larger)
         return [Field(path, unit) for unit in found if unit and unit.distinct != 1]

@@ -6,6 +6,7 @@ from zeus_nb.planner.attributes import Attribute, Kind
 from zeus_nb.planner.clauses import Clause, Figure, Limit, Mention, Noun, Rank, Test, Total
 from zeus_nb.planner.cursor import Cursor
 from zeus_nb.planner.english import Role, Word
+from zeus_nb.sources.embedded.names import words
 
 _SUM = Word(Role.FUNCTION, "sum")
 
@@ -32,17 +33,25 @@ def things(c: Cursor, start: int, function: str = "count", distinct: bool = Fals
     while kind := c.attempt(_kind):
         kinds.append(kind)
     noun = c.table() or c.column(lambda column: distinct or column.identifies or column.kind is Kind.TEXT)
-    if not noun or noun.is_verb:
+    if not noun or noun.is_verb or _runs_on(noun):
         return None
+
     owned = (replace(kind, table=noun) if noun.is_table else kind for kind in kinds)
     return Figure(c.since(start), function, noun, kinds=tuple(owned))
+
+
+def _runs_on(noun: Mention) -> bool:
+    """In "How many members report to...", the words of a table and of its column are a subject and a verb."""
+    first, _, rest = noun.span.text.partition(" ")
+    own = not noun.is_table and words(first) == words(noun.senses[0].table)
+    return own and first.endswith("s") and bool(rest) and not noun.is_plural
 
 
 def _kind(c: Cursor) -> Test | None:
     if flag := c.column(lambda column: column.kind is Kind.FLAG):
         return Test(span=flag.span, target=flag, operator="true")
     value = c.next_if(c.item.values and not c.item.senses and c.item.literal is None)
-    return value and Test(span=value.span, operands=(value,))
+    return Test(span=value.span, operands=(value,)) if value else None
 
 
 def count(c: Cursor) -> Figure | None:
@@ -61,12 +70,20 @@ def count(c: Cursor) -> Figure | None:
 
 
 def figure(c: Cursor) -> Figure | None:
-    """Form: count | FUNCTION quantity"""
+    """Form: count | "percentage of" things | FUNCTION quantity"""
     start = c.place
     if counted := c.attempt(count):
         return counted
+    if c.take(Role.SHARE):
+        return _rows(c, start, "share")
     word = c.take(Role.FUNCTION)
     return Figure(c.since(start), word.value, column) if word and (column := quantity(c)) else None
+
+
+def _rows(c: Cursor, start: int, function: str) -> Figure | None:
+    c.skip(Role.THE, Role.ALL)
+    found = things(c, start, function)
+    return found if found and found.of and found.of.is_table else None
 
 
 def suits(key: Mention | Figure | None, *words: Word) -> bool:
@@ -140,14 +157,12 @@ def _another_quantity(c: Cursor) -> Mention | None:
 
 
 def counted(c: Cursor) -> list[Clause] | None:
-    """Form: ["average"] count | ("percentage of" | "total") things"""
+    """Form: figure | "average" count | "total" things"""
     start = c.place
-    found = c.attempt(count)
-    if not found and (word := c.take(Role.FUNCTION, Role.EXTREME, Role.SHARE)):
-        if word.role is not Role.SHARE and (found := c.attempt(count)):
-            found = replace(found, overall=word.value) if found.function == "count" else None
-        elif word.role is Role.SHARE or word == _SUM:
-            c.skip(Role.THE, Role.ALL)
-            found = things(c, start, word.value or "share")
-            found = found if found and found.of and found.of.is_table else None
+    found = c.attempt(figure)
+    if not found and (word := c.take(Role.FUNCTION, Role.EXTREME)):
+        if inner := c.attempt(count):
+            found = replace(inner, overall=word.value) if inner.function == "count" else None
+        elif word == _SUM:
+            found = _rows(c, start, "sum")
     return [Total(span=found.span, target=found)] if found else None

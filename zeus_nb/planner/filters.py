@@ -5,13 +5,12 @@ from itertools import combinations, pairwise
 
 from zeus_nb.planner.clauses import Clause, Noun, Test
 from zeus_nb.planner.conditions import condition
-from zeus_nb.planner.english import Role
+from zeus_nb.planner.english import LINKING, Role
 from zeus_nb.planner.outcomes import unplaced
 from zeus_nb.planner.query import Compare, Condition, Field, Junction, Measure, Not, Related, joined
 from zeus_nb.planner.scope import Scope
 
 _UNCLEAR_OR = 'it is not clear what the "or" covers'
-_LINKING = frozenset({Role.HAVE, Role.VERB, Role.NOT})
 
 
 def filters(scope: Scope, table: str, clauses: Sequence[Clause]) -> list[Condition]:
@@ -95,10 +94,10 @@ def _linked(scope: Scope, table: str, noun: Noun, tests: list[Test], denied: boo
     tested = any(scope.reaches(other, scope.home(test)) for test in tests)
     if negated and (other == table or tested):
         raise unplaced(noun.span, why='it is not clear what the "not" covers')
-    if other == table or tested or (not noun.lead & _LINKING and scope.is_used(other, noun)):
+    if other == table or tested or (not noun.lead & LINKING and scope.is_used(other, noun)):
         return
     path = scope.path(table, noun)
-    if not noun.lead & _LINKING and not scope.is_one_to_one(path):
+    if not noun.lead & LINKING and not scope.lexicon.is_one_to_one(path):
         raise unplaced(noun.span, why=f"say how it bears on {table}")
     missing = Compare(Field(path, scope.lexicon.attributes[other][path[-1].target_column]), "missing")
     yield missing if negated else Not(missing)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from zeus_nb.planner.clauses import Clause, Each, Figure, Limit, Mention, Noun, Rank, Sort, Test, Total, mention_of
-from zeus_nb.planner.english import Role
+from zeus_nb.planner.english import DIRECTIONS, Role
 from zeus_nb.planner.outcomes import unplaced
 from zeus_nb.planner.periods import Period, as_period
-
-_DIRECTIONS = frozenset({Role.FROM, Role.TO, Role.LEAVE, Role.ARRIVE})
+from zeus_nb.planner.tokens import Literal
 
 
 def is_fragment(clauses: Sequence[Clause]) -> bool:
@@ -54,7 +53,7 @@ def _with_test(clauses: list[Clause], change: Test, earlier: Sequence[Clause]) -
     tests = [clause for clause in earlier if isinstance(clause, Test) and clause in clauses]
     rivals = [test for test in tests if _are_rivals(test, change)]
     # After "in Paris", "and Germany?" is neither the same column nor a second condition.
-    loose = not rivals and not change.target and not change.is_period and not change.lead & _DIRECTIONS
+    loose = not rivals and not change.target and not change.is_period and not change.lead & DIRECTIONS
     denied = Role.NOT in change.lead or any(Role.NOT in test.lead or test.negated for test in rivals)
     if (
         rivals[1:]
@@ -75,7 +74,7 @@ def _are_rivals(old: Test, new: Test) -> bool:
         return False
     if isinstance(old.target, Mention) and isinstance(new.target, Mention):
         return bool(old.target.attributes & new.target.attributes)
-    if new.target or not new.lead & _DIRECTIONS <= old.lead:
+    if new.target or not new.lead & DIRECTIONS <= old.lead:
         return False
     dated = old.is_period and (not isinstance(old.target, Mention) or any(a.is_dated for a in old.target.attributes))
     if new.is_period or new.is_number:
@@ -83,24 +82,24 @@ def _are_rivals(old: Test, new: Test) -> bool:
     return bool(old.operands[0].columns & new.operands[0].columns)
 
 
-def _completed(literal: object, rival: Test) -> object:
+def _completed(literal: Literal | None, rival: Test) -> Literal | None:
     """After "March 2020", "April" is April 2020 and "2021" is March 2021."""
     new, old = as_period(literal), as_period(rival.operands[0].literal)
     if not new or not old or new.isodow or old.isodow:
         return literal
     if len(rival.operands) > 1 or rival.operator != "=":
-        if bool(new.year) != bool(old.year) or (new.parts.keys() == {"year"} != old.parts.keys()):
+        if new.parts.keys() != old.parts.keys():
             raise unplaced(rival.span, why="it may still hold. Ask the whole question")
         return literal
     return Period(**old.parts | new.parts) if new.parts.keys() == {"year"} else replace(new, year=new.year or old.year)
 
 
-def _asking(clauses: list[Clause], asked: list[Clause]) -> list[Clause]:
+def _asking(clauses: list[Clause], asked: Sequence[Clause]) -> list[Clause]:
     """The same rows with something else asked about them, or the same figure of another column."""
     figures = [clause for clause in clauses if isinstance(clause, Total | Rank) and not _table(clause)]
     column = asked[0].target if len(asked) == 1 and isinstance(asked[0], Noun) else None
     if column and isinstance(column, Mention) and len(figures) == 1 and not column.is_table:
-        (old,) = figures
+        old: Clause = figures[0]
         if all(attribute.is_quantity for attribute in column.attributes) and mention_of(old):
             target = replace(old.target, of=column) if isinstance(old.target, Figure) else column
             return [replace(old, target=target) if clause is old else clause for clause in clauses]

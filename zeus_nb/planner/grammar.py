@@ -7,7 +7,7 @@ from zeus_nb.planner import figure_rules
 from zeus_nb.planner.clauses import Clause, Each, Figure, Limit, Mention, Noun, Rank, Sort, Test, mention_of
 from zeus_nb.planner.condition_rules import condition
 from zeus_nb.planner.cursor import Cursor
-from zeus_nb.planner.english import SMALL, Role, Word
+from zeus_nb.planner.english import DIRECTIONS, LINKING, SMALL, Role, Word
 from zeus_nb.planner.figure_rules import figure, quantity, suits
 from zeus_nb.planner.items import Item
 from zeus_nb.planner.outcomes import unplaced
@@ -59,24 +59,27 @@ def _add(c: Cursor, clause: Clause, small: list[Item]) -> None:
     allowed = set(_WEIGHTY - {Role.AGAIN}) if isinstance(clause, Test) else {Role.NOT} if is_table else set()
     stray = [item for item in small if item.role in _WEIGHTY - allowed and (c.clauses or item.role is not Role.AGAIN)]
     stray += [item for item in small if item.role is Role.NOT][1:]
-    if clause.lead & {Role.HAVE, Role.VERB, Role.NOT}:
+    if clause.lead & LINKING:
         # "Customers with all products" asks for more than a join can tell.
         stray += [item for item in small if item.role is Role.ALL]
     if stray:
         raise unplaced(*(item.span for item in stray))
     if isinstance(clause, Noun) and clause.target.is_verb:
         clause = replace(clause, lead=clause.lead | {Role.VERB})
-    elif is_table and not small and c.clauses and not isinstance(c.clauses[-1], Test | Limit | Rank):
+    elif is_table and not small and c.clauses and _ends_in_noun(c.clauses[-1]):
         # "Customer orders" are orders, and not customers.
-        if (before := mention_of(c.clauses[-1])) and not before.is_verb and not _is_unit(c.clauses[-1]):
-            raise unplaced(before.span.to(clause.span))
+        raise unplaced(c.clauses[-1].span.to(clause.span))
+    elif isinstance(clause, Test) and c.clauses and isinstance(c.clauses[-1], Noun) and not clause.lead & DIRECTIONS:
+        # In "to cities with a port", the "to" says which city has one.
+        clause = replace(clause, lead=clause.lead | (c.clauses[-1].lead & DIRECTIONS))
     c.clauses.append(clause)
     if isinstance(clause.target, Figure):
         c.clauses += clause.target.kinds
 
 
-def _is_unit(clause: Clause) -> bool:
-    return isinstance(clause, Each) and clause.span.text.lower().endswith("ly")
+def _ends_in_noun(clause: Clause) -> bool:
+    noun = None if isinstance(clause, Test) else mention_of(clause)
+    return noun is not None and not noun.is_verb and not noun.span.text.lower().endswith("ly")
 
 
 def _check_ending(items: Sequence[Item], small: list[Item]) -> None:
@@ -126,6 +129,8 @@ def _limit(c: Cursor) -> list[Clause] | None:
     word = c.take(Role.TOP)
     number = c.item.literal
     rows = number if isinstance(number, int) and c.next_if(0 < number <= _MOST_ROWS) else None
+    if word and not word.value:  # The first orders are the earliest, but the first rows are just some rows.
+        return [Limit(span=c.last.span, rows=rows)] if rows and c.item.span.text.lower().startswith("rows") else None
     if word:
         return [Limit(span=c.last.span, rows=rows, descending=word.value == "max")]
     followed = c.item.senses or c.item.values or c.item.role in (Role.EXTREME, Role.MOST, Role.COMMONEST)
@@ -164,8 +169,10 @@ def _each(c: Cursor) -> list[Clause] | None:
 
 
 def _another_group(c: Cursor) -> Mention | None:
-    if c.take(Role.AND) != Word(Role.AND):
+    joint = c.take(Role.AND)
+    if not joint or (joint.value == "," and not c.clauses):  # "For each city, names and ages"
         return None
+    c.skip(Role.AND)
     c.skip(Role.BY, Role.EACH)
     return None if c.item.word else c.noun()
 

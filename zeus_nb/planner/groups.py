@@ -1,11 +1,12 @@
 """Builds a query that measures groups of rows, or all of them as one."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from zeus_nb.planner import ordering
-from zeus_nb.planner.clauses import Clause, Figure, Noun, Test
+from zeus_nb.planner.clauses import Clause, Each, Figure, Noun, Test
 from zeus_nb.planner.conditions import threshold
-from zeus_nb.planner.english import Role
+from zeus_nb.planner.english import LINKING, Role
 from zeus_nb.planner.expressions import Expressions, unique
 from zeus_nb.planner.filters import filters
 from zeus_nb.planner.outcomes import unplaced
@@ -19,26 +20,24 @@ def groups(scope: Scope, found: Outline) -> Query:
     keys = _keys(scope, found, counted)
     figures = [clause for clause in found.figures if clause is not counted]
     write = Expressions(scope, _measured_table(scope, found, figures, keys))
+    _check_filters(write, found, figures)
+    part = _share_test(write, found, figures)
+    if part:
+        write = replace(write, share=filters(scope, write.table, [part])[0])
+    where = filters(scope, write.table, [clause for clause in found.filters if clause not in (*keys, part)])
     identity = unique(field for key in keys for field in write.grouped(key))
     units = [field for key in keys for field in write.grouped(key)[:-1]]
-    shown = unique([*units, *(field for key in (*keys, *found.nouns) for field in write.shown(key))])
-    where = filters(scope, write.table, [clause for clause in found.filters if clause not in keys])
-    measures = {clause: write.measure(clause) for clause in figures}
-    _check_filters(found, measures)
-    for clause, measure in measures.items():
-        if measure.function == "share":
-            measures[clause] = replace(measure, condition=where.pop())
-    if found.rank or found.thresholds:
-        where += _known_groups(write, keys)
+    shown = unique([*units, *(field for key in (*found.groups, *found.nouns, *keys) for field in write.shown(key))])
+    measures = unique(map(write.measure, figures))
     overall = "count" if counted else _overall(found)
     order = ordering.order(write, found, (*shown, *identity))
     return Query(
         table=write.table,
-        outputs=unique([*shown, *measures.values()]),
-        where=unique(where),
+        outputs=unique([*shown, *(by.by for by in order if by.by in identity), *measures]),
+        where=unique([*where, *(_known_groups(write, keys) if found.judged or overall else ())]),
         groups=unique([*identity, *shown]),
-        having=tuple(threshold(test, measures[test]) for test in found.thresholds),
-        order=order or (_natural_order(shown, next(iter(measures.values()))) if keys and not overall else ()),
+        having=tuple(threshold(test, write.measure(test)) for test in found.thresholds),
+        order=order or (_natural_order(shown, measures[0]) if keys and not overall else ()),
         limit=ordering.limit(found),
         within=unique(field for group in found.groups for field in write.grouped(group)) if found.rank else (),
         overall=overall,
@@ -108,22 +107,47 @@ def _owns(scope: Scope, table: Noun, found: Outline) -> bool:
     return measured and Role.OF in table.lead and scope.reaches(scope.home(table), scope.home(previous))
 
 
-def _check_filters(found: Outline, measures: dict[Clause, Measure]) -> None:
+def _check_filters(write: Expressions, found: Outline, figures: list[Clause]) -> None:
     """Conditions hold for every figure, so none may belong to just one."""
-    tests = [clause for clause in found.filters if isinstance(clause, Test)]
-    places = [found.clauses.index(clause) for clause in measures]
-    different = len(set(measures.values())) > 1 or len(found.totals) > 1
-    for test in tests:
-        own = any(isinstance(clause.target, Figure) and test in clause.target.kinds for clause in measures)
-        if different and (own or min(places) < found.clauses.index(test) < max(places)):
+    measures = set(map(write.measure, figures))
+    several = len(measures) > 1 or len(found.totals) > 1
+    places = [found.clauses.index(clause) for clause in figures]
+    qualified = any(isinstance(clause.target, Figure) and clause.target.kinds for clause in figures)
+    for test in (clause for clause in found.filters if isinstance(clause, Test)):
+        repeated = len(measures) < len(found.totals)
+        if several and (qualified or repeated or min(places) < found.clauses.index(test) < max(places)):
             raise unplaced(test.span, why="it may hold for one figure or for all")
         if test.both and found.judged:
             raise unplaced(test.span, why='say "or" if either will do')
-    if found.totals[1:] and len(set(measures.values())) == 1 and found.filters and not found.groups:
-        raise unplaced(found.totals[-1].span, why="it needs a separate question")
-    for clause, measure in measures.items():
-        if measure.function == "share" and (len(found.filters) != 1 or not tests or measure.field or different):
-            raise unplaced(clause.span, why="a share needs exactly one condition, on the rows that it is of")
+    # "The orders of customers with orders in May" are not only the orders in May.
+    tables = [clause for clause in found.clauses if isinstance(clause, Noun | Each) and clause.target.is_table]
+    for before, noun in pairwise(tables):
+        if (
+            noun in found.filters
+            and noun.lead & LINKING
+            and write.scope.home(noun) == write.table != write.scope.home(before)
+        ):
+            raise unplaced(noun.span, why="it may be the rows that are measured, or others")
+    # The total of the orders "for tea" is not that of the orders "with tea" in them.
+    for far in [clause for clause in found.filters if not write.scope.reaches(write.table, write.scope.home(clause))][
+        :1
+    ]:
+        if not far.lead & LINKING and any(measure.function != "count" for measure in measures):
+            raise unplaced(far.span, why=f"the figure is for whole rows of {write.table}, and cannot be split by it")
+
+
+def _share_test(write: Expressions, found: Outline, figures: list[Clause]) -> Clause | None:
+    """The "were late" of "What percentage of orders from Paris were late?"."""
+    shares = [clause for clause in figures if write.measure(clause).function == "share"]
+    if not shares:
+        return None
+    tests = [clause for clause in found.filters if isinstance(clause, Test)]
+    stated = [test for test in tests if test.lead & {Role.BE, Role.HAVE, Role.VERB, Role.DO}]
+    is_clear = len(tests) == 1 or (stated == tests[-1:] and not any(t.lead & {Role.AND, Role.OR} for t in tests))
+    own = all(write.scope.reaches(write.table, write.scope.home(clause)) for clause in found.filters)
+    if not tests or not is_clear or not own or len(figures) > 1 or write.measure(shares[0]).field:
+        raise unplaced(shares[0].span, why="a percentage needs one condition, on the rows that it is of")
+    return tests[-1]
 
 
 def _known_groups(write: Expressions, keys: list[Clause]) -> list[Condition]:

@@ -83,7 +83,9 @@ def _stands_for_many(scope: Scope, noun: Clause, clause: Clause) -> bool:
     """Whether each thing that the noun names has many values of the clause's column."""
     sense, table = scope[noun], scope.home(clause)
     if not scope.reaches(sense.table, table):
-        return not any(map(scope.is_one_to_one, scope.routes.paths(table, sense.table))) or not _is_single(scope, sense)
+        return not any(map(scope.lexicon.is_one_to_one, scope.routes.paths(table, sense.table))) or not _is_single(
+            scope, sense
+        )
     return sense.attribute != scope[clause].attribute and not _is_single(scope, sense)
 
 

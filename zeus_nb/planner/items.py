@@ -72,7 +72,7 @@ def itemize(tokens: Sequence[Token], lexicon: Lexicon, matches: Iterable[ValueMa
     for match in matches:
         if match.column in lexicon.attributes.get(match.table, ()):
             values[match.phrase].append(match)
-    items = list(_items(tokens, lexicon, values))
+    items = _without_stray_tables(list(_items(tokens, lexicon, values)), lexicon)
     # A word such as the letter in "containing the letter w" needs no meaning.
     for place, item in enumerate(items[1:], 1):
         if items[place - 1].role is Role.TEXT and not item.quoted:
@@ -82,6 +82,19 @@ def itemize(tokens: Sequence[Token], lexicon: Lexicon, matches: Iterable[ValueMa
     ]:
         raise unplaced(*_merged(unknown))
     return items
+
+
+def _without_stray_tables(items: list[Item], lexicon: Lexicon) -> list[Item]:
+    """With no key between them, "supplier" is a column of the products and not the table of suppliers."""
+    named = {sense.table for item in items if item.names_table for sense in item.senses if not sense.attribute}
+
+    def settled(item: Item) -> Item:
+        tables = {sense.table for sense in item.senses if not sense.attribute}
+        columns = tuple(s for s in item.senses if s.attribute and not s.loose and s.table in named - tables)
+        stray = tables and columns and not lexicon.routes.hubs(tables | {columns[0].table})
+        return replace(item, senses=columns) if stray else item
+
+    return list(map(settled, items))
 
 
 def _items(tokens: Sequence[Token], lexicon: Lexicon, values: dict[str, list[ValueMatch]]) -> Iterator[Item]:
@@ -143,7 +156,7 @@ def _may_be_value(item: Item) -> bool:
 
 
 def _stretches(tokens: Sequence[Token]) -> Iterator[tuple[int, Span, tuple[str, ...]]]:
-    """Each run of tokens from the first, and how a value might spell it. It may be a plural, or have lost its full stop."""
+    """Each run of tokens from the first, and how a value might spell it: in the singular, or with a full stop."""
     first = tokens[0]
     if first.quoted:
         yield 1, first.span, (first.quoted, f"{first.quoted}.")
@@ -153,7 +166,11 @@ def _stretches(tokens: Sequence[Token]) -> Iterator[tuple[int, Span, tuple[str, 
         for length, last in enumerate(tokens[:_LONGEST_VALUE], 1):
             span = first.span.to(last.span)
             if any(map(str.isalnum, span.text)):
-                yield length, span, (span.text, f"{span.text}.", span.text.removesuffix("s"))
+                yield (
+                    length,
+                    span,
+                    (span.text, f"{span.text}.", span.text.removesuffix("s") if len(span.text) > 3 else span.text),
+                )
 
 
 def _merged(spans: list[Span]) -> list[Span]:

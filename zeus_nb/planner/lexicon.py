@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from zeus_nb.planner.attributes import Attribute, Kind, attribute
 from zeus_nb.planner.english import COUNTING, PARTICIPLES, SPELLINGS, TIMING, VOCABULARY
 from zeus_nb.planner.formulas import defined
+from zeus_nb.planner.query import Path
 from zeus_nb.planner.routes import Routes, role
 from zeus_nb.protocol.glossary import Glossary
 from zeus_nb.protocol.schema import Key, Schema, TableSchema
@@ -34,6 +35,16 @@ class Sense:
     unit: str | None = None
     beside: tuple[Attribute, ...] = ()
     """Shown with it: the last name with the first, or the name with an id."""
+
+    @property
+    def column(self) -> Attribute:
+        assert self.attribute, "the sense is a table"
+        return self.attribute
+
+    @property
+    def home(self) -> str:
+        """The table that a query must reach to have it."""
+        return self.via.table if self.via else self.table
 
 
 @dataclass
@@ -104,6 +115,9 @@ class Lexicon:
                 return given, family
         name = self.tables[table].name_column
         return (self.attributes[table][name],) if name in self.attributes[table] else ()
+
+    def is_one_to_one(self, path: Path) -> bool:
+        return all(self.attributes[key.table][key.column].unique for key in path)
 
     def _begins_a_key(self, stem: str) -> bool:
         place = bisect_left(self._keys, stem)

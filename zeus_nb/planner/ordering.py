@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from zeus_nb.planner.clauses import Figure, Rank, Sort
+from zeus_nb.planner.clauses import Figure, Limit, Rank, Sort
 from zeus_nb.planner.expressions import Expressions
 from zeus_nb.planner.figure_rules import is_ordered
 from zeus_nb.planner.outcomes import unplaced
@@ -28,15 +28,20 @@ def order(write: Expressions, found: Outline, allowed: Sequence[Field] | None = 
 def limit(found: Outline) -> int | None:
     """A superlative keeps one row or, of a plural with no number, the top ten."""
     stated, rank = found.limit, found.rank
-    if stated and not rank and (stated.descending is not None or found.figures):
-        if not found.sorts or stated.descending not in (None, found.sorts[0].descending):
-            raise unplaced(stated.span, why='say what they are ranked by, as in "top 5 ... by ..."')
+    if stated and not rank and not _needs_no_rank(stated, found):
+        raise unplaced(stated.span, why='say what they are ranked by, as in "top 5 ... by ..."')
     if stated and stated.rows:
         return stated.rows
     if not rank and not stated:
         return None
     owner = found.owner(rank) if rank else next(iter(found.nouns), None)
     return _RANKED_ROWS if owner and owner.target.is_plural and not found.groups else 1
+
+
+def _needs_no_rank(stated: Limit, found: Outline) -> bool:
+    if found.sorts:
+        return stated.descending in (None, found.sorts[0].descending)
+    return stated.descending is None and not found.figures
 
 
 def is_known(field: Field) -> Condition:

@@ -26,10 +26,14 @@ class Span:
 class Declined(Exception):
     """Its message ends the sentence "The built-in planner..."."""
 
+    def __init__(self, message: str, unknown: tuple[Span, ...] = ()) -> None:
+        super().__init__(message)
+        self.unknown = unknown
+
 
 def unplaced(*spans: Span, why: str = "") -> Declined:
     words = ", ".join(dict.fromkeys(f"“{span.text}”" for span in spans))
-    return Declined(f"could not place {words}{': ' if why else ''}{why}")
+    return Declined(f"could not place {words}{': ' if why else ''}{why}", () if why else spans)
 
 
 class Tie(Exception):

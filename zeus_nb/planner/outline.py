@@ -46,30 +46,35 @@ class Outline:
 def outline(clauses: Sequence[Clause]) -> Outline:
     found = Outline(clauses)
     for clause in clauses:
+        _check_place(clause, found)
         match clause:
             case Noun():
                 (found.nouns if _is_asked_for(clause, found) else found.filters).append(clause)
             case Total():
-                if found.nouns + found.totals and clause.lead & {Role.HAVE, Role.VERB} and Role.AND not in clause.lead:
-                    raise unplaced(clause.span)
                 found.totals.append(clause)
             case Each():
-                if clause.lead & {Role.HAVE, Role.VERB} and not found.totals:
-                    raise unplaced(clause.span, why='"every" after a verb asks for more than a join can tell')
                 found.groups.append(clause)
             case Test():
                 (found.thresholds if isinstance(clause.target, Figure) else found.filters).append(clause)
             case Sort():
                 found.sorts.append(clause)
-            case Rank() if not found.rank:
+            case Rank():
                 found.rank = clause
-            case Limit() if not found.limit:
+            case Limit():
                 found.limit = clause
-            case _:
-                raise unplaced(clause.span)
     if not found.nouns and not found.totals:
         raise Declined("found nothing in the question to list or to count")
     return found
+
+
+def _check_place(clause: Clause, so_far: Outline) -> None:
+    after_verb = bool(clause.lead & {Role.HAVE, Role.VERB})
+    if (isinstance(clause, Rank) and so_far.rank) or (isinstance(clause, Limit) and so_far.limit):
+        raise unplaced(clause.span, why="a question can have one ranking")
+    if isinstance(clause, Total) and after_verb and (so_far.nouns or so_far.totals) and Role.AND not in clause.lead:
+        raise unplaced(clause.span)
+    if isinstance(clause, Each) and after_verb and not so_far.totals:
+        raise unplaced(clause.span, why='"every" after a verb asks for more than a join can tell')
 
 
 def _is_asked_for(noun: Noun, so_far: Outline) -> bool:
@@ -84,6 +89,8 @@ def _is_asked_for(noun: Noun, so_far: Outline) -> bool:
         Role.PRONOUN in noun.lead or _follows_rank(noun, so_far)
     ):
         raise unplaced(noun.span, why="say what about it is asked")
+    if not noun.lead and so_far.filters and isinstance(so_far.filters[-1], Test) and so_far.filters[-1].is_number:
+        raise unplaced(noun.span, why="give the number in the column's own unit, and leave the unit out")
     if is_first or noun.lead & (_ASKING | {Role.PRONOUN}) or (listed and (not tested or Role.THE in noun.lead)):
         return True
     raise unplaced(noun.span, why="say what about it is asked")

@@ -1,8 +1,10 @@
 """Says in plain words what a query asks, so that the reader can see how the question was understood."""
 
+import re
 from collections.abc import Iterable
 
-from zeus_nb.planner.attributes import spoken
+from zeus_nb.planner.attributes import singular, spoken
+from zeus_nb.planner.english import WEEKDAYS
 from zeus_nb.planner.query import (
     Compare,
     Condition,
@@ -44,7 +46,8 @@ def reading(query: Query) -> str:
     if not measures or any(measure.field for measure in measures):
         text += f" {'over' if measures else 'of'} {_plural(spoken(query.table))}"
     # That a missing value is not ranked goes without saying.
-    ranked = [Not(Compare(by, "missing")) for by in (*query.groups, *(by.by for by in query.order)) if query.limit]
+    ranked = [Not(Compare(by, "missing")) for by in (*query.groups, *(by.by for by in query.order))]
+    ranked = ranked if query.limit or query.having else []
     text += _where(" where ", [condition for condition in query.where if condition not in ranked])
     if query.groups:
         text += f", for each {_listed(fields)}{_where(' whose ', query.having)}"
@@ -61,8 +64,10 @@ def heading(expression: Expression) -> str:
     if isinstance(expression, Field):
         if expression.unit:
             return _UNITS.get(expression.unit, expression.unit)
-        if not expression.path or _owner(expression) == "":
+        if not _owner(expression):
             return expression.attribute.name
+    if isinstance(expression, Measure) and expression.condition:
+        return "percent"
     return _said(expression).replace(" ", "_")
 
 
@@ -71,7 +76,8 @@ def _ranking(query: Query) -> str:
         first = query.order[0]
         rows = "the one" if query.limit == 1 else f"the {query.limit}"
         within = f" for each {_listed(query.within)}, with ties" if query.within else ""
-        return f"; {rows} with the {'highest' if first.descending else 'lowest'} {_said(first.by)}{within}"
+        end = "highest" if first.descending else "lowest"
+        return f"; {rows} with the {end} {_said(first.by).removeprefix(f'{end} ')}{within}"
     order = ", then ".join(_said(by.by) + ", descending" * by.descending for by in query.order)
     return f"; sorted by {order}" if order else f"; the first {query.limit}" if query.limit else ""
 
@@ -87,7 +93,7 @@ def _said(expression: Expression) -> str:
             name = f"{_owner(expression)} {attribute.spoken}".strip()
             return f"{_UNITS.get(unit, unit)} of {name}" if unit else name
         case Measure(condition=condition) if condition:
-            return f"percent of {expression.noun} where {_condition(condition)}"
+            return f"percent of {_plural(expression.noun)} for which {_condition(condition)}"
         case Measure("count", field, noun):
             return f"number of {_plural(noun or f'different {_said(field)}' if field else noun)}"
         case Measure(function, field) if field:
@@ -109,8 +115,8 @@ def _owner(field: Field) -> str:
     if not field.path:
         return ""
     key = field.path[-1]
-    owner = " ".join(role(key)) or spoken(key.target).removesuffix("s")
-    return "" if set(words(owner)) <= set(field.attribute.words) else owner
+    owner = " ".join(role(key)) or singular(spoken(key.target))
+    return "" if words(owner)[-1:] and words(owner)[-1] in "".join(field.attribute.words) else owner
 
 
 def _where(lead: str, conditions: Iterable[Condition]) -> str:
@@ -134,6 +140,8 @@ def _comparison(compare: Compare, denied: bool) -> str:
     if denied:
         verb = verb.replace("is", "is not", 1) if verb.startswith("is") else f"never {verb}"
     values = (" or " if compare.operator == "=" else " to ").join(map(_value, compare.values))
+    if isinstance(compare.operand, Field) and compare.operand.part == "isodow":
+        values = re.sub(r"\b[1-7]\b", lambda day: WEEKDAYS[int(day[0]) - 1].title(), values)
     return f"{_said(compare.operand)} {verb} {values}".rstrip()
 
 

@@ -3,7 +3,7 @@
 from zeus_nb.planner import ordering
 from zeus_nb.planner.attributes import Kind
 from zeus_nb.planner.clauses import Clause, Noun, Rank, Test
-from zeus_nb.planner.english import Role
+from zeus_nb.planner.english import LINKING, Role
 from zeus_nb.planner.expressions import Expressions, unique
 from zeus_nb.planner.filters import filters
 from zeus_nb.planner.outcomes import unplaced
@@ -20,7 +20,7 @@ def rows(scope: Scope, found: Outline) -> Query:
     needed: list[Clause] = [*owners, *ranked, *found.nouns, *found.groups, *filter(None, [rank])]
     table = scope.hub([scope.home(clause) for clause in needed], first.span)
     for owner in ranked:
-        if not scope.is_one_to_one(scope.path(table, owner)):
+        if not scope.lexicon.is_one_to_one(scope.path(table, owner)):
             raise unplaced(owner.span, why=f"ranking it and listing its {table} need separate questions")
     each = [group for group in found.groups if scope[group].attribute or scope[group].table != table]
     if not rank and (by := [group.span for group in each if Role.BY in group.lead]):
@@ -52,7 +52,7 @@ def _owns(scope: Scope, table: Noun, found: Outline) -> bool:
     before = found.clauses[: found.clauses.index(table)]
     columns = [noun for noun in found.nouns if noun in before]
     between = [clause for clause in before if clause not in columns and clause is not found.limit]
-    if table.lead.union(*(clause.lead for clause in between)) & {Role.HAVE, Role.VERB, Role.NOT}:
+    if table.lead.union(*(clause.lead for clause in between)) & LINKING:
         return False
     fits = all(not noun.target.is_table and scope.reaches(scope.home(table), scope.home(noun)) for noun in columns)
     return fits and all(isinstance(clause, Test | Rank) for clause in between)

@@ -76,8 +76,9 @@ class _From:
         lines = [f"FROM {_named(self._table, self._aliases[()])}"]
         for path, alias in self._aliases.items():
             for key in path[-1:]:
-                on = f"{self.prefix(path)}{readable_name(key.target_column)} = {self.prefix(path[:-1])}{readable_name(key.column)}"
-                lines.append(f"LEFT JOIN {_named(key.target, alias)} ON {on}")
+                far = self.prefix(path) + readable_name(key.target_column)
+                near = self.prefix(path[:-1]) + readable_name(key.column)
+                lines.append(f"LEFT JOIN {_named(key.target, alias)} ON {far} = {near}")
         return lines
 
     def prefix(self, path: Path) -> str:

@@ -8,25 +8,22 @@ from zeus_nb.planner.expressions import Expressions, unique
 from zeus_nb.planner.filters import filters, related
 from zeus_nb.planner.outcomes import unplaced
 from zeus_nb.planner.outline import Outline
-from zeus_nb.planner.query import Order, Query, Tally
+from zeus_nb.planner.query import Condition, Order, Query, Tally
 from zeus_nb.planner.scope import Scope
 
 
 def tallies(scope: Scope, found: Outline) -> Query | None:
     """None if groups will do."""
+    if averaged := _over_each_row(scope, found):
+        return averaged
     if not (table := _judged_table(scope, found)):
         return None
     judged = found.judged[0]
     if found.judged[1:] or found.sorts or found.groups or (found.totals and (found.rank or found.nouns)):
         raise unplaced(judged.span, why="it cannot be combined with the rest of the question")
-    far = [clause for clause in found.filters if not scope.reaches(table, scope.home(clause))]
-    if unclear := [clause.span for clause in far if isinstance(clause, Test) and clause.both]:
-        raise unplaced(*unclear, why='say "or" if either will do')
-    rows = related(scope, table, far, judged)
-    tally = Tally(rows, Expressions(scope, rows.table).measure(judged))
+    tally, where = _tally(scope, found, table, judged)
     write = Expressions(scope, table)
-    where = filters(scope, table, [clause for clause in found.filters if clause not in far])
-    shown = [field for noun in found.nouns for field in write.shown(noun) or [rows.outer]]
+    shown = [field for noun in found.nouns for field in write.shown(noun) or [tally.related.outer]]
     return Query(
         table=table,
         outputs=unique([*shown, tally] if shown else map(write.measure, found.totals)),
@@ -34,6 +31,30 @@ def tallies(scope: Scope, found: Outline) -> Query | None:
         order=(Order(tally, found.rank.descending),) if found.rank else (),
         limit=ordering.limit(found),
     )
+
+
+def _over_each_row(scope: Scope, found: Outline) -> Query | None:
+    """ "The average number of orders per customer" counts customers with none."""
+    match found.totals, found.groups:
+        case [total], [group] if total.target.overall and not scope[group].attribute:
+            table = scope[group].table
+            if found.nouns or found.judged or found.sorts or found.limit or scope.reaches(table, scope.home(total)):
+                raise unplaced(total.span, why="it cannot be combined with the rest of the question")
+            tally, where = _tally(scope, found, table, total)
+            return Query(table=table, outputs=(tally,), where=tuple(where), overall=total.target.overall)
+    return None
+
+
+def _tally(scope: Scope, found: Outline, table: str, figure: Clause) -> tuple[Tally, list[Condition]]:
+    """The tally, under the conditions on the related rows; and the conditions on the table's own."""
+    far = [clause for clause in found.filters if not scope.reaches(table, scope.home(clause))]
+    if unclear := [c.span for c in far if (isinstance(c, Test) and c.both) or c.lead & {Role.AND, Role.OR}]:
+        raise unplaced(*unclear, why=f"it may be about the same rows of {scope.home(figure)} or about others")
+    rows = related(scope, table, far, figure)
+    measure = Expressions(scope, rows.table).measure(figure)
+    if measure.function == "share":
+        raise unplaced(figure.span)
+    return Tally(rows, measure), filters(scope, table, [clause for clause in found.filters if clause not in far])
 
 
 def _judged_table(scope: Scope, found: Outline) -> str | None:

@@ -57,7 +57,8 @@ def _is_written_out(item: Item) -> bool:
 def _dated(test: Test, period: Period, lexicon: Lexicon) -> Mention:
     unit = "year" if period.year else "month" if period.month else "date"
     senses = tuple(sense for sense in lexicon.senses(unit) if sense.attribute and sense.attribute.is_dated)
-    if not senses or (test.lead & {Role.TO, Role.BY} and test.operator == "="):
+    is_verb = test.span.text == "may" and not test.lead & {*PREPOSITIONS, Role.NOT}
+    if not senses or is_verb or (test.lead & {Role.TO, Role.BY} and test.operator == "="):
         raise unplaced(test.span, why="" if senses else "no column holds dates")
     return Mention(test.operands[0].span.to(test.operands[-1].span), senses, by_value=True)
 

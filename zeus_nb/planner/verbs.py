@@ -101,14 +101,17 @@ def _equalities(condition: Condition, query: Query, lexicon: Lexicon) -> list[tu
             return []
         case Compare(Field() as field, "=" | "true", values) if len(values) < 2:
             column = lexicon.tables[query.table].column(_name(field))
-            value = values[0] if values else True
-            value = (
-                value.value if isinstance(value, Variable) else float(value) if isinstance(value, Decimal) else value
-            )
+            value = _plain(values[0]) if values else True
+
             if column and column.filterable and isinstance(value, str | int | float):
                 return [(column.name, value)]
             raise _beyond(f"filter by {field.attribute.name} in that way")
     raise _beyond("filter by anything but one value a field")
+
+
+def _plain(value: object) -> object:
+    value = value.value if isinstance(value, Variable) else value
+    return float(value) if isinstance(value, Decimal) else value
 
 
 def _name(expression: Expression) -> str:

@@ -1,0 +1,147 @@
+"""Ties each mention to one table or column, by how near it lies to the tables that the question is about."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from zeus_nb.planner.attributes import singular, spoken
+from zeus_nb.planner.clauses import Clause, Each, Figure, Mention, Noun, Rank, Sort, Test, Total, mention_of
+from zeus_nb.planner.directions import agrees, side
+from zeus_nb.planner.english import DIRECTIONS, Role
+from zeus_nb.planner.lexicon import Lexicon, Sense
+from zeus_nb.planner.outcomes import Tie, unplaced
+from zeus_nb.planner.routes import role
+from zeus_nb.sources.embedded.names import words
+
+# Part of a name costs 1 or 2, so it beats a whole name in the next table.
+_STEP = 3
+_OTHER_TABLE = 4
+_UNCONNECTED = 100
+
+
+class Binding:
+    """Raises Declined where no sense fits, and Tie where several fit as well."""
+
+    def __init__(self, lexicon: Lexicon, clauses: Sequence[Clause]) -> None:
+        self._lexicon, self._routes, self._clauses = lexicon, lexicon.routes, clauses
+        self._named = {clause: table for clause in clauses if (table := _table_of(clause))}
+        mentions = {clause: mention for clause in clauses if (mention := mention_of(clause))}
+        columns = [mention for mention in mentions.values() if not mention.is_table]
+        homes = [{sense.home for sense in column.senses} for column in columns if not column.by_value]
+        certain = [table for tables in homes if len(tables) == 1 for table in tables]
+        self.tables = list(dict.fromkeys([*self._named.values(), *certain])) or self._covering(columns)
+        """The tables that the question is about."""
+        self.senses: dict[Clause, Sense] = {}
+        for clause, mention in mentions.items():
+            self.senses[clause] = Sense(self._named[clause]) if mention.is_table else self._bind(clause, mention)
+
+    def _covering(self, columns: list[Mention]) -> list[str]:
+        """With no table named, those from which the columns are nearest. Of a key's two ends, the one pointed to."""
+        stated = dict.fromkeys(sense.home for column in columns if not column.by_value for sense in column.senses)
+        costs = {
+            table: sum(min(self._distance(table, sense) for sense in column.senses) for column in columns)
+            for table in stated
+        }
+        best = [table for table, cost in costs.items() if cost == min(costs.values())]
+        keys = {(found.table, found.target) for column in columns for found in column.attributes}
+        return [table for table in best if not any((table, other) in keys for other in best if other != table)] or best
+
+    def _bind(self, clause: Clause, mention: Mention) -> Sense:
+        near = self._near(clause)
+        senses = [sense for sense in mention.senses if agrees(clause, sense.column.words, whole=False)]
+        if mention.implied:
+            senses = [sense for sense in senses if self._describes(sense, [near] if near else self.tables)]
+        if mention.by_value:
+            senses = [sense for sense in senses if self._is_at_hand(sense, clause)]
+        if not senses:
+            raise unplaced(mention.span, why="no column of the tables in the question fits")
+        if all(sense.column.is_dated for sense in senses):
+            senses = self._of_events(senses)
+        is_value = isinstance(clause, Test) and mention.by_value and not clause.is_period
+        kinds = self._holders(senses, clause, near) if isinstance(clause, Test) and is_value else [senses]
+        best = [sense for kind in kinds for sense in self._nearest(kind, mention, near)]
+        if len(best) > 1:
+            raise Tie(mention.span, (_wording(sense, mention, best) for sense in best))
+        return best[0]
+
+    def _near(self, clause: Clause) -> str | None:
+        """The table that the clause stands next to: the next one for what is asked for, else the last one."""
+        if clause in self._named:
+            return self._named[clause]
+        place = self._clauses.index(clause)
+        before = [other for other in self._clauses[:place] if other in self._named and not isinstance(other, Each)]
+        after = [other for other in self._clauses[place:] if other in self._named]
+        resumes = Role.AND in clause.lead and clause.lead & {Role.BE, Role.HAVE, Role.WHICH}
+        if isinstance(clause, Noun | Total):
+            ranked = sorted(after + before, key=lambda other: isinstance(other.target, Figure))
+        else:
+            ranked = (before if resumes or isinstance(clause, Sort | Each) else before[::-1]) + after
+        return self._named[ranked[0]] if ranked else None
+
+    def _describes(self, sense: Sense, tables: list[str]) -> bool:
+        """The oldest order is not that of the oldest customer."""
+        return any(
+            self._lexicon.is_one_to_one(path) for table in tables for path in self._routes.paths(table, sense.table)
+        )
+
+    def _is_at_hand(self, sense: Sense, clause: Clause) -> bool:
+        """A bare value is only looked for where the question points. A customer is not "in" their agent's city."""
+        for start in self.tables:
+            paths = self._routes.paths(start, sense.table)
+            roles = [word for path in paths for key in path for word in role(key)]
+            if paths and (len(paths) > 1 or not roles or (clause.lead & DIRECTIONS and side(roles))):
+                return True
+        return False
+
+    def _of_events(self, senses: list[Sense]) -> list[Sense]:
+        """A date is that of the orders and not of their customers, whichever is named last."""
+        dated = {sense.table for sense in senses if sense.table in self.tables}
+        above = {s.table for s in senses for table in dated if table != s.table and self._routes.paths(table, s.table)}
+        return [sense for sense in senses if sense.table not in above] or senses
+
+    def _holders(self, senses: list[Sense], test: Test, near: str | None) -> list[list[Sense]]:
+        """The columns that hold a value, with those for the same thing together: each lot is one reading."""
+        own = () if test.names or not near else self._lexicon.labels(near)
+        taken = [sense.attribute for clause, sense in self.senses.items() if isinstance(clause, Test)]
+        for unlikely in (own, () if Role.OR in test.lead else taken):
+            senses = [sense for sense in senses if sense.column not in unlikely] or senses
+        kinds: dict[object, list[Sense]] = defaultdict(list)
+        for sense in senses:
+            is_name = sense.column in self._lexicon.labels(sense.table) and not test.names
+            kinds[sense if is_name else sense.column.words[-1:]].append(sense)
+        return list(kinds.values())
+
+    def _nearest(self, senses: list[Sense], mention: Mention, near: str | None) -> list[Sense]:
+        def cost(sense: Sense) -> tuple[int, bool]:
+            distances = (self._distance(table, sense) + _OTHER_TABLE * (table != near) for table in self.tables)
+            return min(distances, default=_UNCONNECTED), spoken(sense.column.name) != mention.span.text.lower()
+
+        least = min(map(cost, senses))
+        best = list({(s.attribute, s.via, s.unit): s for s in senses if cost(s) == least}.values())
+        # A key and the id that it points to are the same thing.
+        pointed = {sense.column.target for sense in best if sense.column.target != sense.table}
+        return [sense for sense in best if not (sense.table in pointed and sense.column.identifies)] or best
+
+    def _distance(self, start: str, sense: Sense) -> int:
+        steps = self._routes.steps(start, sense.home)
+        return sense.loose + (_UNCONNECTED if steps is None else _STEP * steps)
+
+
+def _table_of(clause: Clause) -> str | None:
+    beside = clause.table if isinstance(clause, Test) else clause.of if isinstance(clause, Rank) else None
+    mention = next((found for found in (mention_of(clause), beside) if found and found.is_table), None)
+    if not mention:
+        return None
+    tables = dict.fromkeys(sense.table for sense in mention.senses)
+    if len(tables) > 1:
+        raise Tie(mention.span, map(spoken, tables))
+    return next(iter(tables))
+
+
+def _wording(sense: Sense, mention: Mention, rivals: list[Sense]) -> str:
+    """Words that would mean this sense and none of the others."""
+    name = sense.column.spoken
+    if sense.unit and not mention.by_value:
+        name = f"{name.removesuffix(' date').removesuffix(' at')} {mention.span.text.lower()}"
+    if len({other.table for other in rivals}) > 1 and not set(words(sense.table)) <= set(words(name)):
+        name = f"{singular(spoken(sense.table))} {name}"
+    return f"{name} {mention.span.text}" if mention.by_value else name
