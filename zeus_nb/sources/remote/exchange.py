@@ -25,6 +25,9 @@ T = TypeVar("T")
 SETTLE_SECONDS = 2.0
 """The longest that an answer waits for its session."""
 
+# The commit shares the interpreter with whoever waits for the answer, so it lets them have that first.
+_HANDOVER_SECONDS = 0.005
+
 
 class RemoteExchange(Exchange):
     def __init__(
@@ -138,6 +141,7 @@ class RemoteExchange(Exchange):
         return await self._server.catalogs.under_contract(self.opening.mode, attempt)
 
     async def _commit(self, closing: Closing, opened: asyncio.Task[None], earlier: asyncio.Task[None] | None) -> None:
+        await asyncio.sleep(_HANDOVER_SECONDS)
         await asyncio.wait([opened, *filter(None, [earlier])])
         question = textwrap.shorten(self.opening.question[:200], 60, placeholder="...")
         lost = f'The question "{question}" is not fully recorded on the server.'
