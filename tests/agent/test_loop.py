@@ -34,6 +34,21 @@ def test_a_slip_goes_back_to_the_model_to_mend(shop_client, llm, slip, told):
     assert (answer.ok, answer.warnings, len(answer.failed_tools)) == (True, [], 1)
 
 
+@pytest.mark.parametrize(
+    ("query", "hint"),
+    [
+        ("select top 1 city from orders", "LIMIT"),
+        ("select town from orders", "orders has order_id, city, amount"),
+        ("select count(*) from orders where city = 'oslo'", "orders.city = 'Oslo'"),
+        ("select * from orders where city = 'Oslo' and amount < 0", "one short sentence"),
+    ],
+)
+def test_the_model_is_told_what_would_mend_its_query(shop_client, llm, query, hint):
+    llm.script([sql(query), sql(TOTAL), "Done."])
+    shop_client.ask("Total?")
+    assert hint in tool_replies(llm.requests[1])[0]["next"]
+
+
 def test_each_call_of_a_round_gets_its_reply_and_return_names_the_result(shop_client, llm):
     llm.script([together(sql(TOTAL), sql("select nope"), sql(BY_CITY)), finish("It is 2573.", result="r1")])
     answer = shop_client.ask("Total?")

@@ -5,6 +5,7 @@ from datetime import datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zeus_nb.agent.digest import clip, python_rows
 from zeus_nb.protocol.table import Table
@@ -47,9 +48,30 @@ def _listing(table: Table, labels: list[str], rows: list[list[str]]) -> str:
     measured = len(kinds) > 1 and (pa.types.is_integer(kinds[-1]) or pa.types.is_floating(kinds[-1]))
     title = f"{labels[-1]} by {' and '.join(labels[:-1])}" if measured else " and ".join(labels)
     items = [f"{' / '.join(row[:-1])} ({row[-1]})" if len(row) > 1 else row[0] for row in rows]
+    if len(table) > len(rows) and measured and (extremes := _extremes(table.data)):
+        return _sentence(f"{title[:1].upper()}{title[1:]}: {len(table):,} rows, {extremes}")
     if len(table) > len(rows):
         return _sentence(f"{title[:1].upper()}{title[1:]}: {len(table):,} rows, starting with {', '.join(items[:3])}")
     return _sentence(f"{title[:1].upper()}{title[1:]}: {', '.join(items)}")
+
+
+def _extremes(data: pa.Table) -> str | None:
+    """The first rows of a long list say little, so its highest and lowest are named."""
+    measure = data.column(data.num_columns - 1)
+    bounds = pc.min_max(measure)
+    if (
+        is_label(data.column_names[-1])
+        or not bounds["min"].is_valid
+        or not bounds["min"].as_py() < bounds["max"].as_py()
+    ):
+        return None
+    ends = []
+    for bound in ("max", "min"):
+        rows = data.filter(pc.equal(measure, bounds[bound]))
+        *labels, value = map(_written, data.column_names, python_rows(rows.slice(0, 1))[0])
+        others = f" and {len(rows) - 1:,} more" * (len(rows) > 1)
+        ends.append(f"{value} ({' / '.join(labels)}{others})")
+    return f"from {ends[0]} down to {ends[1]}"
 
 
 def _sentence(text: str) -> str:
