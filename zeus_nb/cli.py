@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import io
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from zeus_nb.client.client import Client
     from zeus_nb.client.run import Run
 
-NO_ANSWER, FAILED, INTERRUPTED = 1, 2, 130
+NO_ANSWER, FAILED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 _CELL_CHARACTERS = 500
 _SOURCE_FLAGS = (*commands.FILE_FLAGS, *commands.SERVER_FLAGS)
@@ -27,10 +29,18 @@ _ASKING_FLAGS = (*commands.OPTION_FLAGS, *commands.ENDPOINT_FLAGS)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows cannot hold every letter.
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
         try:
-            return int(args.run(args) or 0)
+            status = int(args.run(args) or 0)
+            sys.stdout.flush()
+            return status
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough. Python would try to flush again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return PIPE_CLOSED
         except ZeusError as error:
             print(f"zeus-nb: {error}", file=sys.stderr)
             return FAILED
@@ -97,6 +107,8 @@ def _connect(args: argparse.Namespace) -> Client:
 
 
 def _ask(args: argparse.Namespace) -> int:
+    if hasattr(args, "follow") and hasattr(args, "session"):
+        raise ConfigError(commands.FOLLOW_OR_SESSION)
     with _connect(args) as client:
         session = client.sessions.latest() if hasattr(args, "follow") else getattr(args, "session", None)
         return _report(client.submit(" ".join(args.question), session=session, **_given(args, commands.QUESTION_FLAGS)))
@@ -130,7 +142,7 @@ def _sessions(args: argparse.Namespace) -> None:
 def _doctor(args: argparse.Namespace) -> int:
     from zeus_nb.client.doctor import diagnose
 
-    checkup = diagnose(_connect(args) if args.data else None)
+    checkup = diagnose(_connect(args) if args.data or _given(args, [*_SOURCE_FLAGS, *_ASKING_FLAGS]) else None)
     print(checkup)
     return 0 if checkup.ok else NO_ANSWER
 

@@ -75,8 +75,6 @@ class Interrupt(zn.Hooks):
 zn.current().options = zn.current().options.updated({"hooks": Interrupt()})
 """
     done = run_notebook(notebook_of(opening(llm), interrupt, "%zeus ask Total?", "%zeus resume"), allow_errors=True)
-    assert done.cells[2].outputs[-1].traceback == [
-        "RunStoppedError: Interrupted. %zeus resume carries the question on."
-    ]
+    assert done.cells[2].outputs[-1].traceback == ["Interrupted. %zeus resume carries the question on."]
     assert "It is 2,573." in plain(done.cells[3])
     assert len(llm.requests) == 3

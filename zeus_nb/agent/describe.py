@@ -90,5 +90,5 @@ def _written(name: str, value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
         return clip(str(value), 80)
     if isinstance(value, float):
-        return f"{value:,.2f}".removesuffix(".00") if abs(value) >= 1 else f"{value:.3g}"
+        return f"{value:,.{0 if value.is_integer() else 2}f}" if abs(value) >= 1 else f"{value:.3g}"
     return str(value) if is_label(name) else f"{value:,}"

@@ -9,7 +9,7 @@ from zeus_nb.agent.events import ModelReplied, ModelRequested, Noted, TextStream
 from zeus_nb.agent.evidence import needs_rows, weigh
 from zeus_nb.agent.log import EventLog
 from zeus_nb.agent.messages import compacted, history_messages, user
-from zeus_nb.agent.prompt import Prompt, build_prompt, tools_now
+from zeus_nb.agent.prompt import Prompt, build_prompt, return_tool, tools_now
 from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.turn import Calls, Finish, Turn
@@ -125,6 +125,7 @@ class ModelChooser:
                 *turn.messages,
             ],
             tools=tools_now(prompt, turn, self.setting),
+            unlisted_tools=(return_tool(self.setting),),
             conversation_id=self.setting.exchange.opening.conversation_id,
             reasoning_effort=self.options.reasoning_effort,
             parallel_tool_calls=self.options.parallel_tool_calls,

@@ -18,7 +18,8 @@ from zeus_nb.sources.base import ValueMatch
 # Told here what to do with a result, a small model makes one up. So it is told only when it has one.
 LOCAL_OPENING = "You write DuckDB SQL. These are the tables:"
 LOCAL_PROMPT = """\
-For each question, call the sql tool with one query that answers it. Join tables only when you need columns from both."""
+For each question, call the sql tool with one query that answers it. \
+Join tables only when you need columns from both."""
 
 REMOTE_PROMPT = """\
 ## Working with results
@@ -103,18 +104,18 @@ def _schema_text(turn: Turn, setting: Setting, about: str) -> SchemaText:
 def tools_now(prompt: Prompt, turn: Turn, setting: Setting) -> list[JsonObject]:
     """Offered `return`, a small model calls it with a made-up answer. So it waits until there are results to choose."""
     offered = any(tool["function"]["name"] == "return" for tool in prompt.tools)
-    return prompt.tools if offered or len(turn.successes) < 2 else [*prompt.tools, _return_tool(setting)]
+    return prompt.tools if offered or len(turn.successes) < 2 else [*prompt.tools, return_tool(setting)]
 
 
 def _tools(setting: Setting, narrowed: bool) -> list[JsonObject]:
     verbs = setting.catalog.verbs if setting.catalog else []
     steered = setting.catalog or setting.steering.text
-    ours = [SQL_TOOL, *([SCHEMA_TOOL] if narrowed else []), *([_return_tool(setting)] if steered else [])]
+    ours = [SQL_TOOL, *([SCHEMA_TOOL] if narrowed else []), *([return_tool(setting)] if steered else [])]
     offered = {verb["function"]["name"]: verb for verb in [*ours, *verbs]} | {"sql": SQL_TOOL}
     return list(offered.values())
 
 
-def _return_tool(setting: Setting) -> JsonObject:
+def return_tool(setting: Setting) -> JsonObject:
     return tool(
         "return",
         "Give the final answer, after seeing a result.",

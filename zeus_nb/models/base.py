@@ -43,6 +43,8 @@ class Call:
 class Request:
     messages: list[JsonObject]
     tools: list[JsonObject]
+    unlisted_tools: tuple[JsonObject, ...] = ()
+    """Not sent to the model, but recognised if it writes a call to one."""
     conversation_id: str = ""
     reasoning_effort: str | None = None
     parallel_tool_calls: bool | None = None

@@ -59,7 +59,8 @@ def read_call(name: str, arguments: object, call_id: str = "") -> Call:
 
 def written_calls(text: str, request: Request) -> tuple[str, list[Call]]:
     """The calls written in the text, and the text without them."""
-    tools = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in request.tools}
+    known = [*request.unlisted_tools, *request.tools]
+    tools = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in known}
     if not tools:
         return text, []
     for finder in (_in_tags, _in_json, _in_lines, _in_python, _in_sql, _unreadable):

@@ -100,6 +100,12 @@ def verb_arguments(line: Line, body: str, namespace: Mapping[str, Any]) -> dict[
     return _json_body(line.name, body) | options
 
 
+def verb_inputs(line: Line) -> list[str]:
+    """The words of a verb that may name variables."""
+    takes_ids = line.name == "set" or line.name in _OTHER_WORDS
+    return line.words[line.name in _FIRST_WORD :] if takes_ids else []
+
+
 def _json_body(verb: str, body: str) -> dict[str, Any]:
     try:
         value = parse_json(body.strip() or "{}", "The cell")

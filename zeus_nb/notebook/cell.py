@@ -43,16 +43,21 @@ class RunningCell:
 class Bindings:
     """The variables that -o and -a name."""
 
-    def __init__(self, namespace: dict[str, Any], out: str | None, answer: str | None) -> None:
+    def __init__(
+        self, namespace: dict[str, Any], owners: dict[str, Bindings], out: str | None, answer: str | None
+    ) -> None:
+        """`owners` has the latest command to name each variable, so that a slow, older one cannot overwrite it."""
         for name in filter(None, (out, answer)):
             if not name.isidentifier() or keyword.iskeyword(name):
                 raise ConfigError(f"{name!r} cannot be the name of a variable. Use letters, digits and underscores.")
+            owners[name] = self
         self._namespace = namespace
+        self._owners = owners
         self.out = out
         self.answer = answer
 
     def bind(self, name: str | None, value: T) -> T:
-        if name:
+        if name and self._owners[name] is self:
             self._namespace[name] = value
         return value
 

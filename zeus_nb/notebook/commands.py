@@ -63,7 +63,9 @@ OUT = _flag("-o --out", "Bind the DataFrame to a variable.", "NAME")
 ANSWER = _flag("-a --answer", "Bind the Answer to a variable.", "NAME")
 SESSION = _flag("--session", "The named conversation.", "NAME")
 FOLLOW = _flag("--follow", "Continue the last conversation.")
+FOLLOW_OR_SESSION = "--follow and --session both choose the conversation. Give one of them."
 _VAR = _flag("--var", "Pass a Python variable as $NAME.", "NAME", repeats=True)
+_MODEL = _flag("--model", "The model, such as ollama:NAME.", "NAME")
 
 FILE_FLAGS = (
     _flag("--key", "Declare a join.", "TABLE.COLUMN=TABLE.COLUMN", "keys", read=_pair, repeats=True),
@@ -83,7 +85,7 @@ ENDPOINT_FLAGS = (
     _flag("--context-tokens", "The size of the model's context.", "N", read=int),
 )
 OPTION_FLAGS = (
-    _flag("--model", "The model, such as ollama:NAME.", "NAME"),
+    _MODEL,
     _flag("--share", "What the model may see: rows, or only the schema.", "rows|schema"),
     _flag("--no-replay", "Neither read nor record plans.", option="replay", sets=False),
     _flag("--glossary", "A file, or text, that says what your words mean.", "FILE"),
@@ -158,7 +160,7 @@ COMMANDS = {
     ),
     "sync": Command("", "Save a Zeus server's catalogs."),
     "sessions": Command("[delete NAME]", "List the stored conversations, or delete one.", (OUT,)),
-    "resume": Command("", "Carry on a question that was cut off.", (OUT, ANSWER, SESSION, _VAR)),
+    "resume": Command("", "Carry on a question that was cut off.", (OUT, ANSWER, SESSION, _VAR, _MODEL)),
     "compact": Command("", "Shorten what a conversation sends to the model.", (SESSION,)),
     "doctor": Command("", "Check the set-up, and say how to mend it."),
     "help": Command("[SUBCOMMAND]", "Show this list, or one subcommand's flags."),

@@ -13,7 +13,10 @@ from zeus_nb.notebook.commands import COMMANDS, Command, Flag
 
 _FLAG = re.compile(r"(--[A-Za-z][\w-]*|-[A-Za-z])(=|\s+|$)")
 _END_OF_FLAGS = re.compile(r"--(\s+|$)")
-_WORD = re.compile(r"""((?:\w+=)?)(?:"([^"]*)"|'([^']*)')(?=\s|$)|\S*""")
+_WORD = re.compile(r"""((?:\w+=)?)(?:"([^"]*)"|'([^']*)'|“([^”]*)”|‘(.*?)’)(?=\s|$)|\S*""")
+_COMMENT = re.compile(r"#(\s|$)")
+_LONG_DASH = re.compile(r"[–—]-?([A-Za-z][\w-]*)")
+_HELP_FLAGS = ("-h", "--help")
 _SECRET_FLAGS = {"--password": "ZEUS_PASSWORD", "--token": "ZEUS_BEARER_TOKEN", "--api-key": "--api-key-env's variable"}
 
 
@@ -30,14 +33,18 @@ class Line:
 
 def parse(line: str) -> Line:
     name, rest = _word(line.strip() or "help")
+    if name in _HELP_FLAGS or rest in _HELP_FLAGS:
+        return Line("help", words=[name] if rest in _HELP_FLAGS else [])
     parsed = Line(check_subcommand(name))
     command = COMMANDS[name]
-    while rest:
+    while rest := _with_plain_dash(rest, command):
         if not command.own_parser and (flag := _FLAG.match(rest)):
-            rest = _take_flag(parsed, command, flag[1], rest[flag.end() :])
+            rest = _take_flag(parsed, command, flag[1], rest[flag.end() :], assigned=flag[2] == "=")
         elif command.verbatim:
             ending = _END_OF_FLAGS.match(rest)
             parsed.text, rest = rest[ending.end() if ending else 0 :], ""
+        elif _COMMENT.match(rest):
+            break
         else:
             word, rest = _word(rest)
             parsed.words.append(word)
@@ -50,9 +57,18 @@ def check_subcommand(name: str) -> str:
     return name
 
 
-def _take_flag(parsed: Line, command: Command, written: str, rest: str) -> str:
+def _with_plain_dash(text: str, command: Command) -> str:
+    """Word processors and chat tools turn the hyphens of `--fresh` into a long dash."""
+    found = _LONG_DASH.match(text)
+    meant = [name for flag in command.flags for name in flag.names if found and name.lstrip("-") == found[1]]
+    return meant[0] + text[found.end() :] if found and meant else text
+
+
+def _take_flag(parsed: Line, command: Command, written: str, rest: str, assigned: bool) -> str:
     flag = next((flag for flag in command.flags if written in flag.names), None)
     if flag and not flag.value:
+        if assigned:
+            parsed.problem = parsed.problem or f"{written} takes no value. Write it alone, or leave it out."
         parsed.options[flag.option] = flag.sets
         return rest
     value, rest = (None, rest) if not rest or _FLAG.match(rest) else _word(rest)
@@ -92,5 +108,5 @@ def _word(text: str) -> tuple[str, str]:
                 return text[:end], text[end:].lstrip()
     found = _WORD.match(text)
     assert found  # The pattern matches the empty string.
-    word = found[0] if found[1] is None else found[1] + (found[2] or found[3] or "")
+    word = found[0] if found[1] is None else "".join(found.groups(""))
     return word, text[found.end() :].lstrip()

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import re
 import threading
+from collections import ChainMap
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from IPython.core.magic import no_var_expand
+from IPython.core.magic import needs_local_scope, no_var_expand
 from IPython.core.magic_arguments import MagicArgumentParser
 from IPython.display import display
 
 from zeus_nb.client.client import Client
 from zeus_nb.client.connect import connect, current
 from zeus_nb.display import status_bundle
-from zeus_nb.errors import ConfigError, NoAnswerError, RunStoppedError, SessionError, ZeusError
+from zeus_nb.errors import ConfigError, NoAnswerError, SessionError, ZeusError
 from zeus_nb.notebook import completion, syntax
-from zeus_nb.notebook.arguments import data_named, model_named, variable, verb_arguments, with_keys
+from zeus_nb.notebook.arguments import data_named, model_named, variable, verb_arguments, verb_inputs, with_keys
 from zeus_nb.notebook.cell import Bindings, RunningCell, names_of
-from zeus_nb.notebook.commands import COMMANDS, VERB_COMMANDS, help_text
+from zeus_nb.notebook.commands import COMMANDS, FOLLOW_OR_SESSION, OPTION_FLAGS, VERB_COMMANDS, help_text
 from zeus_nb.notebook.line import Line, check_subcommand, parse
 from zeus_nb.notebook.painting import Output, follow
 
@@ -30,6 +33,9 @@ if TYPE_CHECKING:
     from zeus_nb.client.session import Session
 
 _NAMED_TABLES = 8
+_READ_A_BODY = {"connect", "ask", "sql", *VERB_COMMANDS}
+_PASSED_TO_FOLLOW_UPS = {"var", *(flag.option for flag in OPTION_FLAGS)}
+_PLACEHOLDER = re.compile(r"\{(\w+)\}|\$(\w+)")
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,30 @@ class Request:
     line: Line
     body: str
     bindings: Bindings
+    scope: Mapping[str, Any]
+    """The variables in sight: inside a function, its own come first."""
 
     @property
     def text(self) -> str:
         return "\n".join(filter(None, [self.line.text, self.body]))
+
+    def check(self) -> None:
+        line = self.line
+        if line.problem:
+            raise ConfigError(line.problem)
+        if line.words and not COMMANDS[line.name].usage and line.name not in VERB_COMMANDS:
+            raise ConfigError(f"%zeus {line.name} takes no {line.words[0]!r}. See %zeus help {line.name}.")
+        if self.body.strip() and line.name not in _READ_A_BODY:
+            raise ConfigError("This cell's body would be ignored. For a question, make the first line %%zeus ask.")
+
+    def check_question(self) -> None:
+        """Two slips that a model would be paid to answer, as if they were meant."""
+        below = parse("ask " + self.body.strip().partition("\n")[0])
+        if below.options and not (below.text or self.line.text):
+            raise ConfigError("Flags go on the first line, after %%zeus ask.")
+        found = _PLACEHOLDER.fullmatch(self.text.strip())
+        if found and (name := found[1] or found[2]) in self.scope and "var" not in self.line.options:
+            raise ConfigError(f"A question arrives as typed. To ask the text in {name}, use zn.current().ask({name}).")
 
 
 class Magics:
@@ -53,19 +79,22 @@ class Magics:
         self._chosen: dict[str, Any] = {}
         """The model that `%zeus model` chose, as an option. It outlasts a connection."""
         self._connected_names: set[str] = set()
+        self._owners: dict[str, Bindings] = {}
         self._last_run: Run | None = None
+        self._last_flags: dict[str, Any] = {}
+        """Those of the last question that hold for its follow-ups too."""
+        self._last_names: tuple[str | None, str | None] = (None, None)
+        """What the last question was to bind, for when it is resumed."""
 
-    def run(self, text: str, body: str) -> object:
+    def run(self, text: str, body: str, local: Mapping[str, Any]) -> object:
         line = parse(text)
-        bindings = Bindings(self._namespace, line.options.pop("out", None), line.options.pop("answer", None))
-        inputs = {*self._connected_names, *line.options.get("var", ()), *line.words}
+        bindings = self._bindings(line.options.pop("out", None), line.options.pop("answer", None))
+        request = Request(line, body, bindings, ChainMap(local, self._namespace))  # type: ignore[arg-type]
+        inputs = {*self._connected_names, *_variable_names(line.options), *verb_inputs(line)}
         try:
-            if line.problem:
-                raise ConfigError(line.problem)
-            if line.words and not COMMANDS[line.name].usage and line.name not in VERB_COMMANDS:
-                raise ConfigError(f"%zeus {line.name} takes no {line.words[0]!r}. See %zeus help {line.name}.")
+            request.check()
             handler = self._verb if line.name in VERB_COMMANDS else getattr(self, f"_{line.name}")
-            return handler(Request(line, body, bindings))
+            return handler(request)
         except _Stopped as stopped:
             bindings.clear(inputs)
             bindings.bind(bindings.answer, stopped.answer)
@@ -74,7 +103,7 @@ class Magics:
             bindings.clear(inputs)
             if isinstance(error, KeyboardInterrupt):
                 mend = " %zeus resume carries the question on." * (line.name in ("ask", "resume"))
-                raise RunStoppedError(f"Interrupted.{mend}") from None
+                raise Interrupted(f"Interrupted.{mend}") from None
             raise
 
     def client_if_any(self) -> Client | None:
@@ -91,9 +120,11 @@ class Magics:
 
     def _connect(self, request: Request) -> Client:
         words, options = request.line.words, with_keys(request.line.options)
-        data, adding = data_named(words, self._namespace), options.pop("add", False)
+        data, adding = data_named(words, request.scope), options.pop("add", False)
+        if adding and not words:
+            raise ConfigError("--add needs something to add: a file, a folder or a DataFrame's name.")
         reading = {name: options.pop(name) for name in ("keys", "dates") if name in options}
-        options = self._options(options)
+        options = _options(options, request.scope)
         if adding:
             self.client.add(data, **reading)
         if adding or isinstance(data, Client):
@@ -114,20 +145,26 @@ class Magics:
         if len(words) > 1 or (request.line.options and not words):
             raise ConfigError("%zeus model takes one name, such as ollama:NAME. See %zeus help model.")
         if words:
-            self._chosen = {"model": self._model_from(words[0], **request.line.options)}
+            self._chosen = {"model": _model_from(words[0], request.scope, **request.line.options)}
             if client:
                 client.model = self._chosen["model"]
         model = client.model if client else self._chosen.get("model")
         _say(f"Model: {model.name}." if model else "No model is set, so the built-in planner answers.")
 
     def _ask(self, request: Request) -> Answer | Run:
-        options = self._options(request.line.options)
-        background, named, following = (options.pop(name, None) for name in ("background", "session", "follow"))
+        request.check_question()
+        flags = dict(request.line.options)
+        background, named, following = (flags.pop(name, None) for name in ("background", "session", "follow"))
         if named and following:
-            raise ConfigError("--follow and --session both choose the conversation. Give one of them.")
+            raise ConfigError(FOLLOW_OR_SESSION)
+        if following and self._last_run:
+            flags = self._last_flags | flags | {"var": [*_variable_names(self._last_flags), *_variable_names(flags)]}
+        options = _options(flags, request.scope)
         self.client.check(request.text, options)
         session = self._last_session() if following else self.client.sessions.continuing(named)
         run = self._last_run = session.start(request.text, options, cell=self.cell.next_question())
+        self._last_flags = {name: value for name, value in flags.items() if name in _PASSED_TO_FOLLOW_UPS}
+        self._last_names = (request.bindings.out, request.bindings.answer)
         if not background:
             return self.cell.already_shown(_finish(run, Output(), request.bindings))
         output = Output()
@@ -137,18 +174,29 @@ class Magics:
         return self.cell.already_shown(run)
 
     def _resume(self, request: Request) -> Answer:
-        options, sessions = self._options(request.line.options), self.client.sessions
+        options, sessions, bindings = (
+            _options(request.line.options, request.scope),
+            self.client.sessions,
+            request.bindings,
+        )
         named = options.pop("session", None)
+        earlier = self._last_run
         run = self._last_run = (sessions.open(named) if named else sessions.latest(unfinished=True)).restart(options)
-        return self.cell.already_shown(_finish(run, Output(), request.bindings))
+        if not earlier or earlier.session.id != run.session.id:
+            self._last_flags, self._last_names = {}, (None, None)
+            _say(f"Resuming: {run.question}")
+        out, answer = self._last_names
+        return self.cell.already_shown(
+            _finish(run, Output(), self._bindings(bindings.out or out, bindings.answer or answer))
+        )
 
     def _sql(self, request: Request) -> object:
-        frame = self.client.sql(request.text, **self._options(request.line.options))
+        frame = self.client.sql(request.text, **_options(request.line.options, request.scope))
         return request.bindings.bind(request.bindings.out, frame)
 
     def _verb(self, request: Request) -> object:
         name, client = request.line.name, self.client
-        arguments = verb_arguments(request.line, request.body, self._namespace)
+        arguments = verb_arguments(request.line, request.body, request.scope)
         if name == "search" and set(arguments) <= {"entity_type", "limit"}:
             return client.typeahead(**arguments)
         return request.bindings.bind(request.bindings.out, client.call(name, arguments))
@@ -171,7 +219,7 @@ class Magics:
         parser = MagicArgumentParser(prog="%zeus lint")
         command.add_arguments(parser)
         args = parser.parse_args(request.line.words)
-        args.path = self._namespace.get(args.path, args.path)
+        args.path = request.scope.get(args.path, args.path)
         report, failed = command.evaluate(
             args, None if args.path or args.policy or args.schema else self.client.catalog
         )
@@ -184,9 +232,14 @@ class Magics:
         return self.client.sync()
 
     def _sessions(self, request: Request) -> object:
+        from zeus_nb.client.session import list_sessions
+
         match request.line.words:
             case []:
-                return request.bindings.bind(request.bindings.out, self.client.sessions.list())
+                client = self.client_if_any()
+                return request.bindings.bind(
+                    request.bindings.out, client.sessions.list() if client else list_sessions()
+                )
             case ["delete", name]:
                 self.client.sessions.delete(name)
                 return _say(f"Deleted the session {name}.")
@@ -212,18 +265,33 @@ class Magics:
                 return self.client.sessions.open(self._last_run.session.id)
         return self.client.sessions.latest()
 
-    def _options(self, flags: dict[str, Any]) -> dict[str, Any]:
-        options = dict(flags)
-        if "var" in options:
-            names = [name for written in options.pop("var") for name in written.split(",")]
-            options["variables"] = {name: variable(name, self._namespace) for name in names}
-        if "model" in options:
-            options["model"] = self._model_from(options["model"])
-        return options
+    def _bindings(self, out: str | None, answer: str | None) -> Bindings:
+        return Bindings(self._namespace, self._owners, out, answer)
 
-    def _model_from(self, name: str, **endpoint: Any) -> Any:
-        held = self._namespace.get(name)
-        return held if hasattr(type(held), "complete") and not endpoint else model_named(name, **endpoint)
+
+def _options(flags: Mapping[str, Any], scope: Mapping[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in flags.items() if name != "var"}
+    if names := _variable_names(flags):
+        options["variables"] = {name: variable(name, scope) for name in names}
+    if "model" in options:
+        options["model"] = _model_from(options["model"], scope)
+    return options
+
+
+def _variable_names(flags: Mapping[str, Any]) -> list[str]:
+    return [name for written in flags.get("var", ()) for name in written.split(",")]
+
+
+def _model_from(name: str, scope: Mapping[str, Any], **endpoint: Any) -> Any:
+    held = scope.get(name)
+    return held if hasattr(type(held), "complete") and not endpoint else model_named(name, **endpoint)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, shown in one line. It is no Exception, so that a loop which catches errors still stops."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
 
 
 class _Stopped(NoAnswerError):
@@ -255,11 +323,14 @@ def _say(message: str) -> None:
 
 
 def register(shell: InteractiveShell) -> None:
+    if getattr(shell.find_line_magic("zeus"), "__module__", None) == __name__:
+        return  # %reload_ext keeps the connection, the model and the last question.
     magics = Magics(shell.user_ns)
 
     @no_var_expand
-    def zeus(line: str, cell: str = "") -> object:
-        return magics.run(line, cell)
+    @needs_local_scope
+    def zeus(line: str, cell: str = "", local_ns: Mapping[str, Any] | None = None) -> object:
+        return magics.run(line, cell, local_ns or {})
 
     zeus.__doc__ = help_text()
     shell.register_magic_function(zeus, "line_cell", "zeus")

@@ -33,6 +33,7 @@ def follow(run: Run, output: Output) -> Answer:
     try:
         answer = wait_with_status(run, output.show if output.redraws else None)
     except BaseException:
+        run.stop()
         if output.shown and output.redraws:
             output.show(status_bundle("No answer."))
         raise

@@ -7,7 +7,7 @@ from typing import Any
 
 from IPython.core.inputtransformer2 import HelpEnd, TransformerManager
 
-_COMMAND = re.compile(r"\s*(?:[\w.,\[\] ]+=\s*)?%zeus\s+\w")
+_COMMAND = re.compile(r"\s*(?:[\w.,\[\] ]+=\s*)?(?:%time\w*\s[^%]*)?%zeus\s+\w")
 
 
 class _HelpEndElsewhere(HelpEnd):
