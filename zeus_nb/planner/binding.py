@@ -100,6 +100,7 @@ class Binding:
 
     def _holders(self, senses: list[Sense], test: Test, near: str | None) -> list[list[Sense]]:
         """The columns that hold a value, with those for the same thing together: each lot is one reading."""
+        senses = [sense for sense in senses if near and self._routes.paths(near, sense.table)] or senses
         own = () if test.names or not near else self._lexicon.labels(near)
         taken = [sense.attribute for clause, sense in self.senses.items() if isinstance(clause, Test)]
         for unlikely in (own, () if Role.OR in test.lead else taken):

@@ -6,6 +6,7 @@ from zeus_nb.planner.attributes import Attribute, Kind
 from zeus_nb.planner.clauses import Clause, Figure, Limit, Mention, Noun, Rank, Test, Total
 from zeus_nb.planner.cursor import Cursor
 from zeus_nb.planner.english import Role, Word
+from zeus_nb.planner.items import Item
 from zeus_nb.sources.embedded.names import words
 
 _SUM = Word(Role.FUNCTION, "sum")
@@ -50,8 +51,15 @@ def _runs_on(noun: Mention) -> bool:
 def _kind(c: Cursor) -> Test | None:
     if flag := c.column(lambda column: column.kind is Kind.FLAG):
         return Test(span=flag.span, target=flag, operator="true")
-    value = c.next_if(c.item.values and not c.item.senses and c.item.literal is None)
-    return Test(span=value.span, operands=(value,)) if value else None
+    start = c.place
+    values = [value] if (value := _value(c)) else []
+    while values and (value := c.attempt(lambda c: _value(c) if c.take(Role.OR) else None)):
+        values.append(value)
+    return Test(span=c.since(start), operands=tuple(values)) if values else None
+
+
+def _value(c: Cursor) -> Item | None:
+    return c.next_if(c.item.values and not c.item.senses and c.item.literal is None)
 
 
 def count(c: Cursor) -> Figure | None:

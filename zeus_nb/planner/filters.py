@@ -40,6 +40,9 @@ def _check_far(scope: Scope, far: list[Clause], clauses: Sequence[Clause], negat
         joined_on = clause is not far[0] and Role.AND in clause.lead and another
         if joined_on or (isinstance(clause, Test) and clause.both):
             raise unplaced(clause.span, why=f"it may be about several rows of {scope.home(clause)}")
+    for test in (clause for clause in far if isinstance(clause, Test) and clause.operator != "missing"):
+        if scope[test].loose and not scope.is_named(scope.home(test)):
+            raise unplaced(test.span, why=f"if it is about {scope.home(test)}, say so")
     for before, clause in pairwise(clauses):
         if Role.OR in clause.lead and (before in far) != (clause in far):
             raise unplaced(clause.span, why=_UNCLEAR_OR)

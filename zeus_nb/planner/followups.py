@@ -2,25 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from zeus_nb.planner.clauses import Clause, Each, Figure, Limit, Mention, Noun, Rank, Sort, Test, Total, mention_of
 from zeus_nb.planner.english import DIRECTIONS, Role
+from zeus_nb.planner.items import Item
 from zeus_nb.planner.outcomes import unplaced
 from zeus_nb.planner.periods import Period, as_period
 from zeus_nb.planner.tokens import Literal
 
+_POINTING = ("them", "those", "these")
+_WHOLE = "Ask the whole question"
 
-def is_fragment(clauses: Sequence[Clause]) -> bool:
+
+def is_fragment(items: Sequence[Item], clauses: Sequence[Clause]) -> bool:
     """It refers back, or asks for nothing by itself."""
     if not clauses:
         return False
     first = clauses[0]
-    refers = Role.PRONOUN in first.lead or any(
-        word in first.span.text.lower().split() for word in ("them", "those", "these")
-    )
-    unsaid = isinstance(first, Total) and not first.target.of and not any(_table(clause) for clause in clauses)
+    before_table = takewhile(lambda item: not item.names_table, items)
+    pronouns = [item.span for item in before_table if item.role is Role.PRONOUN]
+    # "The cities and their members" has its own "their"; "the cities of those members" has no "those".
+    refers = any(span.start < first.span.end or span.text.lower() in _POINTING for span in pronouns)
+    unsaid = isinstance(first, Total) and not first.target.of and not any(map(_table, clauses))
     asks = any(isinstance(clause, Noun | Total) for clause in clauses)
-    return bool(refers or unsaid or first.lead & {Role.AND, Role.AGAIN} or not asks)
+    return refers or unsaid or not asks or bool(first.lead & {Role.AND, Role.AGAIN})
 
 
 def continued(earlier: Sequence[Clause], fragment: Sequence[Clause]) -> list[Clause]:
@@ -32,7 +38,7 @@ def continued(earlier: Sequence[Clause], fragment: Sequence[Clause]) -> list[Cla
     clauses = list(earlier)
     for change in changes:
         clauses = _with_test(clauses, change, earlier) if isinstance(change, Test) else _with(clauses, change, earlier)
-    return _asking(clauses, asked) if asked else clauses
+    return _with_column(clauses, asked) or _asking(clauses, asked) if asked else clauses
 
 
 def _table(clause: Clause) -> Mention | None:
@@ -53,14 +59,11 @@ def _with_test(clauses: list[Clause], change: Test, earlier: Sequence[Clause]) -
     tests = [clause for clause in earlier if isinstance(clause, Test) and clause in clauses]
     rivals = [test for test in tests if _are_rivals(test, change)]
     # After "in Paris", "and Germany?" is neither the same column nor a second condition.
-    loose = not rivals and not change.target and not change.is_period and not change.lead & DIRECTIONS
+    bare = not change.target and not change.is_period and not change.lead & DIRECTIONS
+    loose = bare and not rivals and any(item.values for test in tests for item in test.operands)
     denied = Role.NOT in change.lead or any(Role.NOT in test.lead or test.negated for test in rivals)
-    if (
-        rivals[1:]
-        or (rivals and denied)
-        or (loose and any(test.operands and test.operands[0].values for test in tests))
-    ):
-        raise unplaced(change.span, why="it may replace an earlier condition or add to it. Ask the whole question")
+    if rivals[1:] or (rivals and denied) or loose:
+        raise unplaced(change.span, why=f"it may replace an earlier condition or add to it. {_WHOLE}")
     if not rivals:
         return [*clauses, change]
     (rival,) = rivals
@@ -89,35 +92,41 @@ def _completed(literal: Literal | None, rival: Test) -> Literal | None:
         return literal
     if len(rival.operands) > 1 or rival.operator != "=":
         if new.parts.keys() != old.parts.keys():
-            raise unplaced(rival.span, why="it may still hold. Ask the whole question")
+            raise unplaced(rival.span, why=f"it may still hold. {_WHOLE}")
         return literal
     return Period(**old.parts | new.parts) if new.parts.keys() == {"year"} else replace(new, year=new.year or old.year)
 
 
+def _with_column(clauses: list[Clause], asked: Sequence[Clause]) -> list[Clause] | None:
+    """The same figure of another column."""
+    figures: list[Clause] = [clause for clause in clauses if isinstance(clause, Total | Rank) and not _table(clause)]
+    match asked, figures:
+        case [Noun(target=column)], [Clause(target=Mention() | Figure(of=Mention())) as old]:
+            if not column.is_table and all(attribute.is_quantity for attribute in column.attributes):
+                target = replace(old.target, of=column) if isinstance(old.target, Figure) else column
+                return [replace(clause, target=target) if clause is old else clause for clause in clauses]
+    return None
+
+
 def _asking(clauses: list[Clause], asked: Sequence[Clause]) -> list[Clause]:
-    """The same rows with something else asked about them, or the same figure of another column."""
-    figures = [clause for clause in clauses if isinstance(clause, Total | Rank) and not _table(clause)]
-    column = asked[0].target if len(asked) == 1 and isinstance(asked[0], Noun) else None
-    if column and isinstance(column, Mention) and len(figures) == 1 and not column.is_table:
-        old: Clause = figures[0]
-        if all(attribute.is_quantity for attribute in column.attributes) and mention_of(old):
-            target = replace(old.target, of=column) if isinstance(old.target, Figure) else column
-            return [replace(old, target=target) if clause is old else clause for clause in clauses]
-    if any(
-        isinstance(clause, Rank | Limit) or (isinstance(clause, Test) and isinstance(clause.target, Figure))
-        for clause in clauses
-    ):
-        raise unplaced(asked[0].span, why="it is about the last answer's rows. Ask the whole question")
-    kept: list[Clause] = []
+    """Something else about the same rows."""
+    subject = next(
+        (table for clause in clauses if isinstance(clause, Total | Noun) and (table := _table(clause))), None
+    )
+    unsaid = [clause for clause in asked if isinstance(clause, Total) and not clause.target.of]
+    narrowed = any(
+        isinstance(c, Rank | Limit) or (isinstance(c, Test) and isinstance(c.target, Figure)) for c in clauses
+    )
+    if narrowed or (unsaid and not subject) or (isinstance(asked[0], Noun) and _table(asked[0])):
+        raise unplaced(asked[0].span, why=f"it is not clear how it continues the last question. {_WHOLE}")
+    kept: list[Clause] = [
+        replace(c, target=replace(c.target, of=subject)) if isinstance(c, Total) and c in unsaid else c for c in asked
+    ]
     for clause in clauses:
         if isinstance(clause, Total | Noun) and (table := _table(clause)):
-            lead = clause.lead if kept or clause is not clauses[0] else frozenset({Role.OF})
-            kept.append(Noun(span=clause.span, lead=lead, target=table))
+            kept.append(
+                Noun(span=clause.span, lead=frozenset({Role.OF}) if table is subject else clause.lead, target=table)
+            )
         elif isinstance(clause, Test | Each | Sort):
             kept.append(clause)
-    subject = next((table for clause in kept if (table := _table(clause))), None)
-    counts = [
-        replace(c, target=replace(c.target, of=subject)) if isinstance(c, Total) and not c.target.of else c
-        for c in asked
-    ]
-    return [*counts, *kept]
+    return kept

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from zeus_nb.planner.attributes import Attribute
 from zeus_nb.planner.clauses import Clause, Figure, Mention, Noun, Rank, Test, Total
 from zeus_nb.planner.english import Role
 from zeus_nb.planner.lexicon import Sense
@@ -39,13 +38,12 @@ def _counted_tables(scope: Scope, found: Outline) -> None:
 
 
 def _table_to_count(scope: Scope, found: Outline, clause: Clause) -> str:
-    if not scope.tables and len(scope.lexicon.tables) == 1 and len(found.clauses) == 1:
-        return next(iter(scope.lexicon.tables))
+    """The table in the question that has the most rows or, for one row of a table, the table that points to it."""
     tables = [table for table in scope.tables if all(scope.reaches(table, other) for other in scope.tables)]
-    owner = found.owner(clause) or next(iter(found.groups), None)
+    owner = next(iter(found.groups), None) or found.owner(clause)
     if owner and tables == [scope[owner].table] and _is_one_row(scope, scope[owner]):
         tables = list({key.table for key in scope.lexicon.schema.keys if key.target == tables[0]})
-    if len(tables) != 1 or (isinstance(clause, Total) and not found.groups and found.nouns[1:]):
+    if len(tables) != 1 or (isinstance(clause, Total) and not found.groups and len(found.nouns) != 1):
         raise unplaced(clause.span, why="say what is to be counted")
     return tables[0]
 
@@ -83,9 +81,8 @@ def _stands_for_many(scope: Scope, noun: Clause, clause: Clause) -> bool:
     """Whether each thing that the noun names has many values of the clause's column."""
     sense, table = scope[noun], scope.home(clause)
     if not scope.reaches(sense.table, table):
-        return not any(map(scope.lexicon.is_one_to_one, scope.routes.paths(table, sense.table))) or not _is_single(
-            scope, sense
-        )
+        paired = any(map(scope.lexicon.is_one_to_one, scope.routes.paths(table, sense.table)))
+        return not (paired and _is_single(scope, sense))
     return sense.attribute != scope[clause].attribute and not _is_single(scope, sense)
 
 
@@ -100,7 +97,7 @@ def _summed_columns(scope: Scope, found: Outline) -> None:
     listed = any(isinstance(clause, Noun) and not clause.target.is_verb for clause in found.filters)
     for noun in found.nouns:
         attribute = scope[noun].attribute
-        if not attribute or not _is_amount(attribute) or noun.distinct or found.rank:
+        if not attribute or not attribute.is_quantity or attribute.is_dated or noun.distinct or found.rank:
             continue
         if found.groups and all(_stands_for_many(scope, group, noun) for group in found.groups):
             if not attribute.is_additive:
@@ -118,10 +115,6 @@ def _tested_groups(scope: Scope, found: Outline) -> None:
             owner = found.owner(test)
             if owner and owner in found.nouns and _stands_for_many(scope, owner, test):
                 raise _which_figure(test.target)
-
-
-def _is_amount(attribute: Attribute) -> bool:
-    return attribute.is_quantity and not attribute.is_dated
 
 
 def _total(noun: Noun, function: str) -> Total:

@@ -39,7 +39,8 @@ class Item:
 
     @property
     def is_known(self) -> bool:
-        return bool(self.word or self.senses or self.values or self.quoted) or self.literal is not None
+        is_english = self.role not in (None, Role.RESERVED)
+        return bool(is_english or self.senses or self.values or self.quoted) or self.literal is not None
 
 
 def phrases(tokens: Sequence[Token], lexicon: Lexicon) -> set[str]:
@@ -57,7 +58,7 @@ def phrases(tokens: Sequence[Token], lexicon: Lexicon) -> set[str]:
 def unknown_phrases(tokens: Sequence[Token], lexicon: Lexicon) -> list[str]:
     """The quotations, and the runs of words that can only be values."""
     items = list(_items(tokens, lexicon, {}))
-    runs = _merged([item.span for item in items if not item.is_known])
+    runs = _merged([item.span for item in items if not item.is_known and not item.word])
     return [span.text for span in runs] + [item.quoted for item in items if item.quoted]
 
 
@@ -77,9 +78,7 @@ def itemize(tokens: Sequence[Token], lexicon: Lexicon, matches: Iterable[ValueMa
     for place, item in enumerate(items[1:], 1):
         if items[place - 1].role is Role.TEXT and not item.quoted:
             items[place] = Item(item.span, quoted=item.span.text)
-    if unknown := [
-        item.span for item in items if not item.is_known or (item.role is Role.RESERVED and not item.senses)
-    ]:
+    if unknown := [item.span for item in items if not item.is_known]:
         raise unplaced(*_merged(unknown))
     return items
 
@@ -130,7 +129,7 @@ def _first_item(tokens: Sequence[Token], lexicon: Lexicon, values: dict[str, lis
 
 def _settled(item: Item, lexicon: Lexicon) -> Item:
     """Decides between English and the rest, where they clash."""
-    if not item.is_known and lexicon.is_verb(item.span.text):
+    if not item.is_known and not item.word and lexicon.is_verb(item.span.text):
         return replace(item, word=Word(Role.VERB))
     if not item.word:
         return item
@@ -166,11 +165,8 @@ def _stretches(tokens: Sequence[Token]) -> Iterator[tuple[int, Span, tuple[str, 
         for length, last in enumerate(tokens[:_LONGEST_VALUE], 1):
             span = first.span.to(last.span)
             if any(map(str.isalnum, span.text)):
-                yield (
-                    length,
-                    span,
-                    (span.text, f"{span.text}.", span.text.removesuffix("s") if len(span.text) > 3 else span.text),
-                )
+                singular = span.text.removesuffix("s") if len(span.text) > 3 else span.text
+                yield length, span, (span.text, f"{span.text}.", singular)
 
 
 def _merged(spans: list[Span]) -> list[Span]:

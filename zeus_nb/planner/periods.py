@@ -30,6 +30,6 @@ class Period:
 
 def as_period(literal: object) -> Period | None:
     """A period, or a number that could be a year."""
-    if isinstance(literal, int) and 1700 <= literal <= 2200:
+    if isinstance(literal, int) and 1900 <= literal < 2100:
         return Period(year=literal)
     return literal if isinstance(literal, Period) else None

@@ -51,8 +51,9 @@ class Reader:
         tokens = self.tokens(question)
         wanted = phrases(tokens, self.lexicon)
         values = await self.turn.source.match_values(wanted) if wanted else []
-        clauses = parse(itemize(tokens, self.lexicon, [*values, *self.known_values]))
-        if not is_fragment(clauses):
+        items = itemize(tokens, self.lexicon, [*values, *self.known_values])
+        clauses = parse(items)
+        if not is_fragment(items, clauses):
             return clauses
         if earlier:
             return continued(await self._clauses(earlier[-1], earlier[:-1]), clauses)

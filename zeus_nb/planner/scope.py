@@ -34,6 +34,9 @@ class Scope:
     def reaches(self, start: str, end: str) -> bool:
         return bool(self.routes.paths(start, end))
 
+    def is_named(self, table: str) -> bool:
+        return Sense(table) in self._senses.values()
+
     def is_used(self, table: str, noun: Clause) -> bool:
         """Whether a clause other than this noun has a column of the table, a key to it, or one reached from it."""
         others = [sense for clause, sense in self._senses.items() if clause is not noun]
