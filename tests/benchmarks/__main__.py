@@ -5,15 +5,17 @@ import os
 import sys
 import tempfile
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import local, measure, remote
+from tests.benchmarks import growth, local, measure, remote, waiting
 
 BESIDE_PEERS = [
     *(local.first_query, local.big_result, local.tiny_query),
     *(remote.zeus_question, remote.one_find, remote.bytes_sent),
     *(local.suggest, local.displayed_answer),
 ]
+WAITS = [waiting.ask_many, waiting.interrupt, waiting.command_line]
 
 
 def main():
@@ -21,15 +23,17 @@ def main():
     parser.add_argument("--scale", action="store_true", help="every other feature, at a usual size and ten times it")
     parser.add_argument("--only", action="append", metavar="NAME", help="run this one; it can be repeated")
     options = parser.parse_args()
-    known = {each.__name__: each for each in BESIDE_PEERS}
+    known = {name: (growth.HEADING, partial(growth.compare, name)) for name in growth.CASES if options.scale}
+    known |= {each.__name__: (measure.HEADING, each) for each in (WAITS if options.scale else BESIDE_PEERS)}
     if unknown := set(options.only or ()) - set(known):
         parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(known)}")
-    missed = False
+    missed, printed = False, None
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         _isolate(Path(folder))
-        print(measure.HEADING)
-        for name in options.only or known:
-            for line in known[name]():
+        for heading, lines in map(known.get, options.only or known):
+            if heading != printed:
+                print(printed := heading)
+            for line in lines():
                 print(line, flush=True)
                 missed |= line.missed
     return int(missed)

@@ -1,6 +1,7 @@
 """The work on local data, beside JupySQL and bare DuckDB."""
 
 import json
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -111,7 +112,7 @@ def displayed_answer():
                 assert answer.replayed == (how == "replayed") and "<img" in html
                 assert dict(answer.df.to_numpy()) == dict(bare().to_numpy())
                 yield Line(f"A {how} answer on {rows:,} rows, with its chart", ours, "its bare query", theirs, more=30)
-        shell.run("%zeus model none")
+        shutil.rmtree(".zeus")
 
 
 def _connected(orders, **variables):
