@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -40,12 +41,24 @@ def test_sql_prints_every_row_and_digit_and_no_control_code(capsys):
     assert "\x1b" not in out
 
 
+def test_a_narrow_pipe_that_closes_early_ends_the_command_quietly(tmp_path):
+    (tmp_path / "cities.csv").write_text("city\nŁódź\n", encoding="utf-8")
+    command = [Path(sys.executable).with_name("zeus-nb"), "sql", "--data", ".", "select city from cities, range(50000)"]
+    narrow = os.environ | {"PYTHONIOENCODING": "ascii"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=narrow) as process:
+        assert [process.stdout.readline().strip() for _ in range(2)] == [b"city", rb"\u0141\xf3d\u017a"]
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
         (["ask", "--data", "demo", "Which pilots are happiest?"], 1, "pilots"),
         (["ask", "--data", "absent.csv", "Total?"], 2, "no file or folder"),
         (["ask", "Total?"], 2, "ZEUS_URL"),
+        (["ask", "--data", "demo", "--follow", "--session", "q3", "Total?"], 2, "Give one of them"),
+        (["doctor", "--config", "absent.json"], 2, "absent.json"),
         (["sql", "--data", "demo", "drop table flights"], 2, "read"),
     ],
 )

@@ -93,6 +93,13 @@ def test_only_a_question_about_the_structure_needs_no_query(shop_client, llm):
     assert "schema alone" in answer.warnings[0]
 
 
+def test_a_model_that_keeps_making_one_mistake_is_not_paid_for_every_round(shop_client, llm):
+    llm.script(lambda request: sql("select nope"))
+    answer = shop_client.ask("Total?")
+    assert (answer.stop, len(llm.requests)) == ("no_evidence", 3)
+    assert "nope" in answer.text
+
+
 def test_a_broken_stream_raises(shop_client, llm):
     llm.script(lambda request: Cut("The total is 2,573.", cleanly=True) if tool_replies(request) else sql(TOTAL))
     with pytest.raises(zn.ModelError):

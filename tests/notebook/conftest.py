@@ -2,6 +2,8 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from tests.support.shop import honest
+
 
 @pytest.fixture
 def shell(shop, monkeypatch):
@@ -20,3 +22,10 @@ def shell(shop, monkeypatch):
     yield ipython
     ipython.restore_sys_module_state()
     InteractiveShell.clear_instance()
+
+
+@pytest.fixture
+def connected(shell, llm):
+    llm.script(honest())
+    shell.run(f"%zeus model scripted --base-url {llm.url}\n%zeus connect orders")
+    return shell

@@ -7,13 +7,6 @@ from tests.support.model_server import finish
 from tests.support.shop import BY_CITY, TOTAL, honest
 
 
-@pytest.fixture
-def connected(shell, llm):
-    llm.script(honest())
-    shell.run(f"%zeus model scripted --base-url {llm.url}\n%zeus connect orders")
-    return shell
-
-
 def asked(llm):
     return [m["content"].split("\n\n(")[0] for m in llm.requests[-1]["messages"] if m["role"] == "user"]
 

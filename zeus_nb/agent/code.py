@@ -1,13 +1,18 @@
 """Python that gives an answer's rows again, for the analyst to take over."""
 
-import datetime
-import decimal
+import re
 from collections.abc import Mapping
 
 from zeus_nb.agent.turn import Outcome
 from zeus_nb.engine.guard import check
 
-_MODULES = (datetime, decimal)
+# What the repr of a variable's value may hold, and the import that makes it Python.
+_IMPORTS = {
+    r"\bdatetime\.": "import datetime",
+    r"\bDecimal\(": "from decimal import Decimal",
+    r"[\[ -](inf|nan)[],}]": "from math import inf, nan",
+    r"\bUUID\(": "from uuid import UUID",
+}
 
 
 def write_code(
@@ -21,8 +26,7 @@ def write_code(
     if shown.table and columns != shown.table.data.column_names:
         steps.append(f"df = df[{columns!r}]")
     literals = repr(list(variables.values()))
-    imports = [f"import {module.__name__}" for module in _MODULES if f"{module.__name__}." in literals]
-    imports += ["from decimal import Decimal"] * ("Decimal(" in literals)
+    imports = [line for pattern, line in _IMPORTS.items() if re.search(pattern, literals)]
     return "\n".join([*imports, "import zeus_nb as zn", "", connection, *steps])
 
 

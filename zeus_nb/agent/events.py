@@ -85,6 +85,8 @@ class ToolFinished(Event):
     complete: bool
     seconds: float
     request_ids: tuple[str, ...] = ()
+    fingerprint: str = ""
+    """The same for the same rows."""
 
 
 @dataclass(frozen=True, kw_only=True)

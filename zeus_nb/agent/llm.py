@@ -22,6 +22,7 @@ RETURN_NAMES = ("return", "return_result")
 _CUT_OFF = "The model ran out of output tokens before it finished. Raise its limit, or ask for less."
 _FILTERED = "The model's provider withheld the reply."
 _LAST_ROUNDS = "You are almost out of rounds. Give your final answer now, from the results that you have."
+_LAST_CALL = "You are almost out of rounds, and have no result yet. Make one simple, correct call."
 _CANNOT = "Cannot answer:"
 _NO_CALL = f"You have not queried the data. Call a tool now. Only if no query could help, reply '{_CANNOT}' and why."
 _ONLY_FAILURES = "No call has succeeded, so there is nothing to answer from. Correct the call and run it again."
@@ -72,7 +73,7 @@ class ModelChooser:
         if turn.round > turn.max_rounds:
             return Calls(())
         if turn.round > 1 and turn.max_rounds - turn.round <= 1:
-            turn.messages.append(user(_LAST_ROUNDS))
+            turn.messages.append(user(_LAST_ROUNDS if turn.successes else _LAST_CALL))
         reply = await self._reply(turn)
         if reply.finish_reason == "length":
             return Finish(text=_CUT_OFF, stop="max_output")

@@ -25,11 +25,20 @@ def after_error(query: str, error: str, schema: Schema) -> str:
         return ""
     name = missing[1].lower()
     owners = [table.name for table in schema.tables if any(column.name.lower() == name for column in table.columns)]
-    if owners:
-        return f"{missing[1]} is a column of {' and '.join(owners[:_MAX_PLACES])} only."
     named = [table for table in schema.tables if re.search(rf"\b{re.escape(table.name)}\b", query, re.IGNORECASE)]
+    if owners:
+        joins = _joins(schema, {*owners, *(table.name for table in named)})
+        return f"{missing[1]} is a column of {' and '.join(owners[:_MAX_PLACES])} only.{joins}"
     lists = (f"{table.name} has {', '.join(column.name for column in table.columns[:30])}." for table in named[:3])
     return " ".join([f"No table has a column {missing[1]}.", *lists])
+
+
+def _joins(schema: Schema, tables: set[str]) -> str:
+    """The keys among some tables or, if they have none, those that lead from them."""
+    near = [key for key in schema.keys if {key.table, key.target} & tables]
+    keys = [key for key in near if {key.table, key.target} <= tables] or near
+    written = [f"{key.table}.{key.column} = {key.target}.{key.target_column}" for key in keys[:_MAX_PLACES]]
+    return f" Join on {', '.join(written)}." if written else ""
 
 
 async def after_nothing(query: str, table: Table, turn: Turn) -> str:

@@ -124,6 +124,7 @@ class Toolbox:
                 complete=table.complete if table else True,
                 seconds=time.perf_counter() - started,
                 request_ids=table.request_ids if table else (),
+                fingerprint=outcome.fingerprint,
             )
         )
         return outcome

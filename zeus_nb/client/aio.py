@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from zeus_nb.client.bridge import bridged
+from zeus_nb.client.variables import plain_variables
 from zeus_nb.client.verbs import protocol_arguments, reasons_incomplete
 from zeus_nb.engine import Engine, to_pandas
 from zeus_nb.errors import ConfigError, DeadlineError, IncompleteWarning, QueryError, VerbError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # Below this, converting takes less time than handing it to a thread.
 _SMALL_CELLS = 20_000
+_CURLY_QUOTES = frozenset("‘’“”")
 
 
 def to_frame(table: Table) -> pd.DataFrame:
@@ -79,7 +81,13 @@ class AsyncClient:
             )
         given = await asyncio.to_thread(_as_tables, tables) if tables else {}
         relations = ChainMap(given, self._source.relations)  # type: ignore[arg-type]
-        return await self._frame(Engine().query(query, relations, variables), "The query")
+        values = None if variables is None else plain_variables(variables)
+        try:
+            return await self._frame(Engine().query(query, relations, values), "The query")
+        except QueryError as error:
+            if _CURLY_QUOTES.isdisjoint(str(error)):
+                raise
+            raise QueryError(f"{error}\nSQL needs straight quotes: ' round text and \" round names.") from None
 
     @bridged
     async def call(self, verb: str, arguments: Mapping[str, object] | None = None) -> pd.DataFrame:

@@ -7,16 +7,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from zeus_nb import display
-from zeus_nb.agent.events import ToolFailed, ToolStarted
+from zeus_nb.agent.events import ApprovalRequested, QuestionAsked, ToolFailed, ToolStarted
+from zeus_nb.agent.trace import Trace
 from zeus_nb.client.aio import to_frame
+from zeus_nb.client.options import Options
 from zeus_nb.client.progress import wait_with_status
-from zeus_nb.errors import NoAnswerError
+from zeus_nb.errors import NoAnswerError, SessionError
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from zeus_nb.agent.result import Result
-    from zeus_nb.client.options import Options
     from zeus_nb.client.session import Session
     from zeus_nb.models.base import Usage
     from zeus_nb.protocol.jsonish import JsonObject
@@ -27,7 +28,7 @@ class Answer:
 
     def __init__(self, result: Result, session: Session, options: Options) -> None:
         self.result = result
-        self.session = session
+        self._session: Session | None = session
         self.question = result.question
         self.text = result.text
         self.stop = result.stop
@@ -45,6 +46,12 @@ class Answer:
         self.metadata = options.metadata
         self.tags = list(options.tags)
         self._options = options
+
+    @property
+    def session(self) -> Session:
+        if self._session is None:
+            raise SessionError("This Answer is a copy, with no connection. Continue it with z.ask(..., session=NAME).")
+        return self._session
 
     @property
     def ok(self) -> bool:
@@ -96,6 +103,23 @@ class Answer:
         inherited = replace(self._options, images=(), chart=None)
         return wait_with_status(self.session.start(question, options, inherited))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps the rows and the evidence. The connection stays behind, and so does the model's key."""
+        trace = Trace(
+            tuple(
+                replace(event, _respond=_too_late) if isinstance(event, ApprovalRequested | QuestionAsked) else event
+                for event in self.trace.events
+            )
+        )
+        state = {name: value for name, value in vars(self).items() if name != "_ipython_display_"}
+        options = Options(chart=self._options.chart)
+        return state | {
+            "_session": None,
+            "_options": options,
+            "trace": trace,
+            "result": replace(self.result, trace=trace),
+        }
+
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, object]:
         return display.answer_bundle(self.result, self._options.chart)
 
@@ -105,3 +129,7 @@ class Answer:
     def __repr__(self) -> str:
         text = self.text if len(self.text) <= 80 else self.text[:79] + "…"
         return f"<Answer{f' ({self.stop})' if self.stop else ''}: {text!r}>"
+
+
+def _too_late(reply: object) -> None:
+    """The run has ended, so a reply changes nothing."""

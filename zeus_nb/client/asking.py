@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ from zeus_nb.agent.checks.screen import screen
 from zeus_nb.agent.checks.steering import Steering
 from zeus_nb.agent.conclusion import conclude
 from zeus_nb.agent.events import Audited, Noted, RunFinished, RunStarted, Warned
+from zeus_nb.agent.hooks import overriding
 from zeus_nb.agent.llm import ModelChooser, ModelOptions
 from zeus_nb.agent.log import Audience
 from zeus_nb.agent.loop import Loop
@@ -24,13 +24,13 @@ from zeus_nb.client.aio import deadline
 from zeus_nb.client.answer import Answer
 from zeus_nb.client.options import Options
 from zeus_nb.errors import ConfigError
-from zeus_nb.models.base import Reply
 from zeus_nb.protocol.catalog import Catalog
 from zeus_nb.protocol.schema import Schema
 from zeus_nb.sources.base import Closing, Opening
 from zeus_nb.store.plans import PlanFile
 from zeus_nb.store.recording import make_plan, plan_file, turn_fingerprint
 from zeus_nb.store.replay import Replay
+from zeus_nb.store.resuming import Resumption
 from zeus_nb.store.turns import OpenTurn
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 _HISTORY_TOKENS = 6_000
 _TURNS_KEPT_WHOLE = (2, 0)
+_UNHOOKED = "\n# These are the rows as they were before your after_call hooks saw them."
 
 
 def history_budget(options: Options) -> int:
@@ -52,7 +53,7 @@ class Asking:
     session: Session
     stored: OpenTurn
     first_result: int = 1
-    paid_for: Sequence[Reply] = ()
+    resumed: Resumption | None = None
 
     async def answer(self, audience: Audience) -> Answer:
         async with deadline(self.options.timeout, "The question"):
@@ -70,6 +71,7 @@ class Asking:
         trace = Trace(log.events)
         setting.exchange.commit(_closing(past, finish, result, trace, loop.turn.round))
         self.stored.finish(past, settlement.link)
+        self.session.client.unfinished.pop(self.session.id, None)
         warnings = dict.fromkeys(
             [*result.warnings, *finish.warnings, *(e.message for e in Trace(log.events).of(Warned))]
         )
@@ -123,10 +125,10 @@ class Asking:
             share=options.share,
             permission=options.permission,
             cheap=options.cheap,
-            hooks=options.hooks,
+            hooks=(*options.hooks, self.resumed) if self.resumed else options.hooks,
             limits=options.limits,
             output_schema=options.output_schema,
-            connection_code=f"z = {client.recipe or f'zn.current({source.label!r})'}",
+            connection_code=f"z = {client.code}" + _UNHOOKED * bool(overriding(options.hooks, "after_call")),
         )
 
     def _history(self, audience: Audience) -> tuple[PastTurn, ...]:
@@ -148,7 +150,7 @@ class Asking:
         if (
             file
             and not self.options.fresh
-            and not self.paid_for
+            and not self.resumed
             and (replayed := await self._replay(file, turn, setting))
         ):
             return replayed
@@ -190,7 +192,7 @@ class Asking:
             parallel_tool_calls=options.parallel_tool_calls,
             images=options.images,
         )
-        return ModelChooser(options.model, wishes, setting, toolbox, list(self.paid_for))
+        return ModelChooser(options.model, wishes, setting, toolbox, self.resumed.unused if self.resumed else [])
 
 
 async def _lint(catalog: Catalog | None, steering: Steering, schema: Schema, audience: Audience) -> None:

@@ -13,6 +13,7 @@ from zeus_nb.agent.hooks import invoke, overriding
 from zeus_nb.agent.log import EventLog
 from zeus_nb.client.frontend import can_ask
 from zeus_nb.client.options import Options
+from zeus_nb.display.words import printable
 from zeus_nb.models.base import Call
 from zeus_nb.protocol.jsonish import compact_json
 
@@ -96,9 +97,10 @@ class Followers:
         with suppress(EOFError):
             if isinstance(event, ApprovalRequested) and not request.reply.done():
                 what = event.arguments.get("query") if event.name == "sql" else compact_json(event.arguments)
-                _settle(request.reply, input(f"Run {event.name}: {what} ? [y/N] ").strip().lower() in ("y", "yes"))
+                typed = input(printable(f"Run {event.name}: {what} ? [y/N] "))
+                _settle(request.reply, typed.strip().lower() in ("y", "yes"))
             elif isinstance(event, QuestionAsked) and not request.reply.done():
-                _settle(request.reply, input(f"{event.question} "))
+                _settle(request.reply, input(printable(f"{event.question} ")))
 
     async def _ask(self, make_event: Callable[..., Event], handler: Callable[[Any], object] | None) -> object:
         request = self._request = _Request()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
@@ -38,7 +39,10 @@ class Client:
         self.aio = AsyncClient(self)
         self.runs: set[Run] = set()
         """The runs in progress."""
+        self.unfinished: dict[str, tuple[int, dict[str, Any]]] = {}
+        """By session: its unfinished turn, and the options that were that question's own, objects included."""
         self.closed = False
+        self._folder = os.stat(os.curdir)  # noqa: PTH116 - unlike a path, it can be had of a deleted folder
         self._source = source
         self._submissions: dict[str, Run] = {}
         self._submitting = threading.Lock()
@@ -48,6 +52,12 @@ class Client:
         if self.closed:
             raise ConfigError("This connection is closed. Connect again.")
         return self._source
+
+    @property
+    def code(self) -> str:
+        """Python that gives this connection. The recipe's paths hold only in the folder where they were typed."""
+        moved = not os.path.samestat(self._folder, os.stat(os.curdir))  # noqa: PTH116
+        return self.recipe if self.recipe and not moved else f"zn.current({self.source.label!r})"
 
     @property
     def model(self) -> LanguageModel | None:

@@ -37,6 +37,11 @@ class _Row:
     answer: Answer | None = None
     error: str | None = None
 
+    def cells(self) -> tuple[object, ...]:
+        """A sentence is listed with its warnings, or one made from cut rows would pass for whole."""
+        text, warnings = (self.answer.text, self.answer.warnings) if self.answer else (None, [])
+        return not self.stop, self.stop, text, warnings, self.error, self.answer
+
 
 @dataclass(eq=False)
 class _Batch:
@@ -89,12 +94,8 @@ async def ask_many(client: Client, questions: object, concurrency: int, options:
     for item in items.values():
         client.check(item.question, item.options)
     rows = await _Batch(client, _in_order(items), asyncio.Semaphore(concurrency)).run()
-    table = [
-        (name, item.question, not row.stop, row.stop, row.answer.text if row.answer else None, row.error, row.answer)
-        for name, item in items.items()
-        for row in [rows[name]]
-    ]
-    return pd.DataFrame(table, columns=["name", "question", "ok", "stop", "text", "error", "answer"])
+    table = [(name, item.question, *rows[name].cells()) for name, item in items.items()]
+    return pd.DataFrame(table, columns=["name", "question", "ok", "stop", "text", "warnings", "error", "answer"])
 
 
 def _earlier_turns(answers: Iterable[Answer]) -> list[PastTurn]:
@@ -103,7 +104,7 @@ def _earlier_turns(answers: Iterable[Answer]) -> list[PastTurn]:
 
 
 def _items(questions: object, options: Mapping[str, Any]) -> dict[str, _Item]:
-    if isinstance(questions, str) or not isinstance(questions, Iterable):
+    if isinstance(questions, str | pd.DataFrame) or not isinstance(questions, Iterable):
         raise ConfigError("ask_many takes a list of questions, or a mapping of names to them. For one, use ask.")
     entries = questions.items() if isinstance(questions, Mapping) else enumerate(questions)
     items: dict[str, _Item] = {}

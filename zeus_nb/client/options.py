@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from zeus_nb.client.variables import plain_variables
 from zeus_nb.engine import Limits
 from zeus_nb.errors import ConfigError, LimitError
 from zeus_nb.protocol.glossary import Glossary
@@ -74,6 +75,11 @@ class Options:
                 value = _READERS[name](name, value) if name in _READERS else value
                 checked[name] = getattr(self, name) + value if name in ("glossary", "hooks") else value
         return replace(self, **checked)
+
+    def beyond(self, base: Options) -> dict[str, Any]:
+        """The options that were set on top of `base`."""
+        values = {option.name: getattr(self, option.name) for option in fields(self)}
+        return {name: value for name, value in values.items() if value is not getattr(base, name)}
 
 
 def check_question(question: object) -> str:
@@ -140,7 +146,7 @@ def _chart(name: str, value: object) -> object:
 
 def _metadata(name: str, value: Any) -> object:
     try:
-        return json.loads(json.dumps(dict(value)))
+        return json.loads(json.dumps(dict(value)), parse_constant=lambda _: None)  # JSON has no NaN.
     except (TypeError, ValueError):
         raise ConfigError(f"{name} must be a mapping of values that JSON can hold.") from None
 
@@ -163,7 +169,6 @@ def _image_url(image: object) -> str:
 _switch = _expect("True or False", lambda value: isinstance(value, bool))
 _text = _expect("some text", lambda value: isinstance(value, str) and bool(value))
 _function = _expect("a function of one event", callable)
-_mapping = _expect("a mapping of names to values", lambda value: isinstance(value, Mapping))
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
     "model": _model,
@@ -177,7 +182,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "max_rounds": _expect("a whole number from 1", lambda value: type(value) is int and value >= 1),
     "timeout": _expect("a number of seconds above 0", lambda value: isinstance(value, int | float) and value > 0),
     "limits": _expect("a zn.Limits", lambda value: isinstance(value, Limits)),
-    "variables": lambda name, value: dict(_mapping(name, value)),
+    "variables": lambda name, value: plain_variables(value),
     "images": lambda name, value: tuple(map(_image_url, _several(value))),
     "tags": lambda name, value: tuple(_text(name, tag) for tag in _several(value)),
     **dict.fromkeys(("replay", "fresh", "cheap", "parallel_tool_calls"), _switch),

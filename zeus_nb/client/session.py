@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from zeus_nb.errors import SessionError
 from zeus_nb.notices import Caution, notify
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.store.database import Database, open_database
+from zeus_nb.store.resuming import Resumption
 from zeus_nb.store.sessions import SessionIndex, SessionRecord
 from zeus_nb.store.turns import ResumePoint, Turns
 
@@ -33,6 +34,9 @@ _LISTED = [
     *("id", "name", "title", "source", "turns", "unfinished", "created", "updated"),
     *("requests", "input_tokens", "output_tokens", "total_tokens", "tags", "zeus_session"),
 ]
+# Resumed without these, a question could go to another model, show rows that a hook had hidden, or lack its values.
+_NEEDED_TO_RESUME = ("model", "hooks", "variables")
+_UNSTORED = "unstored"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,21 +120,35 @@ class Session:
     ) -> Run:
         """`cell` is the id of the notebook cell that asks, or "" if it has none. Its earlier turn is replaced."""
         question, options = check_question(question), (base or self.client.options).updated(changes)
-        kept = _storable(changes) | {"tags": options.tags, "metadata": options.metadata}
+        own = options.beyond(self.client.options)
+        kept = _storable(own) | _storable(changes) | {"tags": options.tags, "metadata": options.metadata}
         kept |= {"share": "schema"} if options.share == "schema" else {}
+        kept[_UNSTORED] = [name for name in _NEEDED_TO_RESUME if name in own and name not in kept]
         return self._run(lambda: Asking(question, options, self, self.turns.begin(question, kept, cell), first_result))
 
     def restart(self, changes: Mapping[str, Any]) -> Run:
         def prepare() -> Asking:
             if not (point := self.resume_point()):
                 raise SessionError("There is nothing to resume: this session's last question finished.")
-            options = self.client.options.updated(point.options).updated(changes)
-            return Asking(point.question, options, self, self.turns.reopen(point), paid_for=point.replies)
+            resumed = Resumption(point, list(point.replies)) if point.replies else None
+            options = self._options_to_resume(point, changes)
+            return Asking(point.question, options, self, self.turns.reopen(point), resumed=resumed)
 
         return self._run(prepare)
 
     def __repr__(self) -> str:
         return f"<Session {self.name or self.id[:8]}>"
+
+    def _options_to_resume(self, point: ResumePoint, changes: Mapping[str, Any]) -> Options:
+        turn, held = self.client.unfinished.get(self.id, (None, {}))
+        own = {name: value for name, value in held.items() if turn == point.turn and name not in changes}
+        stored = {name: value for name, value in point.options.items() if name not in {*own, *changes}}
+        if lacking := [name for name in stored.pop(_UNSTORED, ()) if name not in {*own, *changes}]:
+            raise SessionError(
+                f"This question had its own {' and '.join(lacking)}, which could not be stored. "
+                f"Resume it with {lacking[0]}=..., or ask it again."
+            )
+        return replace(self.client.options, **own).updated(stored).updated(changes)
 
     def _run(self, prepare: Callable[[], Asking]) -> Run:
         database = self._index.database
@@ -147,6 +165,7 @@ class Session:
             self.client.runs.discard(run)
             database.free(self.id)
 
+        self.client.unfinished[self.id] = (asking.stored.id, asking.options.beyond(self.client.options))
         self.client.runs.add(run)
         run.start(let_go)
         return run
@@ -220,6 +239,6 @@ def _storable(changes: Mapping[str, Any]) -> JsonObject:
     kept = {}
     for name, value in changes.items():
         with suppress(TypeError, ValueError):
-            if json.loads(json.dumps(value)) == value:
+            if json.loads(json.dumps(value, allow_nan=False)) == value:
                 kept[name] = value
     return kept

@@ -206,5 +206,5 @@ def _exact(data: pa.Table, types: Sequence[str]) -> pa.Table:
 
 
 def _tidy(error: Exception) -> str:
-    """DuckDB's message without its copy of the query or of a Python traceback."""
-    return re.split(r"\n+(?:LINE \d+:|At:\n)", str(error))[0].strip()
+    """DuckDB's message without its copy of the query or of a Python traceback. It calls Arrow data a values list."""
+    return re.split(r"\n+(?:LINE \d+:|At:\n)", str(error))[0].strip().replace("Values list ", "Table ", 1)

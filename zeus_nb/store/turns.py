@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime
 
-from zeus_nb.agent.events import Event, ModelReplied, TextStreamed
+from zeus_nb.agent.events import Event, ModelReplied, RunStarted, TextStreamed, ToolFinished
 from zeus_nb.agent.turn import PastTurn
 from zeus_nb.errors import SessionError
 from zeus_nb.models.base import Call, Reply, Usage
@@ -25,6 +25,8 @@ class ResumePoint:
     question: str
     replies: tuple[Reply, ...]
     """What the model had said. Resuming does not pay for these again."""
+    read: tuple[frozenset[str], ...]
+    """For each reply, the fingerprints of the results that came before it."""
     options: JsonObject
     turn: int
     position: int
@@ -129,11 +131,12 @@ class Turns:
             ).fetchone()
             if turn is None:
                 return None
-            query = "SELECT body FROM events WHERE turn = ? AND kind = ? ORDER BY rowid"
-            replied = [json.loads(body) for (body,) in connection.execute(query, (turn["id"], ModelReplied.__name__))]
+            events = connection.execute("SELECT kind, body FROM events WHERE turn = ? ORDER BY rowid", (turn["id"],))
+            replied = _replies((kind, json.loads(body)) for kind, body in events)
         return ResumePoint(
             question=turn["question"],
-            replies=_replies(replied),
+            replies=tuple(reply for reply, _ in replied),
+            read=tuple(read for _, read in replied),
             options=json.loads(turn["options"]),
             turn=turn["id"],
             position=turn["position"],
@@ -172,12 +175,17 @@ def _past_turn(stored: JsonObject, compacted: bool) -> PastTurn:
     return replace(PastTurn(**stored), results=results, messages=() if compacted else tuple(stored["messages"]))
 
 
-def _replies(events: Iterable[JsonObject]) -> tuple[Reply, ...]:
+def _replies(events: Iterable[tuple[str, JsonObject]]) -> list[tuple[Reply, frozenset[str]]]:
     """The replies that still stand: a new one for some round voids those that had followed the old one."""
-    replies: list[Reply] = []
-    for event in events:
-        if not event["reused"]:
+    replies: list[tuple[Reply, frozenset[str]]] = []
+    read: frozenset[str] = frozenset()
+    for kind, event in events:
+        if kind == RunStarted.__name__:
+            read = frozenset()
+        elif kind == ToolFinished.__name__:
+            read |= {event["fingerprint"]}
+        elif kind == ModelReplied.__name__ and not event["reused"]:
             calls = tuple(Call(**call) for call in event["calls"])
             reply = Reply(text=event["text"], calls=calls, finish_reason=event["finish_reason"], usage=Usage())
-            replies[event["round"] - 1 :] = [reply]
-    return tuple(replies)
+            replies[event["round"] - 1 :] = [(reply, read)]
+    return replies
