@@ -72,6 +72,9 @@ ROWS = {
     "Who is the oldest member?": [["Dee O'Hara"]],
     "What is the city of the youngest member?": [["Lima"]],
     "What is the most common genre?": [["Crime", 2]],
+    "Which of the genres has the most books?": [["Crime", 2]],
+    "For each member, list their name and how many loans they have": [["Ann", 3], ["Bob", 1], ["Ann", 2]],
+    "Show the book whose price is the highest": [["Salt"]],
     "What are the lowest and highest age?": [[22, 67]],
     "Number of members by city": [["Oslo", 2], ["Lima", 2], [None, 1]],
     "How many loans does each member have?": [["Ann", 3], ["Bob", 1], ["Ann", 2]],
@@ -105,6 +108,7 @@ def test_rows(z, question):
     [
         ("List the titles of books sorted by pages", ["Tides", "Salt", "Yesterday", "Ash"]),
         ("Titles of books in descending order of price", ["Salt", "Ash", "Yesterday", "Tides"]),
+        ("Sort the books by price", ["Tides", "Yesterday", "Ash", "Salt"]),
         ("Top 2 books by pages", ["Ash", "Yesterday"]),
         ("What are the three cheapest books?", ["Tides", "Yesterday", "Ash"]),
     ],
@@ -150,6 +154,24 @@ def test_names_and_values_stay_text():
 def test_numbers_stored_as_text_are_compared_as_numbers():
     with zn.connect({"rooms": pd.DataFrame({"name": ["a", "b"], "size": ["9", "100"]})}, replay=False) as z:
         assert list(z.ask("Which room has the largest size?").df["name"]) == ["b"]
+
+
+def test_a_cell_that_is_no_number_fails_a_total_but_not_a_list():
+    sizes = ["1.10", "2", "3"] * 2 + [str(n) for n in range(4, 20)] + ["large"]
+    with zn.connect({"rooms": pd.DataFrame({"size": sizes})}, replay=False) as z:
+        assert list(z.ask("List the sizes of the rooms").df["size"]) == sizes
+        answer = z.ask("What is the average size?")
+    assert answer.stop == "no_evidence"
+    assert "'large'" in answer.text
+
+
+def test_names_are_found_without_their_units_and_housekeeping():
+    df = pd.DataFrame({"budget_millions": [2, 7], "date_of_sale": pd.to_datetime(["2020-01-01", "2021-01-01"])})
+    with zn.connect({"dim_house": df}, replay=False) as z:
+        assert z.ask("How many houses have a budget over 5?").df.iloc[0, 0] == 1
+        assert z.ask("How many houses were sold in 2020?").df.iloc[0, 0] == 1
+        assert z.ask("How many houses have a budget over 5 million?").stop == "declined"
+        assert z.ask("How many houses were built in 2020?").stop == "declined"
 
 
 def test_a_changed_table_gets_a_new_lexicon(z, tables):

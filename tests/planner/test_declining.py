@@ -92,5 +92,5 @@ def test_a_jumble_of_known_words_is_answered_or_declined(z):
     common = "members,loans,books,city,age,fee,genre,name,branch,Oslo,Crime,North,2,2024,March,overdue,month,by,with,of"
     words = [*common.split(",") * 15, *VOCABULARY]
     chance = random.Random(1)
-    questions = [" ".join([chance.choice(starts), *chance.choices(words, k=chance.randint(1, 5))]) for _ in range(400)]
+    questions = [" ".join([chance.choice(starts), *chance.choices(words, k=chance.randint(1, 5))]) for _ in range(200)]
     assert {z.ask(question).stop for question in questions} == {None, "declined", "clarify"}

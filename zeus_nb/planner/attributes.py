@@ -9,7 +9,7 @@ from zeus_nb.protocol.schema import Column, Schema, TableSchema
 from zeus_nb.sources.embedded.names import words
 
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*|number")
-_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
 _IDENTIFYING = frozenset({"id", "key", "code", "zip", "uid"})
 

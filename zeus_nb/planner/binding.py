@@ -68,12 +68,13 @@ class Binding:
         if clause in self._named:
             return self._named[clause]
         place = self._clauses.index(clause)
-        before = [other for other in self._clauses[:place] if other in self._named and not isinstance(other, Each)]
+        before = [other for other in self._clauses[:place] if other in self._named]
         after = [other for other in self._clauses[place:] if other in self._named]
         resumes = Role.AND in clause.lead and clause.lead & {Role.BE, Role.HAVE, Role.WHICH}
         if isinstance(clause, Noun | Total):
             ranked = sorted(after + before, key=lambda other: isinstance(other.target, Figure))
         else:
+            before = [other for other in before if not isinstance(other, Each)]
             ranked = (before if resumes or isinstance(clause, Sort | Each) else before[::-1]) + after
         return self._named[ranked[0]] if ranked else None
 

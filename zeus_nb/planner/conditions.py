@@ -5,13 +5,14 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from zeus_nb.planner.attributes import Kind
-from zeus_nb.planner.clauses import Test
-from zeus_nb.planner.english import Role
+from zeus_nb.planner.clauses import Mention, Test
+from zeus_nb.planner.english import SCALES, TIMING, Role
 from zeus_nb.planner.items import Item
 from zeus_nb.planner.lexicon import Lexicon
 from zeus_nb.planner.outcomes import unplaced
 from zeus_nb.planner.periods import Period, as_period
 from zeus_nb.planner.query import Compare, Condition, Expression, Field, Measure, Not, Value, Variable, joined
+from zeus_nb.sources.embedded.names import words
 
 _PATTERNS = ("contains", "starts_with", "ends_with")
 
@@ -40,10 +41,19 @@ def _on_field(test: Test, field: Field, lexicon: Lexicon) -> Condition:
         )
     periods = [period for item in test.operands if (period := as_period(item.literal))]
     if attribute.is_dated and len(periods) == len(test.operands):
+        # A date of sale does not say when a thing was "made".
+        event = set(attribute.words) - TIMING - {"month", *words(attribute.table)}
+        if event and Role.VERB in test.lead and isinstance(test.target, Mention) and test.target.by_value:
+            raise unplaced(test.span, why=f"if it is about {attribute.name}, say so")
         return _during(test, replace(field, unit=None), periods, lexicon)
-    if attribute.kind is Kind.TEXT and operator == "=":
-        return Compare(field, "=", tuple(value for item in test.operands for value in _texts(item, field)))
+    held = all((attribute.table, attribute.name) in item.columns for item in test.operands)
+    if operator == "=" and (attribute.kind is Kind.TEXT or held):
+        return Compare(field.as_stored(), "=", tuple(value for item in test.operands for value in _texts(item, field)))
     if attribute.kind is Kind.NUMBER:
+        if not SCALES.isdisjoint(attribute.words) and any(
+            isinstance(item.literal, int) and item.literal >= 1000 for item in test.operands
+        ):
+            raise unplaced(test.span, why=f"give the number in the unit of {attribute.name}")
         average = Measure("avg", field)
         return Compare(field, operator, tuple(average if item.word else _number(item) for item in test.operands))
     if attribute.kind is Kind.TIME and (field.unit or all(map(_variable, test.operands))):

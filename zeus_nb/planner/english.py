@@ -72,7 +72,7 @@ class Word:
 _PHRASES = {
     Word(Role.FILLER): "me, us, please, there, we, i, you, can, could, would like, want, to see, to know, also, either,"
     " respectively, corresponding, in total, overall, altogether, exist, ever, in the data, in the dataset,"
-    " in the database, rows of, records of, (, )",
+    " in the database, rows of, records of, information about, information on, as well, yet, listed, (, )",
     Word(Role.ASK): "what, what's, show, list, give, find, return, get, tell, display, compute, calculate, name the,"
     " name all",
     Word(Role.WHICH): "which, who, that, where",
@@ -84,7 +84,8 @@ _PHRASES = {
     Word(Role.HAVE): "has, have, had, having, with, whose",
     Word(Role.VERB): "use, uses, used, using, belong, belongs, belonging, own, owns, owned, correspond, corresponds,"
     " occur, occurs, occurred, happen, happened, go, goes, going, went, come, comes, came, located, based, live,"
-    " lives, living, make, makes, made, associated, shared, appear, appears, placed",
+    " lives, living, make, makes, made, associated, shared, appear, appears, placed,"
+    " produce, produces, produced, created, built",
     Word(Role.OF): "of, for, among, across, corresponding to",
     Word(Role.IN): "in, at, on, during",
     Word(Role.FROM): "from, out of",
@@ -121,7 +122,7 @@ _PHRASES = {
     Word(Role.TOP, "max"): "top",
     Word(Role.TOP, "min"): "bottom",
     Word(Role.TOP): "first",
-    Word(Role.SORT): "sorted, sort, ordered, order, in order, in the order",
+    Word(Role.SORT): "sorted, sort, ordered, order, in order, in the order, sort the results, order the results",
     Word(Role.DIRECTION, "min"): "ascending, increasing, asc, low to high",
     Word(Role.DIRECTION, "max"): "descending, decreasing, desc, high to low, reverse alphabetical",
     Word(Role.DIRECTION): "alphabetical, alphabetically, lexicographical",
@@ -208,6 +209,9 @@ SPELLINGS = {
 }
 PARTICIPLES = {"birth": "born", "sale": "sold", "payment": "paid"}
 
+# Words in a table's name that say nothing of its rows.
+HOUSEKEEPING = frozenset({"data", "list", "table", "tbl", "info", "ref", "dim", "fact", "raw", "df"})
+
 # What the words in a column's name say about it.
 COUNTING = frozenset({"number", "num", "no", "count", "n"})
 TIMING = frozenset({"date", "time", "datetime", "timestamp", "year", "at", "on", "of"})
@@ -228,5 +232,7 @@ ADDITIVE = frozenset(
         "population",
     }
 )
+SCALES = frozenset({"thousand", "million", "billion"})
+MEASURED_IN = SCALES | {"usd", "eur", "gbp", "kg", "g", "lb", "km", "m", "cm", "mm", "ms", "minute", "second"}
 STARTS = frozenset({"from", "origin", "source", "src", "departure", "start", "sender"})
 ENDS = frozenset({"to", "destination", "dest", "target", "arrival", "end", "receiver", "recipient"})

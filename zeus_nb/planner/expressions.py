@@ -43,7 +43,7 @@ class Expressions:
         path = scope.path(self.table, clause)
         if path and (not sense.attribute or sense.attribute in scope.lexicon.labels(sense.table)):
             return [scope.key_field(path)]
-        if not sense.attribute:
+        if not sense.attribute or (not path and sense.attribute.name == scope.lexicon.tables[self.table].id_column):
             raise unplaced(clause.span, why=f"each row of {self.table} would be a group of its own")
         return [*self._larger_units(path, clause), scope.field(self.table, clause)]
 

@@ -137,6 +137,14 @@ def extreme(c: Cursor) -> list[Clause] | None:
     return [rank] if c.clauses and c.lead & {Role.HAVE, Role.VERB} else None
 
 
+def is_extreme(c: Cursor) -> list[Clause] | None:
+    """Form: "whose" (figure | quantity) "is the" EXTREME"""
+    key = (c.attempt(figure) or quantity(c)) if c.clauses and Role.HAVE in c.lead else None
+    word = c.take(Role.EXTREME) if key and Role.BE in c.skip(Role.BE, Role.THE) else None
+    fits = word and suits(key, word)
+    return [Rank(span=c.last.span, target=key, descending=word.value == "max", extreme=True)] if word and fits else None
+
+
 def _ranked(rank: Rank, noun: Mention | None) -> list[Clause]:
     return [rank, Noun(span=noun.span, target=noun)] if noun else [rank]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from zeus_nb.planner import figure_rules
-from zeus_nb.planner.clauses import Clause, Each, Figure, Limit, Mention, Noun, Rank, Sort, Test, mention_of
+from zeus_nb.planner.clauses import Clause, Each, Figure, Limit, Mention, Noun, Rank, Sort, Test, Total, mention_of
 from zeus_nb.planner.condition_rules import condition
 from zeus_nb.planner.cursor import Cursor
 from zeus_nb.planner.english import DIRECTIONS, LINKING, SMALL, Role, Word
@@ -30,6 +30,10 @@ def parse(items: Sequence[Item]) -> list[Clause]:
             _add(c, replace(found[0], span=c.since(start), lead=frozenset(c.lead)), small)
             c.clauses += found[1:]
             c.lead, small = set(), []
+        elif item.role is Role.STOP:
+            _check_ending(items, small)
+            c.lead, small = {Role.STOP}, []
+            c.place += 1
         elif item.role in SMALL or _is_idle(c):
             c.lead.add(item.role if item.role in SMALL else Role.FILLER)
             small.append(item)
@@ -48,7 +52,9 @@ def _is_small(c: Cursor) -> bool:
 
 
 def _is_idle(c: Cursor) -> bool:
-    """The "each" of "the cities and the count for each" repeats a noun that came before."""
+    """The "sort" of "Sort the books by price" waits for its "by". The "each" of "...and the count for each" repeats."""
+    if c.item.role is Role.SORT:
+        return c.place == 0 and any(item.role is Role.BY for item in c.items)
     if c.item.role is not Role.EACH or not c.clauses or not isinstance(c.clauses[0], Noun):
         return False
     return all(item.role in (Role.STOP, Role.AND) for item in c.items[c.place + 1 : c.place + 2])
@@ -150,16 +156,19 @@ def _by(c: Cursor) -> list[Clause] | None:
     top = next((clause for clause in c.clauses if isinstance(clause, Limit) and clause.descending is not None), None)
     if top and not any(isinstance(clause, Rank) for clause in c.clauses):
         return [Rank(span=key.span, target=key, descending=bool(top.descending))]
-    direction = _direction(c, key)
-    return [Sort(span=key.span, target=key, descending=direction.value == "max")] if direction else None
+    direction = c.attempt(lambda c: _direction(c, key))
+    descending = direction is not None and direction.value == "max"
+    sorts = direction or (c.items[0].role is Role.SORT and not c.items[0].senses)
+    return [Sort(span=key.span, target=key, descending=descending)] if sorts else None
 
 
 def _each(c: Cursor) -> list[Clause] | None:
-    """Form: ("each" | "by") NOUN ("and" NOUN)* | "monthly" """
+    """Form: ("each" | "by" | "for different") NOUN ("and" NOUN)* | "monthly" """
     if (word := c.take(Role.EACH)) and word.about:
         unit = c.implied()
         return [Each(span=unit.span, target=replace(unit, implied=False))] if unit else None
-    if not word and (not _follows_by(c) or Role.THE in c.lead):
+    for_different = Role.OF in c.lead and c.item.role is Role.DISTINCT and any(isinstance(x, Total) for x in c.clauses)
+    if not word and not for_different and (not _follows_by(c) or Role.THE in c.lead):
         return None
     c.skip(Role.DISTINCT, Role.OF, Role.THE)
     nouns = [c.noun()]
@@ -189,6 +198,7 @@ _RULES: tuple[Callable[[Cursor], list[Clause] | None], ...] = (
     _limit,
     condition,
     _by,
+    figure_rules.is_extreme,
     figure_rules.commonest,
     figure_rules.most,
     figure_rules.extreme,

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from zeus_nb.planner.attributes import Attribute, Kind, attribute
-from zeus_nb.planner.english import COUNTING, PARTICIPLES, SPELLINGS, TIMING, VOCABULARY
+from zeus_nb.planner.english import COUNTING, HOUSEKEEPING, MEASURED_IN, PARTICIPLES, SPELLINGS, TIMING, VOCABULARY
 from zeus_nb.planner.formulas import defined
 from zeus_nb.planner.query import Path
 from zeus_nb.planner.routes import Routes, role
@@ -135,9 +135,8 @@ class Lexicon:
     def _add_table(self, table: TableSchema) -> None:
         own = words(table.name)
         self._add(own, Sense(table.name))
-        if not {"in", "of", "has", "to"} & set(own):
-            for phrase in (*(own[start:] for start in range(1, len(own))), *_participles(own)):
-                self._add(phrase, Sense(table.name, loose=2))
+        for phrase, loose in _table_phrases(own):
+            self._add(phrase, Sense(table.name, loose=loose))
         for row in ("row", "record", "entry"):
             self._add((*own, row), Sense(table.name))
             if len(self.tables) == 1:
@@ -162,8 +161,7 @@ class Lexicon:
         if not name:
             return
         yield name, whole
-        if "of" not in name and "per" not in name:
-            yield from ((name[start:], part) for start in range(1, len(name)) if name[start:] != ("number",))
+        yield from ((phrase, part) for phrase in _shorter_names(name))
         if column.is_count and (things := tuple(word for word in name if word not in COUNTING | {"of"})):
             yield things, part
         if column.kind is Kind.FLAG and name[0] in ("is", "has"):
@@ -188,6 +186,33 @@ class Lexicon:
             for far in self.attributes[key.target].values():
                 for own in {far.words, words(far.spoken)}:
                     self._add((*name, *own), Sense(key.target, far, loose=1, via=key))
+
+
+def _table_phrases(name: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int]]:
+    """`dim_product` holds products, `order_lines` lines, and `orders` what was ordered."""
+    plain = tuple(word for word in name if word not in HOUSEKEEPING and not word.isdigit())
+    if plain != name:
+        yield plain, 1
+    if not {"in", "of", "has", "to"} & set(plain):
+        yield from (
+            (phrase, 2) for phrase in (*(plain[start:] for start in range(1, len(plain))), *_participles(plain))
+        )
+
+
+def _shorter_names(name: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """`net_weight_kg` gives "net weight" and "weight"; `date_of_birth`, "birth date"; `author`, "authored by"."""
+    if "per" in name:
+        return
+    if len(name) > 1 and name[-1] in MEASURED_IN:
+        name = name[: -2 if name[-2] == "in" else -1]
+        yield name
+    if "of" in name:
+        place = name.index("of")
+        name = (*name[place + 1 :], *name[:place])
+        yield name
+    yield from (name[start:] for start in range(1, len(name)) if name[start] not in COUNTING)
+    if len(name) == 1 and name[0].endswith(("er", "or")):
+        yield from ((f"{stem}ed", "by") for stem in (name[0], name[0][:-2]))
 
 
 def _time_phrases(column: Attribute, name: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Sense]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from zeus_nb.planner.clauses import Figure, Limit, Rank, Sort
+from zeus_nb.planner.english import Role
 from zeus_nb.planner.expressions import Expressions
 from zeus_nb.planner.figure_rules import is_ordered
 from zeus_nb.planner.outcomes import unplaced
@@ -35,7 +36,8 @@ def limit(found: Outline) -> int | None:
     if not rank and not stated:
         return None
     owner = found.owner(rank) if rank else next(iter(found.nouns), None)
-    return _RANKED_ROWS if owner and owner.target.is_plural and not found.groups else 1
+    several = owner and owner.target.is_plural and not owner.lead >= {Role.WHICH, Role.OF}
+    return _RANKED_ROWS if several and not found.groups else 1
 
 
 def _needs_no_rank(stated: Limit, found: Outline) -> bool:

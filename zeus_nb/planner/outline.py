@@ -81,6 +81,8 @@ def _is_asked_for(noun: Noun, so_far: Outline) -> bool:
     is_first = not so_far.nouns and not so_far.totals
     tested = any(isinstance(clause, Test) for clause in so_far.filters) or bool(so_far.thresholds)
     listed = Role.AND in noun.lead and not so_far.sorts and not noun.lead & {Role.HAVE, Role.VERB, Role.NOT, Role.A}
+    if is_first and noun.lead - {Role.THE} == {Role.WHICH, Role.OF}:
+        return True
     if noun.target.is_table:
         if noun.lead & (PREPOSITIONS | {Role.NOT}) or noun.target.is_verb:
             return False
@@ -91,7 +93,12 @@ def _is_asked_for(noun: Noun, so_far: Outline) -> bool:
         raise unplaced(noun.span, why="say what about it is asked")
     if not noun.lead and so_far.filters and isinstance(so_far.filters[-1], Test) and so_far.filters[-1].is_number:
         raise unplaced(noun.span, why="give the number in the column's own unit, and leave the unit out")
-    if is_first or noun.lead & (_ASKING | {Role.PRONOUN}) or (listed and (not tested or Role.THE in noun.lead)):
+    follows_noun = so_far.clauses[so_far.clauses.index(noun) - 1] in so_far.nouns
+    if (
+        is_first
+        or noun.lead & (_ASKING | {Role.PRONOUN})
+        or (listed and (not tested or Role.THE in noun.lead or follows_noun))
+    ):
         return True
     raise unplaced(noun.span, why="say what about it is asked")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 
@@ -28,6 +28,10 @@ class Field:
     """The year, month... that a date falls in."""
     part: str | None = None
     """The number of a date's month, day... whatever the year."""
+
+    def as_stored(self) -> Field:
+        """The field without reading its text as a number or a date."""
+        return self if self.unit or self.part else Field(self.path, replace(self.attribute, cast=None))
 
 
 @dataclass(frozen=True)

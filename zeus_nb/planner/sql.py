@@ -31,7 +31,10 @@ def write_sql(query: Query) -> str:
 
 def _select(query: Query, rows: "_From") -> str:
     headings = dict(zip(query.outputs, column_names(map(heading, query.outputs)), strict=True))
-    outputs = [_aliased(rows, output, name) for output, name in headings.items()] or [f"{rows.prefix(())}*"]
+    compared = {*query.groups, *(by.by for by in query.order)}
+    outputs = [_aliased(rows, output, name, output in compared) for output, name in headings.items()] or [
+        f"{rows.prefix(())}*"
+    ]
     order = ", ".join(
         (readable_name(headings[by.by]) if by.by in headings else rows.expression(by.by)) + " DESC" * by.descending
         for by in query.order
@@ -60,8 +63,8 @@ def _select(query: Query, rows: "_From") -> str:
     return "\n".join(lines)
 
 
-def _aliased(rows: "_From", output: Expression, name: str) -> str:
-    text = rows.expression(output)
+def _aliased(rows: "_From", output: Expression, name: str, compared: bool) -> str:
+    text = rows.expression(output.as_stored() if isinstance(output, Field) and not compared else output)
     return text if text.rpartition(".")[2] == readable_name(name) else f"{text} AS {readable_name(name)}"
 
 
