@@ -1,5 +1,6 @@
 """What people really do in a notebook: reload, rerun, paste, loop and interrupt."""
 
+import re
 import threading
 
 import pytest
@@ -120,7 +121,7 @@ def test_resume_binds_what_the_question_was_to_bind_and_names_an_older_question(
     assert connected.user_ns.pop("df").total[0] == 2573
     connected.run("%zeus resume")
     assert "df" not in connected.user_ns
-    assert [line for line in capsys.readouterr().out.splitlines() if "Resuming" in line] == ["Resuming: First total?"]
+    assert re.findall("Resuming: (.*)", capsys.readouterr().out) == ["First total?"]
 
 
 def test_ctrl_c_stops_a_loop_that_catches_errors(connected, monkeypatch):

@@ -58,7 +58,7 @@ class AsyncClient:
         return await self._client.submit(question, **options)
 
     @bridged
-    async def ask_many(self, questions: object, *, concurrency: int = 10, **options: Any) -> pd.DataFrame:
+    async def ask_many(self, /, questions: object, *, concurrency: int = 10, **options: Any) -> pd.DataFrame:
         """Ask questions concurrently, and give one row for each.
 
         `questions` is a list of texts, or maps names to texts or to `{"question": ..., "needs": [names]}`.
@@ -94,51 +94,53 @@ class AsyncClient:
         """Run any verb with the protocol's own arguments. A result that may be incomplete warns."""
         return await self._frame(self._source.call(verb, protocol_arguments(verb, arguments or {}), self._mode), verb)
 
-    async def describe(self, **arguments: Any) -> pd.DataFrame:
+    async def describe(self, /, **arguments: Any) -> pd.DataFrame:
         """What the source holds."""
         return await self._verb("describe", **arguments)
 
-    async def explain(self, **arguments: Any) -> pd.DataFrame:
+    async def explain(self, /, **arguments: Any) -> pd.DataFrame:
         """How a request would be run, without touching the data."""
         return await self._verb("explain", **arguments)
 
-    async def get(self, ids: object, **arguments: Any) -> pd.DataFrame:
+    async def get(self, /, ids: object, **arguments: Any) -> pd.DataFrame:
         """Records by id. Wherever ids are taken, a hit or a verb's DataFrame will do."""
         return await self._verb("get", ids=ids, **arguments)
 
-    async def find(self, entity_type: str, where: Mapping[str, object] | None = None, **arguments: Any) -> pd.DataFrame:
+    async def find(
+        self, /, entity_type: str, where: Mapping[str, object] | None = None, **arguments: Any
+    ) -> pd.DataFrame:
         """Records whose fields equal the values in `where`. Also `limit`, `order_by`, `asc`, `return_="count"`."""
         return await self._verb("find", entity_type=entity_type, where=where, **arguments)
 
-    async def search(self, entity_type: str, query_text: str | None = None, **arguments: Any) -> pd.DataFrame:
+    async def search(self, /, entity_type: str, query_text: str | None = None, **arguments: Any) -> pd.DataFrame:
         """Records that match some words, the best first."""
         return await self._verb("search", entity_type=entity_type, query_text=query_text, **arguments)
 
-    async def traverse(self, shape: str, **arguments: Any) -> pd.DataFrame:
+    async def traverse(self, /, shape: str, **arguments: Any) -> pd.DataFrame:
         """Follow keys: `hop`, `bfs`, `path` or `subgraph` with `from_`, or `walk_path`."""
         return await self._verb("traverse", shape=shape, **arguments)
 
-    async def set(self, op: str, inputs: Sequence[object], **arguments: Any) -> pd.DataFrame:
+    async def set(self, /, op: str, inputs: Sequence[object], **arguments: Any) -> pd.DataFrame:
         """The `union`, `intersect`, `difference` or `xor` of lists of ids."""
         return await self._verb("set", op=op, inputs=inputs, **arguments)
 
-    async def order(self, ids: object, by: str, **arguments: Any) -> pd.DataFrame:
+    async def order(self, /, ids: object, by: str, **arguments: Any) -> pd.DataFrame:
         """Sort records by one field. Also `asc` and `limit`."""
         return await self._verb("order", ids=ids, by=by, **arguments)
 
-    async def enrich(self, ids: object, with_: Sequence[str] | None = None, **arguments: Any) -> pd.DataFrame:
+    async def enrich(self, /, ids: object, with_: Sequence[str] | None = None, **arguments: Any) -> pd.DataFrame:
         """Records with more fields, such as `carrier.name` from across a key."""
         return await self._verb("enrich", ids=ids, with_=with_, **arguments)
 
-    async def project(self, ids: object, fields: Sequence[str], **arguments: Any) -> pd.DataFrame:
+    async def project(self, /, ids: object, fields: Sequence[str], **arguments: Any) -> pd.DataFrame:
         """The chosen fields of records."""
         return await self._verb("project", ids=ids, fields=fields, **arguments)
 
-    async def analyze(self, job: str, **arguments: Any) -> pd.DataFrame:
+    async def analyze(self, /, job: str, **arguments: Any) -> pd.DataFrame:
         """Run one of a Zeus server's graph jobs."""
         return await self._verb("analyze", job=job, **arguments)
 
-    async def pipeline(self, steps: Sequence[Mapping[str, object]], **arguments: Any) -> pd.DataFrame:
+    async def pipeline(self, /, steps: Sequence[Mapping[str, object]], **arguments: Any) -> pd.DataFrame:
         """Run up to eight verbs in one request. A step reads an earlier one as `@name.node_ids`."""
         return await self._verb("pipeline", steps=steps, **arguments)
 
@@ -172,7 +174,7 @@ class AsyncClient:
         return await self._frame(sync(), "sync")
 
     @bridged
-    async def remember(self, text: str, **details: Any) -> None:
+    async def remember(self, /, text: str, **details: Any) -> None:
         """Write a note to the server's semantic memory."""
         await self._ability("remember", "Only a Zeus server has a memory. For local data, use a glossary.")(
             text, **details

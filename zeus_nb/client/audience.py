@@ -50,7 +50,7 @@ class Followers:
 
     async def observe(self) -> None:
         """Feed the callbacks until cancelled. If one raises, so does this."""
-        while self._observers and await asyncio.wrap_future(self.log.after(self._observed)):
+        while self._observers and await asyncio.wrap_future(self.log.after(self._observed)) is not None:
             await self.catch_up()
 
     async def catch_up(self) -> None:

@@ -68,9 +68,9 @@ def _local(data: object, reading: dict[str, Any], options: Mapping[str, Any]) ->
 
 def _recipe(data: object, reading: Mapping[str, object]) -> str | None:
     paths = data if isinstance(data, list | tuple) else [data]
-    if not all(isinstance(path, str | os.PathLike) for path in paths):
+    names = [os.fspath(path) for path in paths if isinstance(path, str | os.PathLike)]
+    if len(names) < len(paths):
         return None
-    names = list(map(os.fspath, paths))
     settings = [f"{name}={value!r}" for name, value in reading.items() if value]
     return f"zn.connect({', '.join([repr(names if len(names) > 1 else names[0]), *settings])})"
 

@@ -242,7 +242,8 @@ class Magics:
                 )
             case ["delete", name]:
                 self.client.sessions.delete(name)
-                return _say(f"Deleted the session {name}.")
+                _say(f"Deleted the session {name}.")
+                return None
         raise ConfigError("Write %zeus sessions to list them, or %zeus sessions delete NAME.")
 
     def _compact(self, request: Request) -> None:

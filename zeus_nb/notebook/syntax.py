@@ -15,7 +15,7 @@ class _HelpEndElsewhere(HelpEnd):
 
     @classmethod
     def find(cls, tokens_by_line: Sequence[Sequence[TokenInfo]]) -> Any:
-        return super().find(
+        return super().find(  # type: ignore[no-untyped-call]
             [tokens for tokens in tokens_by_line if not any(_COMMAND.match(t.line) for t in tokens[:2])]
         )
 

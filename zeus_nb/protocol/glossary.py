@@ -22,7 +22,7 @@ class Glossary:
     def __add__(self, later: Glossary) -> Glossary:
         """Both glossaries; where they define the same term, the later one wins."""
         terms = {term.name.casefold(): term for term in self.terms + later.terms}
-        return Glossary(tuple(terms.values()), self.notes + later.notes)
+        return Glossary(tuple(terms.values()), tuple(dict.fromkeys(self.notes + later.notes)))
 
     def lines(self) -> list[str]:
         return [f"{term.name}: {term.meaning}" for term in self.terms] + list(self.notes)

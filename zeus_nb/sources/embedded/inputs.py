@@ -27,6 +27,8 @@ class Input:
     def __init__(self, origin: Origin, name: str | None = None) -> None:
         self.label = name or origin.label
         self.origin = origin
+        self.identity = name or (origin.path if isinstance(origin, FileOrigin) else self)
+        """Adding data with the same identity replaces it, as when a cell is run again."""
         self._name = name
 
     def find(self) -> Found:
@@ -40,8 +42,9 @@ class Input:
 class Listing:
     """A folder or a glob: each file gives its own tables, and files may come and go."""
 
-    def __init__(self, label: str, files: Callable[[], list[Path]], dates: str | None) -> None:
-        self.label = label
+    def __init__(self, path: Path, files: Callable[[], list[Path]], dates: str | None) -> None:
+        self.label = path.name
+        self.identity = path
         self._files = files
         self._dates = dates
         self._origins: dict[Path, Origin] = {}
@@ -81,9 +84,9 @@ def inputs(data: object, dates: str | None, name: str | None = None) -> Iterator
     elif isinstance(data, str | os.PathLike):
         yield _from_path(os.fspath(data), dates, name)
     elif is_table(data):
-        yield Input(ObjectOrigin(name or "df", lambda: data))
+        yield Input(ObjectOrigin(name, lambda: data), name) if name else _unnamed("df", data)
     elif name and callable(data):
-        yield Input(ObjectOrigin(name, data))
+        yield Input(ObjectOrigin(name, data), name)
     elif isinstance(data, Mapping) and data and not name:
         for key, value in data.items():
             if not isinstance(key, str) or not key.strip():
@@ -106,7 +109,14 @@ def _from_list(items: list[object], dates: str | None, name: str | None) -> Iter
     count = 0
     for item in items:
         count += is_table(item)
-        yield from inputs(item, dates, f"df{count}" if several and is_table(item) else None)
+        if several and is_table(item):
+            yield _unnamed(f"df{count}", item)
+        else:
+            yield from inputs(item, dates)
+
+
+def _unnamed(label: str, table: object) -> Input:
+    return Input(ObjectOrigin(label, lambda: table))
 
 
 def _from_path(text: str, dates: str | None, name: str | None) -> Input | Listing:
@@ -121,7 +131,7 @@ def _from_path(text: str, dates: str | None, name: str | None) -> Input | Listin
         raise DataError(f"There is no file or folder {text!r}. Paths start from the working folder.")
     if name:
         return Input(FileOrigin(path, dates, lambda: _matching(pattern)), name)
-    return Listing(path.name, lambda: _matching(pattern), dates)
+    return Listing(path, lambda: _matching(pattern), dates)
 
 
 def _absolute(text: str) -> Path:

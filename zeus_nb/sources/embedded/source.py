@@ -50,7 +50,7 @@ class EmbeddedSource(Source):
         def declare(snapshots: Mapping[str, Snapshot]) -> None:
             if keys:
                 with shared_database().workspace() as workspace:
-                    self._declared += tuple(declared_keys(keys, snapshots, workspace))
+                    self._declared = tuple(dict.fromkeys([*self._declared, *declared_keys(keys, snapshots, workspace)]))
 
         added = list(inputs(data, dates or self._dates))
         self._tables.add(added, declare)

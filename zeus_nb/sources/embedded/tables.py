@@ -40,9 +40,11 @@ class Tables(Mapping[str, Relation]):
     def add(self, added: Sequence[Input | Listing], check: Callable[[Mapping[str, Snapshot]], None]) -> None:
         """Connect all of `added`, or none if one cannot be read or `check` raises."""
         with self._changing:
-            found = _merge([self._found, *(each.find() for each in added)])
+            replaced = {each.identity for each in added}
+            inputs = (*(each for each in self.inputs if each.identity not in replaced), *added)
+            found = _merge([each.find() for each in inputs])
             check(_snapshots(found))
-            self.inputs, self._found = (*self.inputs, *added), found
+            self.inputs, self._found = inputs, found
 
     def refresh(self) -> dict[str, Snapshot]:
         """Every table as it is now, with any that a folder or a file has gained."""
