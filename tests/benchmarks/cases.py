@@ -1,7 +1,7 @@
 """Features at a size. Each case gives its steps in order, by name, and each step checks its own result."""
 
 import asyncio
-import os
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -110,7 +110,7 @@ def lint(_):
     shell = Shell()
     shell.run("%load_ext zeus_nb")
     yield _step("zn.lint", lambda: zn.lint("catalog.json"), lambda report: report.findings)
-    yield _step("%zeus lint", lambda: shell.run("%zeus lint catalog.json"), lambda html: "<table" in html)
+    yield _step("%zeus lint", lambda: shell.run("%zeus lint catalog.json"), lambda html: "finding" in html)
     yield _step("zeus-nb lint", lambda: main(["lint", "catalog.json"]), lambda status: status in (0, 1))
 
 
@@ -120,13 +120,13 @@ def clients(count):
             found = [len(z.find("orders", {"quantity": quantity}, limit=20)) for quantity in range(1, 11)]
             return found == [20] * 10 and z.ask("How many orders are there?").df.iloc[0, 0] == 100_000
 
+    warnings.simplefilter("ignore", zn.IncompleteWarning)
     with ZeusServer("orders.parquet") as server, ThreadPoolExecutor(count) as threads:
         assert visit(server.url)
         yield _step("ten finds and a question each", lambda: list(threads.map(visit, [server.url] * count)), all)
 
 
 def questions(count):
-    os.environ["ZEUS_NB_HOME"] = str(Path("home").absolute())
     asked = [f"What is the total quantity of orders with amount over {number}?" for number in range(count)]
     with ModelServer(honest(BY_CITY)) as server, zn.connect("orders.parquet", model=server.model()) as z:
         yield _step("z.ask_many", lambda: z.ask_many(asked), lambda table: table.ok.all())

@@ -27,7 +27,7 @@ def parquet(rows):
 
 def csv(rows):
     parquet(rows)
-    duckdb.sql("from 'orders.parquet'").write_csv("orders.csv")
+    duckdb.connect().execute("set enable_progress_bar = false; copy (from 'orders.parquet') to 'orders.csv'")
 
 
 def json_lines(rows):

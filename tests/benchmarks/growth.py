@@ -4,6 +4,7 @@ Memory is the most that a step adds to what the process held before it, as Linux
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -64,6 +65,7 @@ def _megabytes(field):
 
 
 def _run(name, size):
+    os.environ["ZEUS_NB_HOME"] = str(Path("home").absolute())
     figures = {}
     for step, work in CASES[name].steps(size):
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.

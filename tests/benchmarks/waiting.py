@@ -17,7 +17,7 @@ from tests.support.model_server import Hang, ModelServer, sql
 from tests.support.scripted_zeus import ScriptedZeus
 from tests.support.shop import honest
 
-_ENDLESS = "select count(*) from range(1000000000000) where range % 7 = 8"
+_ENDLESS = "select max(hash(range)) from range(1000000000000)"
 _PRESSED_AFTER_SECONDS = 0.3
 
 

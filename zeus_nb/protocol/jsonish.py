@@ -9,6 +9,8 @@ JsonObject = dict[str, Any]
 
 MAX_NESTING = 64
 
+_CONTAINERS = (dict, list)
+
 
 def parse_json(text: str | bytes, what: str) -> Any:
     """Parse JSON from outside. Raises ValueError if it is not JSON, and LimitError if it is nested too deeply."""
@@ -16,7 +18,8 @@ def parse_json(text: str | bytes, what: str) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise _too_deep(what) from None
-    check_nesting(value, what)
+    if len(text) > 2 * MAX_NESTING:  # Each level takes two brackets.
+        check_nesting(value, what)
     return value
 
 
@@ -27,9 +30,9 @@ def check_nesting(value: object, what: str) -> None:
         level = [
             child
             for parent in level
-            if isinstance(parent, dict | list)
+            if isinstance(parent, _CONTAINERS)
             for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
+            if isinstance(child, _CONTAINERS)
         ]
         if not level:
             return

@@ -5,7 +5,7 @@ import unicodedata
 
 from zeus_nb.errors import DataError
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 DELIMITERS = [",", ";", "\t", "|"]
 
 _SNIFFED_CHARACTERS = 20_000

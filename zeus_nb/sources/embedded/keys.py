@@ -14,7 +14,7 @@ from zeus_nb.errors import ConfigError
 from zeus_nb.notices import Caution, notify
 from zeus_nb.protocol.schema import Column, Key, TableSchema
 from zeus_nb.sources.embedded.names import words
-from zeus_nb.sources.embedded.profile import ID_WORDS, SCAN_ROWS, count_rows, is_text, is_unique, is_whole
+from zeus_nb.sources.embedded.profile import ID_WORDS, SCAN_ROWS, count_rows, is_text, is_unique, is_whole, one_column
 from zeus_nb.sources.embedded.snapshot import Snapshot
 
 # Many tables have a column of such a name, and it says nothing of which table is meant.
@@ -146,8 +146,9 @@ class _Search:
             FROM (SELECT DISTINCT {quote_name(key.column)} AS value FROM (FROM a LIMIT {SCAN_ROWS}))
             LEFT JOIN (SELECT {quote_name(key.target_column)} AS found FROM b LIMIT {SCAN_ROWS}) ON value = found
         """
+        a, b = one_column(start.relation, key.column), one_column(end.relation, key.target_column)
         try:
-            (row,) = self._workspace.fetch(sql, a=start.relation, b=end.relation).to_pylist()
+            (row,) = self._workspace.fetch(sql, a=a, b=b).to_pylist()
         except (duckdb.ConversionException, duckdb.BinderException):
             return None
         return Overlap(row["share"], row["total"] and start.derive(count_rows, self._workspace) <= SCAN_ROWS)

@@ -58,9 +58,21 @@ def is_unique(workspace: Workspace, snapshot: Snapshot, column: str, nulls: bool
     counted = quote_name(column) if nulls else "*"
     for rows in sorted({10_000, max(10_000, min(SCAN_ROWS, snapshot.derive(count_rows, workspace)))}):
         sql = f"SELECT count(DISTINCT {quote_name(column)}) = count({counted}) FROM (FROM t LIMIT {rows})"
-        if not workspace.fetch(sql, t=relation)[0][0].as_py():
+        if not workspace.fetch(sql, t=one_column(relation, column))[0][0].as_py():
             return False
     return True
+
+
+def one_column(relation: Relation, name: str) -> Relation:
+    """A query pays for each column of its table, read or not, and a wide table gets a query for each."""
+    if isinstance(relation, pa.Table):
+        return relation.select([name])
+    try:
+        narrow = relation.replace_schema(pa.schema([relation.schema.field(name)]))
+        narrow.scanner()
+    except (pa.ArrowException, KeyError):  # It has a filter on its other columns, or knows this one by another name.
+        return relation
+    return narrow
 
 
 def is_small(relation: Relation) -> bool:
@@ -104,7 +116,7 @@ def _beyond_sample(workspace: Workspace, relation: Relation, rows: int, column: 
         return column
     if column.distinct <= _LISTED and rows <= SCAN_ROWS:
         sql = f"SELECT {quote_name(column.name)} FROM t WHERE {quote_name(column.name)} IS NOT NULL GROUP BY 1"
-        found = workspace.fetch(f"{sql} ORDER BY count(*) DESC, 1 LIMIT 10000", t=relation)
+        found = workspace.fetch(f"{sql} ORDER BY count(*) DESC, 1 LIMIT 10000", t=one_column(relation, column.name))
         return _column(column.name, column.type, found[0])
     return replace(column, distinct=column.distinct if column.distinct > _LISTED else None)
 

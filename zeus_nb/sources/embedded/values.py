@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from zeus_nb.engine import Workspace, quote_name
 from zeus_nb.notices import Working, notify
 from zeus_nb.sources.base import ValueMatch
-from zeus_nb.sources.embedded.profile import SCAN_ROWS, count_rows, is_small
+from zeus_nb.sources.embedded.profile import SCAN_ROWS, count_rows, is_small, one_column
 from zeus_nb.sources.embedded.snapshot import Snapshot
 
 _LONGEST_VALUE = 100
@@ -71,7 +71,7 @@ def _distinct(workspace: Workspace, snapshot: Snapshot, column: str, columns: in
             SELECT value FROM (SELECT {quote_name(column)} AS value FROM t LIMIT {rows})
             WHERE length(value) <= {_LONGEST_VALUE} GROUP BY value ORDER BY count(*) DESC, value LIMIT {share}
         """
-        values = workspace.fetch(sql, t=relation)[0]
+        values = workspace.fetch(sql, t=one_column(relation, column))[0]
         if len(values) == share or snapshot.derive(count_rows, workspace) <= rows:
             break
     return values.cast(pa.large_string()).combine_chunks()

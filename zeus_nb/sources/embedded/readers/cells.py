@@ -2,19 +2,21 @@
 
 import datetime as dt
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from zeus_nb.errors import DataError
-from zeus_nb.notices import Caution, notify
+from zeus_nb.notices import Caution, Notice, listening, notify
 from zeus_nb.protocol.text import as_typed
 from zeus_nb.sources.embedded.names import words
 from zeus_nb.sources.embedded.readers import dates, numbers
-from zeus_nb.sources.embedded.readers.objects import as_text
+from zeus_nb.sources.embedded.readers.objects import as_text, to_array
 from zeus_nb.sources.embedded.readers.patterns import UnclearError, fits
 
 MISSING = frozenset(
@@ -26,6 +28,7 @@ MISSING = frozenset(
 _MISSING = pa.array(sorted(MISSING))
 _SPACES = " \t\r\n\0\u00a0\u202f\ufeff"
 _SAMPLE = 200
+_LONG_ROWS = 100_000
 _TRUE_NUMBER = "0e+0"
 """Follows a true 1.234 until its column has a type, as the same typed in as text might mean 1234."""
 _MARKED = rf"^(-?\d+\.\d{{3}}){re.escape(_TRUE_NUMBER)}$"
@@ -43,12 +46,17 @@ class Cells:
 
     def typed(self, order: str | None) -> pa.Table:
         """`order` is the user's word on dates that could be day first or month first."""
-        marks = numbers.Marks(self.delimiter, self._samples())
-        columns = [
-            _typed(column, f"Column {name} of {self.where}", marks, order) if _is_text(column) else column
-            for name, column in zip(self.table.column_names, self.table.columns, strict=True)
-        ]
-        table = pa.table(columns, self.table.column_names)
+        names, texts = self.table.column_names, self.table.columns
+        marks = numbers.Marks(self.delimiter, [_known(each.slice(0, _SAMPLE)) for each in texts if _is_text(each)])
+
+        def with_type(place: int) -> pa.ChunkedArray:
+            column = texts[place]
+            return (
+                _typed(column, f"Column {names[place]} of {self.where}", marks, order) if _is_text(column) else column
+            )
+
+        columns = each_column(with_type, self.table)
+        table = pa.table(columns, names)
         if not self.delimiter:
             columns = [pc.replace_substring_regex(each, _MARKED, r"\1") if _is_text(each) else each for each in columns]
             table = pa.table(columns, [re.sub(_MARKED, r"\1", name) for name in table.column_names])
@@ -56,9 +64,6 @@ class Cells:
             mend = "If so, format them as dates and save the file again."
             notify(Caution(f"Column {name} of {self.where} holds numbers that may be a spreadsheet's dates. {mend}"))
         return table
-
-    def _samples(self) -> Iterator[pa.ChunkedArray]:
-        return (_known(column.slice(0, _SAMPLE)) for column in self.table.columns if _is_text(column))
 
 
 def stack(parts: Sequence[Cells], where: str) -> Cells:
@@ -88,8 +93,30 @@ def _cell_text(value: Any) -> str:
     return "" if value is None else as_text(value)
 
 
-def text_column(values: Sequence[object]) -> pa.ChunkedArray:
-    return trim(pa.chunked_array([pa.array(map(_cell_text, values), pa.large_string(), size=len(values))]))
+def text_column(values: Sequence[Any]) -> pa.ChunkedArray:
+    kinds = set(map(type, values)) - {type(None)}
+    plain = kinds == {int} or (kinds == {str} and all(map(str.isascii, filter(None, values))))
+    # Arrow writes these as `_cell_text` would, and far sooner.
+    if not plain or (texts := to_array(values)) is None:
+        texts = pa.array(map(_cell_text, values), pa.large_string(), size=len(values))
+    return trim(pa.chunked_array([texts.cast(pa.large_string())]))
+
+
+def each_column(work: Callable[[int], pa.ChunkedArray], table: pa.Table) -> list[pa.ChunkedArray]:
+    """`work` for the place of each column. A long table is shared among the cores, with its notices kept in order."""
+
+    def heard(place: int) -> tuple[pa.ChunkedArray, list[Notice]]:
+        notices: list[Notice] = []
+        with listening(notices.append):
+            return work(place), notices
+
+    if table.num_rows < _LONG_ROWS:
+        return list(map(work, range(table.num_columns)))
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        done = list(threads.map(heard, range(table.num_columns)))
+    for notice in chain.from_iterable(notices for _, notices in done):
+        notify(notice)
+    return [column for column, _ in done]
 
 
 def trim(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -129,7 +156,7 @@ def _typed(column: pa.ChunkedArray, what: str, marks: numbers.Marks | None, orde
 
 def _mostly(sample: Sequence[str], test: Callable[[str], bool]) -> bool:
     """Whether most of the values pass. It gives up if none of the first few does."""
-    return any(map(test, sample[:12])) and 2 * sum(map(test, sample)) > len(sample)
+    return any(map(test, sample[:12])) and any(islice(filter(None, map(test, sample)), len(sample) // 2, None))
 
 
 def _known(column: pa.ChunkedArray) -> pa.ChunkedArray:

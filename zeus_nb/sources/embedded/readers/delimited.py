@@ -16,7 +16,7 @@ from zeus_nb.notices import Caution, notify
 from zeus_nb.protocol.text import sniff
 from zeus_nb.sources.embedded.names import file_table_name
 from zeus_nb.sources.embedded.readers import read_text, suffix
-from zeus_nb.sources.embedded.readers.cells import Cells, trim
+from zeus_nb.sources.embedded.readers.cells import Cells, each_column, trim
 from zeus_nb.sources.embedded.readers.layout import HEAD_ROWS, Layout, Row
 from zeus_nb.sources.embedded.readers.patterns import fits
 
@@ -66,7 +66,9 @@ class _File:
             parts.append(rest)
         else:
             parts += map(_grid, iter(lambda: list(islice(rows, _BATCH_ROWS)), []))
-        return [trim(column) for column in pa.concat_tables(parts, promote_options="default").columns]
+        self._data = b""  # It has all been read, and trimming needs the room.
+        grid = pa.concat_tables(parts, promote_options="default")
+        return each_column(lambda place: trim(grid.column(place)), grid)
 
     def check_lengths(self, header: Row) -> None:
         """A row that is too long has its values in the wrong columns, and one that is too short may have."""

@@ -1,7 +1,7 @@
 """Numbers as people write them: 1,234.5, 1.234,5, $20, (3.00). Codes that only look like numbers stay text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cached_property
 
 import pyarrow as pa
@@ -33,7 +33,7 @@ _PAST_A_FLOAT = r"-?(?:\d{16,}(?:\.\d*)?|[0.]*[1-9](?:\.?\d){17,})"
 class Marks:
     """Which of . and , is a file's decimal mark, for a column such as 1,234 that could have either."""
 
-    def __init__(self, delimiter: str, samples: Iterable[pa.ChunkedArray]) -> None:
+    def __init__(self, delimiter: str, samples: Sequence[pa.ChunkedArray]) -> None:
         self.delimiter = delimiter
         self._samples = samples
 
