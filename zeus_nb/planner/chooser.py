@@ -7,14 +7,13 @@ from zeus_nb.agent.digest import clip
 from zeus_nb.agent.turn import Calls, Finish, Turn
 from zeus_nb.models.base import Call
 from zeus_nb.planner import verbs
-from zeus_nb.planner.items import named_tables, unknown_phrases
 from zeus_nb.planner.outcomes import Declined, Tie
+from zeus_nb.planner.parsing.items import named_tables, unknown_phrases
 from zeus_nb.planner.query import Query
 from zeus_nb.planner.reader import Reader, lexicon_for
 from zeus_nb.planner.reading import reading
 from zeus_nb.planner.sql import write_sql
 
-_MOST_CHOICES = 6
 _MOST_NAMES = 3
 _MEND = "Use the names in `%zeus schema`, or set a model for freer questions: `%zeus model ollama:NAME`."
 
@@ -85,7 +84,7 @@ async def _nearest_names(declined: Declined, turn: Turn) -> str:
 async def _clarify(tie: Tie, reader: Reader) -> Finish:
     """Offers only the readings that could be answered."""
     choices = []
-    for choice in tie.choices[:_MOST_CHOICES]:
+    for choice in tie.choices:
         try:
             query = await reader.query(choice)
             if not reader.turn.source.local:

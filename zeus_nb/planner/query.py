@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 
-from zeus_nb.planner.attributes import Attribute
+from zeus_nb.planner.naming.attributes import Attribute
 from zeus_nb.protocol.schema import Key
 
 Path = tuple[Key, ...]

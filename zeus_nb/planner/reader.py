@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from zeus_nb.agent.turn import Turn
-from zeus_nb.planner.clauses import Clause
-from zeus_nb.planner.compose import compose
-from zeus_nb.planner.followups import continued, is_fragment
-from zeus_nb.planner.grammar import parse
-from zeus_nb.planner.items import itemize, phrases
-from zeus_nb.planner.lexicon import Lexicon
+from zeus_nb.planner.building.compose import compose
+from zeus_nb.planner.naming.lexicon import Lexicon
 from zeus_nb.planner.outcomes import Declined
+from zeus_nb.planner.parsing.clauses import Clause
+from zeus_nb.planner.parsing.followups import continued, is_fragment
+from zeus_nb.planner.parsing.grammar import parse
+from zeus_nb.planner.parsing.items import itemize, phrases
+from zeus_nb.planner.parsing.tokens import Token, tokenize
 from zeus_nb.planner.query import Query
-from zeus_nb.planner.tokens import Token, tokenize
 from zeus_nb.sources.base import Source, ValueMatch
 
 _MOST_CHARACTERS = 500

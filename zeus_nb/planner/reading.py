@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from zeus_nb.planner.attributes import singular, spoken
 from zeus_nb.planner.english import WEEKDAYS
+from zeus_nb.planner.naming.attributes import singular, spoken
+from zeus_nb.planner.naming.routes import role
 from zeus_nb.planner.query import (
     Compare,
     Condition,
@@ -19,7 +20,6 @@ from zeus_nb.planner.query import (
     Value,
     Variable,
 )
-from zeus_nb.planner.routes import role
 from zeus_nb.sources.embedded.names import words
 
 _FUNCTIONS = {"sum": "total", "avg": "average", "min": "lowest", "max": "highest", "stddev": "standard deviation of"}

@@ -6,8 +6,8 @@ from decimal import Decimal
 
 from zeus_nb.agent.turn import Outcome
 from zeus_nb.models.base import Call
-from zeus_nb.planner.attributes import Kind
-from zeus_nb.planner.lexicon import Lexicon
+from zeus_nb.planner.naming.attributes import Kind
+from zeus_nb.planner.naming.lexicon import Lexicon
 from zeus_nb.planner.outcomes import Declined
 from zeus_nb.planner.query import Compare, Condition, Expression, Field, Junction, Measure, Not, Order, Query, Variable
 from zeus_nb.protocol.jsonish import JsonObject

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from zeus_nb.planner.attributes import Attribute, spoken
-from zeus_nb.planner.binding import Binding
-from zeus_nb.planner.clauses import Clause, mention_of
-from zeus_nb.planner.directions import agrees
-from zeus_nb.planner.lexicon import Lexicon, Sense
+from zeus_nb.planner.building.binding import Binding
+from zeus_nb.planner.building.directions import agrees
+from zeus_nb.planner.naming.attributes import Attribute, spoken
+from zeus_nb.planner.naming.lexicon import Lexicon, Sense
+from zeus_nb.planner.naming.routes import role
 from zeus_nb.planner.outcomes import Span, Tie, unplaced
+from zeus_nb.planner.parsing.clauses import Clause, mention_of
 from zeus_nb.planner.query import Field, Path
-from zeus_nb.planner.routes import role
 
 
 class Scope:

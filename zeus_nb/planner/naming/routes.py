@@ -1,11 +1,14 @@
 """The ways from a table to others along keys. Each step leads to at most one row."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
 
 from zeus_nb.planner.query import Path
 from zeus_nb.protocol.schema import Key, Schema
 from zeus_nb.sources.embedded.names import words
+
+T = TypeVar("T")
 
 _MOST_STEPS = 3
 _MOST_PATHS = 8
@@ -17,6 +20,12 @@ def role(key: Key) -> tuple[str, ...]:
     if "".join(words(key.column)).removesuffix("id") in "".join(target):
         return ()
     return tuple(word for word in words(key.column) if not any(known.startswith(word) for known in target))
+
+
+def least(costs: Mapping[T, Any]) -> list[T]:
+    """All that tie for the lowest cost."""
+    lowest = min(costs.values(), default=None)
+    return [thing for thing, cost in costs.items() if cost == lowest]
 
 
 class Routes:
@@ -31,22 +40,25 @@ class Routes:
         """The shortest paths, or those whose last step is `via`."""
         if via:
             return [(*path, via) for path in self.paths(start, via.table)]
-        if start not in self._found:
-            self._found[start] = self._explore(start)
-        return self._found[start].get(end, [])
+        return self._from(start).get(end, [])
 
-    def steps(self, start: str, end: str) -> int | None:
-        paths = self.paths(start, end)
-        return len(paths[0]) if paths else None
+    def steps(self, start: str) -> dict[str, int]:
+        """Each table that can be reached, and in how many steps."""
+        return {table: len(paths[0]) for table, paths in self._from(start).items()}
 
     def hubs(self, tables: Collection[str]) -> list[str]:
         """The tables that lead to all of these in the fewest steps."""
         costs = {
-            hub: sum(self.steps(hub, table) or 0 for table in tables)
+            hub: sum(len(self.paths(hub, table)[0]) for table in tables)
             for hub in self._tables
             if all(self.paths(hub, table) for table in tables)
         }
-        return [hub for hub, cost in costs.items() if cost == min(costs.values())]
+        return least(costs)
+
+    def _from(self, start: str) -> dict[str, list[Path]]:
+        if start not in self._found:
+            self._found[start] = self._explore(start)
+        return self._found[start]
 
     def _explore(self, start: str) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {start: [()]}

@@ -3,14 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from zeus_nb.planner import figure_rules
-from zeus_nb.planner.clauses import Clause, Each, Figure, Limit, Mention, Noun, Rank, Sort, Test, Total, mention_of
-from zeus_nb.planner.condition_rules import condition
-from zeus_nb.planner.cursor import Cursor
 from zeus_nb.planner.english import DIRECTIONS, LINKING, SMALL, Role, Word
-from zeus_nb.planner.figure_rules import figure, quantity, suits
-from zeus_nb.planner.items import Item
 from zeus_nb.planner.outcomes import unplaced
+from zeus_nb.planner.parsing import figure_rules
+from zeus_nb.planner.parsing.clauses import (
+    Clause,
+    Each,
+    Figure,
+    Limit,
+    Mention,
+    Noun,
+    Rank,
+    Sort,
+    Test,
+    Total,
+    mention_of,
+)
+from zeus_nb.planner.parsing.condition_rules import condition
+from zeus_nb.planner.parsing.cursor import Cursor
+from zeus_nb.planner.parsing.figure_rules import figure, quantity, suits
+from zeus_nb.planner.parsing.items import Item
 
 _MOST_ROWS = 1000
 # Dropping one of these would change the question.

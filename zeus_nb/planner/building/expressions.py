@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from zeus_nb.planner.attributes import Kind, spoken
-from zeus_nb.planner.clauses import Clause, Figure
+from zeus_nb.planner.building.scope import Scope
+from zeus_nb.planner.naming.attributes import Kind, spoken
 from zeus_nb.planner.outcomes import unplaced
+from zeus_nb.planner.parsing.clauses import Clause, Figure
 from zeus_nb.planner.query import Condition, Field, Measure, Path
-from zeus_nb.planner.scope import Scope
 
 T = TypeVar("T")
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from decimal import Decimal
 
-from zeus_nb.planner.attributes import Attribute
 from zeus_nb.planner.english import PARTICIPLES, Role
-from zeus_nb.planner.items import Item
-from zeus_nb.planner.lexicon import Sense
+from zeus_nb.planner.naming.attributes import Attribute
+from zeus_nb.planner.naming.lexicon import Sense
 from zeus_nb.planner.outcomes import Span
+from zeus_nb.planner.parsing.items import Item
 from zeus_nb.planner.periods import as_period
 from zeus_nb.planner.query import Variable
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from zeus_nb.planner.clauses import Clause, Figure, Mention, Test
 from zeus_nb.planner.english import PREPOSITIONS, Role
-from zeus_nb.planner.items import Item
-from zeus_nb.planner.lexicon import Lexicon, Sense
+from zeus_nb.planner.naming.lexicon import Lexicon, Sense
 from zeus_nb.planner.outcomes import unplaced
+from zeus_nb.planner.parsing.clauses import Clause, Figure, Mention, Test
+from zeus_nb.planner.parsing.items import Item
 from zeus_nb.planner.periods import Period, as_period
 
 _FEW_VALUES = 50

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from zeus_nb.planner.clauses import Clause, Figure, Mention, Noun, Rank, Test, Total
+from zeus_nb.planner.building.outline import Outline, outline
+from zeus_nb.planner.building.scope import Scope
 from zeus_nb.planner.english import Role
-from zeus_nb.planner.lexicon import Sense
+from zeus_nb.planner.naming.lexicon import Sense
 from zeus_nb.planner.outcomes import Span, Tie, unplaced
-from zeus_nb.planner.outline import Outline, outline
-from zeus_nb.planner.scope import Scope
+from zeus_nb.planner.parsing.clauses import Clause, Figure, Mention, Noun, Rank, Test, Total
 
 
 def spell_out(scope: Scope) -> Outline:

@@ -4,12 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from zeus_nb.planner.clauses import Clause, Each, Figure, Limit, Mention, Noun, Rank, Sort, Test, Total, mention_of
 from zeus_nb.planner.english import DIRECTIONS, Role
-from zeus_nb.planner.items import Item
 from zeus_nb.planner.outcomes import unplaced
+from zeus_nb.planner.parsing.clauses import (
+    Clause,
+    Each,
+    Figure,
+    Limit,
+    Mention,
+    Noun,
+    Rank,
+    Sort,
+    Test,
+    Total,
+    mention_of,
+)
+from zeus_nb.planner.parsing.items import Item
+from zeus_nb.planner.parsing.tokens import Literal
 from zeus_nb.planner.periods import Period, as_period
-from zeus_nb.planner.tokens import Literal
 
 _POINTING = ("them", "those", "these")
 _WHOLE = "Ask the whole question"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from zeus_nb.planner.clauses import Clause, Figure, Test
 from zeus_nb.planner.english import ENDS, STARTS, Role
+from zeus_nb.planner.parsing.clauses import Clause, Figure, Test
 
 _SIDES = {Role.FROM: STARTS, Role.TO: ENDS}
 

@@ -1,15 +1,15 @@
 """Builds a query that judges rows by their related rows, where groups would lose the rows that have none."""
 
-from zeus_nb.planner import ordering
-from zeus_nb.planner.clauses import Clause, Figure, Rank, Test
-from zeus_nb.planner.conditions import threshold
+from zeus_nb.planner.building import ordering
+from zeus_nb.planner.building.conditions import threshold
+from zeus_nb.planner.building.expressions import Expressions, unique
+from zeus_nb.planner.building.filters import filters, related
+from zeus_nb.planner.building.outline import Outline
+from zeus_nb.planner.building.scope import Scope
 from zeus_nb.planner.english import Role
-from zeus_nb.planner.expressions import Expressions, unique
-from zeus_nb.planner.filters import filters, related
 from zeus_nb.planner.outcomes import unplaced
-from zeus_nb.planner.outline import Outline
+from zeus_nb.planner.parsing.clauses import Clause, Figure, Rank, Test
 from zeus_nb.planner.query import Condition, Order, Query, Tally
-from zeus_nb.planner.scope import Scope
 
 
 def tallies(scope: Scope, found: Outline) -> Query | None:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from zeus_nb.planner.clauses import Figure, Limit, Rank, Sort
+from zeus_nb.planner.building.expressions import Expressions
+from zeus_nb.planner.building.outline import Outline
 from zeus_nb.planner.english import Role
-from zeus_nb.planner.expressions import Expressions
-from zeus_nb.planner.figure_rules import is_ordered
 from zeus_nb.planner.outcomes import unplaced
-from zeus_nb.planner.outline import Outline
+from zeus_nb.planner.parsing.clauses import Figure, Limit, Rank, Sort
+from zeus_nb.planner.parsing.figure_rules import is_ordered
 from zeus_nb.planner.query import Compare, Condition, Expression, Field, Not, Order
 
 _RANKED_ROWS = 10

@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 
-from zeus_nb.planner.attributes import Kind
-from zeus_nb.planner.clauses import Mention, Test
 from zeus_nb.planner.english import SCALES, TIMING, Role
-from zeus_nb.planner.items import Item
-from zeus_nb.planner.lexicon import Lexicon
+from zeus_nb.planner.naming.attributes import Kind
+from zeus_nb.planner.naming.lexicon import Lexicon
 from zeus_nb.planner.outcomes import unplaced
+from zeus_nb.planner.parsing.clauses import Mention, Test
+from zeus_nb.planner.parsing.items import Item
 from zeus_nb.planner.periods import Period, as_period
 from zeus_nb.planner.query import Compare, Condition, Expression, Field, Measure, Not, Value, Variable, joined
 from zeus_nb.sources.embedded.names import words

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from zeus_nb.planner.attributes import Attribute, Kind
+from zeus_nb.planner.naming.attributes import Attribute, Kind
 from zeus_nb.protocol.glossary import Term
 
 _NAME = r'(?:"[^"]+"|[^\W\d]\w*)'

@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from zeus_nb.planner.attributes import singular, spoken
-from zeus_nb.planner.clauses import Clause, Each, Figure, Mention, Noun, Rank, Sort, Test, Total, mention_of
-from zeus_nb.planner.directions import agrees, side
+from zeus_nb.planner.building.directions import agrees, side
 from zeus_nb.planner.english import DIRECTIONS, Role
-from zeus_nb.planner.lexicon import Lexicon, Sense
+from zeus_nb.planner.naming.attributes import singular, spoken
+from zeus_nb.planner.naming.lexicon import Lexicon, Sense
+from zeus_nb.planner.naming.routes import least, role
 from zeus_nb.planner.outcomes import Tie, unplaced
-from zeus_nb.planner.routes import role
+from zeus_nb.planner.parsing.clauses import Clause, Each, Figure, Mention, Noun, Rank, Sort, Test, Total, mention_of
 from zeus_nb.sources.embedded.names import words
 
 # Part of a name costs 1 or 2, so it beats a whole name in the next table.
 _STEP = 3
 _OTHER_TABLE = 4
 _UNCONNECTED = 100
+_MOST_READINGS = 6
 
 
 class Binding:
@@ -36,14 +37,19 @@ class Binding:
 
     def _covering(self, columns: list[Mention]) -> list[str]:
         """With no table named, those from which the columns are nearest. Of a key's two ends, the one pointed to."""
+        loosenesses = [{s.home: s.loose for s in sorted(column.senses, key=lambda s: -s.loose)} for column in columns]
+
+        def cost(start: str) -> int:
+            steps = self._routes.steps(start).items()
+            each = ([_STEP * n + loose[table] for table, n in steps if table in loose] for loose in loosenesses)
+            return sum(min(costs, default=_UNCONNECTED) for costs in each)
+
         stated = dict.fromkeys(sense.home for column in columns if not column.by_value for sense in column.senses)
-        costs = {
-            table: sum(min(self._distance(table, sense) for sense in column.senses) for column in columns)
-            for table in stated
+        best = least({table: cost(table) for table in stated})
+        pointing = {
+            a.table for column in columns for a in column.attributes if a.target != a.table and a.target in best
         }
-        best = [table for table, cost in costs.items() if cost == min(costs.values())]
-        keys = {(found.table, found.target) for column in columns for found in column.attributes}
-        return [table for table in best if not any((table, other) in keys for other in best if other != table)] or best
+        return [table for table in best if table not in pointing] or best
 
     def _bind(self, clause: Clause, mention: Mention) -> Sense:
         near = self._near(clause)
@@ -60,7 +66,8 @@ class Binding:
         kinds = self._holders(senses, clause, near) if isinstance(clause, Test) and is_value else [senses]
         best = [sense for kind in kinds for sense in self._nearest(kind, mention, near)]
         if len(best) > 1:
-            raise Tie(mention.span, (_wording(sense, mention, best) for sense in best))
+            rivals = best[:_MOST_READINGS]
+            raise Tie(mention.span, (_wording(sense, mention, rivals) for sense in rivals))
         return best[0]
 
     def _near(self, clause: Clause) -> str | None:
@@ -95,8 +102,8 @@ class Binding:
 
     def _of_events(self, senses: list[Sense]) -> list[Sense]:
         """A date is that of the orders and not of their customers, whichever is named last."""
-        dated = {sense.table for sense in senses if sense.table in self.tables}
-        above = {s.table for s in senses for table in dated if table != s.table and self._routes.paths(table, s.table)}
+        dated = {sense.table for sense in senses}.intersection(self.tables)
+        above = {table for start in dated for table, steps in self._routes.steps(start).items() if steps}
         return [sense for sense in senses if sense.table not in above] or senses
 
     def _holders(self, senses: list[Sense], test: Test, near: str | None) -> list[list[Sense]]:
@@ -113,19 +120,19 @@ class Binding:
         return list(kinds.values())
 
     def _nearest(self, senses: list[Sense], mention: Mention, near: str | None) -> list[Sense]:
-        def cost(sense: Sense) -> tuple[int, bool]:
-            distances = (self._distance(table, sense) + _OTHER_TABLE * (table != near) for table in self.tables)
-            return min(distances, default=_UNCONNECTED), spoken(sense.column.name) != mention.span.text.lower()
-
-        least = min(map(cost, senses))
-        best = list({(s.attribute, s.via, s.unit): s for s in senses if cost(s) == least}.values())
+        distances, typed = self._distances(near), mention.span.text.lower()
+        nearest = least({s: (distances[s.home] + s.loose, spoken(s.column.name) != typed) for s in senses})
+        best = list({(sense.attribute, sense.via, sense.unit): sense for sense in nearest}.values())
         # A key and the id that it points to are the same thing.
         pointed = {sense.column.target for sense in best if sense.column.target != sense.table}
         return [sense for sense in best if not (sense.table in pointed and sense.column.identifies)] or best
 
-    def _distance(self, start: str, sense: Sense) -> int:
-        steps = self._routes.steps(start, sense.home)
-        return sense.loose + (_UNCONNECTED if steps is None else _STEP * steps)
+    def _distances(self, near: str | None) -> dict[str, int]:
+        distances: dict[str, int] = defaultdict(lambda: _UNCONNECTED)
+        for start in self.tables:
+            for table, steps in self._routes.steps(start).items():
+                distances[table] = min(distances[table], _STEP * steps + _OTHER_TABLE * (start != near))
+        return distances
 
 
 def _table_of(clause: Clause) -> str | None:

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from zeus_nb.planner.clauses import Clause
-from zeus_nb.planner.groups import groups
-from zeus_nb.planner.implied import spell_out
-from zeus_nb.planner.lexicon import Lexicon
+from zeus_nb.planner.building.groups import groups
+from zeus_nb.planner.building.implied import spell_out
+from zeus_nb.planner.building.rows import rows
+from zeus_nb.planner.building.scope import Scope
+from zeus_nb.planner.building.tallies import tallies
+from zeus_nb.planner.building.targets import with_targets
+from zeus_nb.planner.naming.lexicon import Lexicon
+from zeus_nb.planner.parsing.clauses import Clause
 from zeus_nb.planner.query import Query
-from zeus_nb.planner.rows import rows
-from zeus_nb.planner.scope import Scope
-from zeus_nb.planner.tallies import tallies
-from zeus_nb.planner.targets import with_targets
 
 
 def compose(clauses: Sequence[Clause], lexicon: Lexicon) -> Query:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from zeus_nb.planner.attributes import Attribute
-from zeus_nb.planner.clauses import Clause, Mention
 from zeus_nb.planner.english import Role, Word
-from zeus_nb.planner.items import Item
-from zeus_nb.planner.lexicon import Sense
+from zeus_nb.planner.naming.attributes import Attribute
+from zeus_nb.planner.naming.lexicon import Sense
 from zeus_nb.planner.outcomes import Span
+from zeus_nb.planner.parsing.clauses import Clause, Mention
+from zeus_nb.planner.parsing.items import Item
 
 T = TypeVar("T")
 

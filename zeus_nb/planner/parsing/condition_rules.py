@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from zeus_nb.planner.attributes import Attribute, Kind
-from zeus_nb.planner.clauses import Clause, Mention, Test
-from zeus_nb.planner.cursor import Cursor
 from zeus_nb.planner.english import Role, Word
-from zeus_nb.planner.figure_rules import figure, is_ordered, quantity, stored_count, things
-from zeus_nb.planner.items import Item
+from zeus_nb.planner.naming.attributes import Attribute, Kind
+from zeus_nb.planner.parsing.clauses import Clause, Mention, Test
+from zeus_nb.planner.parsing.cursor import Cursor
+from zeus_nb.planner.parsing.figure_rules import figure, is_ordered, quantity, stored_count, things
+from zeus_nb.planner.parsing.items import Item
 from zeus_nb.planner.periods import Period, as_period
 from zeus_nb.planner.query import Variable
 

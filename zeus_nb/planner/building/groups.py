@@ -3,16 +3,16 @@
 from dataclasses import replace
 from itertools import pairwise
 
-from zeus_nb.planner import ordering
-from zeus_nb.planner.clauses import Clause, Each, Figure, Noun, Test
-from zeus_nb.planner.conditions import threshold
+from zeus_nb.planner.building import ordering
+from zeus_nb.planner.building.conditions import threshold
+from zeus_nb.planner.building.expressions import Expressions, unique
+from zeus_nb.planner.building.filters import filters
+from zeus_nb.planner.building.outline import Outline
+from zeus_nb.planner.building.scope import Scope
 from zeus_nb.planner.english import LINKING, Role
-from zeus_nb.planner.expressions import Expressions, unique
-from zeus_nb.planner.filters import filters
 from zeus_nb.planner.outcomes import unplaced
-from zeus_nb.planner.outline import Outline
+from zeus_nb.planner.parsing.clauses import Clause, Each, Figure, Noun, Test
 from zeus_nb.planner.query import Condition, Field, Measure, Order, Query
-from zeus_nb.planner.scope import Scope
 
 
 def groups(scope: Scope, found: Outline) -> Query:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from zeus_nb.planner.english import SMALL, VOCABULARY, Role, Word
-from zeus_nb.planner.lexicon import Lexicon, Sense
+from zeus_nb.planner.naming.lexicon import Lexicon, Sense
 from zeus_nb.planner.outcomes import Span, unplaced
+from zeus_nb.planner.parsing.tokens import Literal, Token
 from zeus_nb.planner.query import Variable
-from zeus_nb.planner.tokens import Literal, Token
 from zeus_nb.sources.base import ValueMatch
 
 _LONGEST_VALUE = 12

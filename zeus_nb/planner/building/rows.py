@@ -1,15 +1,15 @@
 """Builds a query that lists rows."""
 
-from zeus_nb.planner import ordering
-from zeus_nb.planner.attributes import Kind
-from zeus_nb.planner.clauses import Clause, Noun, Rank, Test
+from zeus_nb.planner.building import ordering
+from zeus_nb.planner.building.expressions import Expressions, unique
+from zeus_nb.planner.building.filters import filters
+from zeus_nb.planner.building.outline import Outline
+from zeus_nb.planner.building.scope import Scope
 from zeus_nb.planner.english import LINKING, Role
-from zeus_nb.planner.expressions import Expressions, unique
-from zeus_nb.planner.filters import filters
+from zeus_nb.planner.naming.attributes import Kind
 from zeus_nb.planner.outcomes import unplaced
-from zeus_nb.planner.outline import Outline
+from zeus_nb.planner.parsing.clauses import Clause, Noun, Rank, Test
 from zeus_nb.planner.query import Compare, Condition, Field, Query
-from zeus_nb.planner.scope import Scope
 from zeus_nb.sources.embedded.names import words
 
 

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from zeus_nb.planner.attributes import Attribute, Kind, attribute
 from zeus_nb.planner.english import COUNTING, HOUSEKEEPING, MEASURED_IN, PARTICIPLES, SPELLINGS, TIMING, VOCABULARY
-from zeus_nb.planner.formulas import defined
+from zeus_nb.planner.naming.attributes import Attribute, Kind, attribute
+from zeus_nb.planner.naming.formulas import defined
+from zeus_nb.planner.naming.routes import Routes, role
 from zeus_nb.planner.query import Path
-from zeus_nb.planner.routes import Routes, role
 from zeus_nb.protocol.glossary import Glossary
 from zeus_nb.protocol.schema import Key, Schema, TableSchema
 from zeus_nb.sources.embedded.names import words

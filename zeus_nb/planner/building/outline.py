@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from zeus_nb.planner.clauses import Clause, Each, Figure, Limit, Noun, Rank, Sort, Test, Total
 from zeus_nb.planner.english import PREPOSITIONS, Role
 from zeus_nb.planner.outcomes import Declined, unplaced
+from zeus_nb.planner.parsing.clauses import Clause, Each, Figure, Limit, Noun, Rank, Sort, Test, Total
 
 _ASKING = frozenset({Role.ASK, Role.STOP})
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
 
-from zeus_nb.planner.clauses import Clause, Noun, Test
-from zeus_nb.planner.conditions import condition
+from zeus_nb.planner.building.conditions import condition
+from zeus_nb.planner.building.scope import Scope
 from zeus_nb.planner.english import LINKING, Role
 from zeus_nb.planner.outcomes import unplaced
+from zeus_nb.planner.parsing.clauses import Clause, Noun, Test
 from zeus_nb.planner.query import Compare, Condition, Field, Junction, Measure, Not, Related, joined
-from zeus_nb.planner.scope import Scope
 
 _UNCLEAR_OR = 'it is not clear what the "or" covers'
 

@@ -1,0 +1,1 @@
+"""From text to clauses: tokens, then items, then the grammar."""
