@@ -63,7 +63,8 @@ def test_the_quickstart_answers_and_its_saved_outputs_are_what_it_shows_today():
     def untimed(cells):
         return [re.sub(r" · <?[\d.]+ m?s$", "", plain(cell).strip()) for cell in cells]
 
-    assert untimed(cells) == untimed(code_cells(saved("quickstart")))
+    mend = "Save them again: jupyter execute --inplace notebooks/quickstart.ipynb"
+    assert untimed(cells) == untimed(code_cells(saved("quickstart"))), mend
 
 
 def test_your_files_are_joined_and_read_again_when_they_change():

@@ -44,6 +44,17 @@ def test_a_callback_that_raises_ends_the_run_and_reaches_the_caller(shop_client,
     assert len(llm.requests) == 1
 
 
+@pytest.mark.parametrize("leaving", [SystemExit, KeyboardInterrupt])
+def test_a_callback_that_exits_reaches_the_caller_and_the_client_goes_on(shop_client, llm, leaving):
+    def leave(event):
+        raise leaving
+
+    with pytest.raises(leaving):
+        shop_client.submit("Total?", on_event=leave).wait(30)
+    assert llm.requests == []
+    assert shop_client.sql(TOTAL).total[0] == 2573
+
+
 def test_a_timeout_carries_the_live_run_and_stop_ends_it(shop_client, llm):
     llm.script([Hang()])
     run = shop_client.submit("Total?")

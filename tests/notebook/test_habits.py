@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import zeus_nb as zn
-from tests.support.model_server import Status, sql
+from tests.support.model_server import Hang, Status, sql
 from tests.support.shop import BY_CITY, TOTAL, honest, tool_replies
 from zeus_nb.notebook.line import parse
 
@@ -122,6 +122,28 @@ def test_resume_binds_what_the_question_was_to_bind_and_names_an_older_question(
     connected.run("%zeus resume")
     assert "df" not in connected.user_ns
     assert re.findall("Resuming: (.*)", capsys.readouterr().out) == ["First total?"]
+
+
+def test_the_trace_of_a_failed_question_says_why(connected, llm):
+    llm.script([Status(403, "No credit left.")])
+    with pytest.raises(zn.ModelError):
+        connected.run("%zeus ask Total?")
+    assert "No credit left" in str(connected.run("%zeus trace"))
+
+
+@pytest.mark.parametrize("cell", ["z.ask('Total?')", "z.ask_many(['Total?'])"])
+def test_ctrl_c_in_python_is_one_line_too(connected, llm, capsys, monkeypatch, cell):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    llm.script([Hang()])
+    with connected.run("z = %zeus connect orders\nz"), monkeypatch.context() as patch:
+        capsys.readouterr()
+        patch.setattr("zeus_nb.client.frontend.Progress.show", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            connected.run(cell)
+        patch.undo()
+    assert re.fullmatch(r"Interrupted\..*\n", capsys.readouterr().out)
 
 
 def test_ctrl_c_stops_a_loop_that_catches_errors(connected, monkeypatch):

@@ -131,6 +131,14 @@ def test_a_damaged_plan_is_a_miss_with_a_warning_and_is_replaced(recorded, shop_
     assert shop_client.ask("Who leads?").replayed
 
 
+@pytest.mark.parametrize(
+    ("written", "edited", "cause"), [("{", "// mine\n{", "is not JSON"), ('"made": "', '"made": "on ', "is not a date")]
+)
+def test_a_slip_in_an_edited_plan_is_named(recorded, shop_client, written, edited, cause):
+    plan_path().write_text(plan_path().read_text().replace(written, edited, 1))
+    assert cause in shop_client.ask("Who leads?").warnings[0]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_plan_saved_by_another_editor_still_replays(recorded, shop_client, encoding):
     plan_path().write_text(plan_path().read_text(), encoding=encoding, newline="\r\n")

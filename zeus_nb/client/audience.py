@@ -44,7 +44,7 @@ class Followers:
         self._observers = [*overriding(options.hooks, "on_event"), *filter(None, [options.on_event])]
         self._observed = 0
         self._observing = asyncio.Lock()
-        self._failure: Exception | None = None
+        self._failure: BaseException | None = None
         self._request = _Request()
         self._requested_at = 0
 
@@ -64,7 +64,7 @@ class Followers:
                 try:
                     for observer in self._observers:
                         await invoke(observer, event)
-                except Exception as error:
+                except (Exception, SystemExit, KeyboardInterrupt) as error:
                     self._failure = error
                     raise
 

@@ -9,12 +9,12 @@ import os
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from zeus_nb.client.frontend import Progress
-from zeus_nb.errors import ConfigError
+from zeus_nb.errors import ConfigError, shown_briefly
 from zeus_nb.notices import Caution, Notice, listening, notify
 
 T = TypeVar("T")
@@ -51,8 +51,15 @@ def _loop_of_process(pid: int) -> asyncio.AbstractEventLoop:
     """A forked child has no copy of the thread, so it starts its own."""
     loop = asyncio.new_event_loop()
     loop.set_default_executor(_Threads(_THREADS, "zeus_nb"))
-    threading.Thread(target=loop.run_forever, name=_THREAD_NAME, daemon=True).start()
+    threading.Thread(target=_run_forever, args=(loop,), name=_THREAD_NAME, daemon=True).start()
     return loop
+
+
+def _run_forever(loop: asyncio.AbstractEventLoop) -> None:
+    """A hook that calls `sys.exit()` stops an event loop. Its task passes that to the caller, and the loop goes on."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 def on_background_loop() -> bool:
@@ -78,6 +85,9 @@ def wait(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
                 latest = next((notice for notice in reversed(notices) if not isinstance(notice, Caution)), None)
                 progress.show(latest.message if latest else "Working", *getattr(latest, "steps", ()))
             return future.result()
+        except KeyboardInterrupt as interrupt:
+            shown_briefly(interrupt)
+            raise
         finally:
             progress.close()
 

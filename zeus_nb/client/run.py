@@ -10,11 +10,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from zeus_nb.agent.events import Event
+from zeus_nb.agent.events import Event, Noted
 from zeus_nb.agent.trace import Trace
 from zeus_nb.client import bridge
 from zeus_nb.client.audience import Followers
-from zeus_nb.errors import RunStoppedError, RunTimeoutError
+from zeus_nb.errors import RunStoppedError, RunTimeoutError, ZeusError, shown_briefly
 from zeus_nb.notices import listening
 
 if TYPE_CHECKING:
@@ -177,6 +177,9 @@ class Run:
                     break
             await self._followers.catch_up()
             return work.result()
+        except ZeusError as error:
+            self._followers.log.emit(Noted(message=f"The run failed: {error}"))
+            raise
         finally:
             work.cancel()
             observing.cancel()
@@ -202,6 +205,8 @@ class Run:
     def _stopping_on(self, interruption: type[BaseException]) -> Iterator[None]:
         try:
             yield
-        except interruption:
+        except interruption as error:
             self.stop()
+            if isinstance(error, KeyboardInterrupt):
+                shown_briefly(error, "z.sessions.latest().resume() carries the question on.")
             raise

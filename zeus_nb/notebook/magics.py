@@ -17,7 +17,7 @@ from IPython.display import display
 from zeus_nb.client.client import Client
 from zeus_nb.client.connect import connect, current
 from zeus_nb.display import status_bundle
-from zeus_nb.errors import ConfigError, NoAnswerError, SessionError, ZeusError
+from zeus_nb.errors import ConfigError, NoAnswerError, SessionError, ZeusError, shown_briefly
 from zeus_nb.notebook import completion, syntax
 from zeus_nb.notebook.arguments import data_named, model_named, variable, verb_arguments, verb_inputs, with_keys
 from zeus_nb.notebook.cell import Bindings, RunningCell, names_of
@@ -102,8 +102,7 @@ class Magics:
         except BaseException as error:
             bindings.clear(inputs)
             if isinstance(error, KeyboardInterrupt):
-                mend = " %zeus resume carries the question on." * (line.name in ("ask", "resume"))
-                raise Interrupted(f"Interrupted.{mend}") from None
+                shown_briefly(error, "%zeus resume carries the question on." * (line.name in ("ask", "resume")))
             raise
 
     def client_if_any(self) -> Client | None:
@@ -286,13 +285,6 @@ def _variable_names(flags: Mapping[str, Any]) -> list[str]:
 def _model_from(name: str, scope: Mapping[str, Any], **endpoint: Any) -> Any:
     held = scope.get(name)
     return held if hasattr(type(held), "complete") and not endpoint else model_named(name, **endpoint)
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, shown in one line. It is no Exception, so that a loop which catches errors still stops."""
-
-    def _render_traceback_(self) -> list[str]:
-        return [str(self)]
 
 
 class _Stopped(NoAnswerError):

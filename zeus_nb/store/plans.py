@@ -77,6 +77,7 @@ class PlanFile:
             return None
         except (OSError, ValueError, DataError, LimitError) as error:
             reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+            reason = f"it is not JSON ({reason})" if isinstance(error, json.JSONDecodeError) else reason
             notify(Caution(f"The recorded plan {self._path} was not used: {reason}. A good answer will replace it."))
             return None
         return plan
@@ -104,7 +105,7 @@ def _parse(document: object) -> Plan:
     return Plan(
         question=_field(document, "question", str),
         model=_field(document, "model", str),
-        made=date.fromisoformat(_field(document, "made", str)).isoformat(),
+        made=_day(_field(document, "made", str)),
         that_day_only=_field(document, "that_day_only", bool),
         rounds=[_steps(steps) for steps in _field(document, "rounds", list)],
         result=_field(document, "result", str | None),
@@ -114,6 +115,13 @@ def _parse(document: object) -> Plan:
         variables=_field(document, "variables", dict),
         rests_on=_field(document, "rests_on", dict),
     )
+
+
+def _day(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise ValueError('its "made" is not a date such as 2025-03-31') from None
 
 
 def _steps(steps: object) -> list[Step]:
