@@ -156,6 +156,13 @@ def test_the_prompt_is_short_and_the_same_for_every_question(shop_client, llm):
     assert "orders.city = 'Oslo'" in other["messages"][1]["content"]
 
 
+def test_a_tables_own_name_is_not_offered_as_a_value(shop_client, llm, shop):
+    shop.loc[0, "city"] = "Order"
+    llm.script(honest())
+    shop_client.ask("Which is the largest order?")
+    assert llm.requests[0]["messages"][1]["content"] == "Which is the largest order?"
+
+
 def test_a_large_schema_is_narrowed_and_the_rest_can_be_asked_for(llm):
     frame = pd.DataFrame({f"measure_{n}": [1] for n in range(12)})
     tables = {f"ledger_{n}": frame for n in range(200)} | {"walruses": frame, "zebras": frame.add_prefix("stripe_")}

@@ -8,7 +8,7 @@ from functools import partial
 
 from zeus_nb.agent.digest import clip
 from zeus_nb.agent.repair import places
-from zeus_nb.agent.schema_text import MAX_CHARACTERS, SchemaText, Writer, as_sql, fit
+from zeus_nb.agent.schema_text import MAX_CHARACTERS, SchemaText, Writer, as_sql, fit, stems
 from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.turn import Turn
 from zeus_nb.protocol.brief import write_brief
@@ -145,7 +145,10 @@ async def _matching_values(turn: Turn) -> list[ValueMatch]:
     }
     # Short words in lower case match codes by chance: "in" and "or" are also states.
     telling = [phrase for phrase in phrases if (len(phrase) > 3 or phrase.isupper()) and not phrase.isdigit()]
-    found = await turn.source.match_values(sorted(telling))
+    # A word that names a table is not meant as a value, though some row may happen to hold it.
+    tables = stems(" ".join(table.name for table in turn.schema.tables))
+    matches = await turn.source.match_values(sorted(telling))
+    found = [one for one in matches if not (one.phrase.islower() and stems(one.phrase) <= tables)]
     longest = [one for one in found if not any(one.phrase in other.phrase != one.phrase for other in found)]
     return sorted(longest, key=lambda one: (-len(one.phrase), one.table, one.column))[:_MAX_MATCHES]
 
