@@ -37,6 +37,7 @@ DECLINED = {
     "What is the name and the highest age?": "for each",
     "What is the average member id?": "average",
     "What is the oldest loan?": "oldest",
+    "The 2 cheapest books by pages": "sorted by",
     "Top 3 books": "ranked by",
     "and by city?": "no earlier question",
     "What are their names?": "no earlier question",

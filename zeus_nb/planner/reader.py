@@ -1,5 +1,6 @@
 """Reads a question, and the ones before it if it is a follow-up, into a typed query."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
@@ -40,7 +41,8 @@ class Reader:
     async def query(self, question: str) -> Query:
         """Raises Declined or Tie."""
         answered = [past.question for past in self.turn.history if not past.stop]
-        return compose(await self._clauses(question, answered[-_MOST_FOLLOW_UPS:]), self.lexicon)
+        clauses = await self._clauses(question, answered[-_MOST_FOLLOW_UPS:])
+        return await asyncio.to_thread(compose, clauses, self.lexicon)
 
     def tokens(self, question: str) -> list[Token]:
         if len(question) > _MOST_CHARACTERS:

@@ -97,7 +97,7 @@ def _summed_columns(scope: Scope, found: Outline) -> None:
     listed = any(isinstance(clause, Noun) and not clause.target.is_verb for clause in found.filters)
     for noun in found.nouns:
         attribute = scope[noun].attribute
-        if not attribute or not attribute.is_quantity or attribute.is_dated or noun.distinct or found.rank:
+        if not attribute or not attribute.is_amount or noun.distinct or found.rank:
             continue
         if found.groups and all(_stands_for_many(scope, group, noun) for group in found.groups):
             if not attribute.is_additive:

@@ -23,8 +23,8 @@ def rows(scope: Scope, found: Outline) -> Query:
         if not scope.lexicon.is_one_to_one(scope.path(table, owner)):
             raise unplaced(owner.span, why=f"ranking it and listing its {table} need separate questions")
     each = [group for group in found.groups if scope[group].attribute or scope[group].table != table]
-    if not rank and (by := [group.span for group in each if Role.BY in group.lead]):
-        raise unplaced(*by, why='say "sorted by", or ask for a figure')
+    if by := [group.span for group in each if Role.BY in group.lead and (not rank or _is_amount(scope, group))]:
+        raise unplaced(*by, why='say "sorted by" or "top 5 ... by", or ask for a figure')
     if not owners and len(each) == len(found.groups) and not _names_rows(scope, first):
         _check_shared_value(found, first)
 
@@ -45,6 +45,11 @@ def rows(scope: Scope, found: Outline) -> Query:
         within=unique(field for group in each for field in write.grouped(group)) if rank else (),
         distinct=distinct,
     )
+
+
+def _is_amount(scope: Scope, clause: Clause) -> bool:
+    attribute = scope[clause].attribute
+    return attribute is not None and attribute.is_amount
 
 
 def _owns(scope: Scope, table: Noun, found: Outline) -> bool:

@@ -77,7 +77,7 @@ class Scope:
 def _only(paths: list[Path], start: str, clause: Clause) -> Path:
     span = mention.span if (mention := mention_of(clause)) else clause.span
     if not paths:
-        raise unplaced(span, why=f"no key leads there from {start}")
+        raise unplaced(span, why=f"no column that {start} leads to fits")
     if len(paths) > 1:
         shared = set(paths[0]).intersection(*paths)
         keys = [next(key for key in reversed(path) if key not in shared) for path in paths]

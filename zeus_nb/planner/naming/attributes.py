@@ -57,6 +57,10 @@ class Attribute:
         return self.kind is Kind.TIME or (self.kind is Kind.NUMBER and not {"year", "month"}.isdisjoint(self.words))
 
     @property
+    def is_amount(self) -> bool:
+        return self.is_quantity and not self.is_dated
+
+    @property
     def is_count(self) -> bool:
         """It holds a number of things, as `rooms`, `num_rooms` and `room_count` do."""
         if not self.is_quantity or not self.words:

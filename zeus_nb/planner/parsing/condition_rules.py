@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from zeus_nb.planner.english import Role, Word
 from zeus_nb.planner.naming.attributes import Attribute, Kind
+from zeus_nb.planner.naming.lexicon import Sense
 from zeus_nb.planner.parsing.clauses import Clause, Mention, Test
 from zeus_nb.planner.parsing.cursor import Cursor
 from zeus_nb.planner.parsing.figure_rules import figure, is_ordered, quantity, stored_count, things
@@ -120,8 +121,7 @@ def _column_first(c: Cursor) -> Test | None:
     if not (column := c.column() or (quantity(c) if c.item.role is Role.COUNT else None)):
         return None
     links = c.skip(Role.BE, Role.WHICH, Role.FILLER, Role.DO)
-    if Role.BE in links and not c.clauses and c.lead & {Role.ASK, Role.WHICH}:
-        return None  # "Which city is Paris in?" asks for the column.
+
     negated = bool(c.take(Role.NOT))
     if wordy := _test(c, "missing") if c.take(Role.MISSING) else c.attempt(_pattern):
         return None if wordy.target else replace(wordy, target=column, negated=negated)
@@ -130,17 +130,33 @@ def _column_first(c: Cursor) -> Test | None:
         isinstance(test.target, Mention) and not test.target.attributes & column.attributes
     ):
         return None
+    # "By month in 2020" groups by the column, and "Which month in 2020...?" asks for it.
+    is_subject = Role.BY in c.lead or (not c.clauses and bool(c.lead & {Role.ASK, Role.WHICH}))
+    if is_subject and (links or test.operator != "=" or test.is_period):
+        return None
     return _about(c, column, replace(test, negated=test.negated != negated), links)
 
 
 def _about(c: Cursor, column: Mention, test: Test, links: set[Role]) -> Test | None:
     # Only "with a price of 2000" makes a price of what looks like a year.
     held = bool(c.clauses and c.lead & {Role.HAVE, Role.WHICH, Role.AND})
-    senses = [s for s in column.senses if s.attribute and (s.unit or not s.loose or not _is_stated(test))]
+    senses = [s for s in column.senses if s.attribute and not (s.loose and _is_stated(test)) and _has_unit(s, test)]
     senses = [
         s for s in senses if s.attribute and (_fits(s.attribute, test, links, held) or (s.unit and test.is_number))
     ]
     return replace(test, target=replace(column, senses=tuple(senses))) if senses else None
+
+
+def _has_unit(sense: Sense, test: Test) -> bool:
+    """March is a month, but 2020 is not."""
+    unit = sense.unit or "".join(sense.column.words)
+    period = as_period(test.operands[0].literal)
+    return (
+        not period
+        or unit not in ("year", "quarter", "month", "week", "day")
+        or unit in period.parts
+        or bool(period.isodow)
+    )
 
 
 def _is_stated(test: Test) -> bool:
@@ -155,7 +171,7 @@ def _fits(column: Attribute, test: Test, links: set[Role], held: bool) -> bool:
     if test.is_period and column.is_dated:
         return True
     if isinstance(first.literal, Period) or Role.IN in links:
-        return holds and (Role.IN not in links or Role.BE in links)
+        return holds
     if first.literal is None and not first.word:
         return holds or (_is_stated(test) and Role.OF not in links and column.kind is Kind.TEXT)
     if test.timed or column.kind is Kind.TIME:

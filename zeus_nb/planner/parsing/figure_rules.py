@@ -63,8 +63,11 @@ def _value(c: Cursor) -> Item | None:
 
 
 def count(c: Cursor) -> Figure | None:
-    """Form: ["total"] "number of" [things]"""
+    """Form: ["total"] "number of" [things] | TABLE "count" """
     start = c.place
+    if (table := c.table()) and c.next_if(c.item.span.text.lower() == "count"):
+        return Figure(c.since(start), "count", table)
+    c.place = start
     total = c.next_if(c.item.word == _SUM)
     if not (word := c.take(Role.COUNT)):
         return None

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from zeus_nb.planner.english import SMALL, VOCABULARY, Role, Word
 from zeus_nb.planner.naming.lexicon import Lexicon, Sense
@@ -28,7 +29,7 @@ class Item:
     def role(self) -> Role | None:
         return self.word.role if self.word else None
 
-    @property
+    @cached_property
     def names_table(self) -> bool:
         return any(not sense.attribute and not sense.loose for sense in self.senses)
 
