@@ -51,7 +51,7 @@ class Line:
         if self.more is not None:
             measured, target = f"{self.ours - self.theirs:+.1f} {self.unit}", f"+{self.more:g} {self.unit}"
         else:
-            measured, target = f"{self.ours / self.theirs:.2f}x", f"{self.times:g}x" if self.times else ""
+            measured, target = f"{self.ours / self.theirs:.3g}x", f"{self.times:g}x" if self.times else ""
         ours, theirs = (f"{figure:,.1f} {self.unit}" for figure in (self.ours, self.theirs))
         verdict = "" if not target else "missed" if self.missed else "met"
         return f"{self.work:<52}{ours:>11}  {self.peer:<22}{theirs:>11}{measured:>12}{target:>10}  {verdict}".rstrip()

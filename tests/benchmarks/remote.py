@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, contextmanager
 from statistics import median
 
 import httpx
+import pandas as pd
 
 import zeus_nb as zn
 from tests.benchmarks.measure import Line, in_turn, medians, milliseconds
@@ -48,8 +49,9 @@ def one_find():
             return http.post(f"/v2/{SCOPE}/_default/find", json=FIND).json()["result"]["items"]
 
         assert z.find(**FIND).title.tolist() == [item["title"] for item in bare()]
-        ours, theirs = medians(500, lambda: z.find(**FIND), bare)
+        ours, theirs, framed = medians(500, lambda: z.find(**FIND), bare, lambda: pd.DataFrame(bare()))
     yield Line("One find over HTTP, as a DataFrame", ours, "bare httpx", theirs, more=1)
+    yield Line("  the same", ours, "httpx and a DataFrame", framed)
 
 
 def bytes_sent():

@@ -140,6 +140,8 @@ def _lines(x: Field, measures: list[Field], groups: list[Field]) -> list[Series]
     repeats = (xs[1:] == xs[:-1]).any()
     # Quarters of different years are never one line, even where no quarter repeats.
     for group in (group for group in groups if repeats or group.role == "time"):
+        if not grouped(replace(group, data=group.data[:_LINE_POINTS]), len(COLOURS))[1]:
+            continue  # Its first rows already have too many values, which spares numbering millions more.
         numbers, names = grouped(group, len(COLOURS))
         if len(names) > 1:
             members = [order[numbers[order] == number] for number in range(len(names))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -36,10 +37,9 @@ def profile(workspace: Workspace, snapshot: Snapshot, name: str) -> TableSchema:
     sample = relation.slice(0, sample_rows) if isinstance(relation, pa.Table) else relation.head(sample_rows)
     workspace.add("t", sample)
     types = [str(kind) for kind in workspace.cursor.table("t").types]
-    columns = []
-    for field, kind, values in zip(sample.schema, types, sample.columns, strict=True):
-        column = _column(field.name, kind, values)
-        columns.append(column if rows <= sample_rows else _beyond_sample(workspace, relation, rows, column))
+    columns = list(map(_column, sample.column_names, types, sample.columns))
+    if rows > sample_rows:
+        columns = _beyond_sample(workspace, relation, rows, columns)
     table = TableSchema(name=name, columns=tuple(columns), rows=rows)
     return replace(table, id_column=_id_column(workspace, snapshot, table), name_column=_name_column(table))
 
@@ -73,6 +73,15 @@ def one_column(relation: Relation, name: str) -> Relation:
     except (pa.ArrowException, KeyError):  # It has a filter on its other columns, or knows this one by another name.
         return relation
     return narrow
+
+
+def single_columns(relation: Relation, names: Sequence[str], rows: int) -> Iterator[Relation]:
+    """`one_column` of each. Opening a wide file is slow, so as many as fit in a sample are read from it at once."""
+    at_once = max(1, _SAMPLE_CELLS // max(rows, 1))
+    for start in range(0, len(names), at_once):
+        batch = list(names[start : start + at_once])
+        held = relation if isinstance(relation, pa.Table) or len(batch) == 1 else relation.to_table(batch)
+        yield from (one_column(held, name) for name in batch)
 
 
 def is_small(relation: Relation) -> bool:
@@ -110,15 +119,22 @@ def _column(name: str, kind: str, values: pa.ChunkedArray) -> Column:
     return Column(name=name, type=kind, examples=examples, distinct=len(counts))
 
 
-def _beyond_sample(workspace: Workspace, relation: Relation, rows: int, column: Column) -> Column:
+def _beyond_sample(workspace: Workspace, relation: Relation, rows: int, sampled: list[Column]) -> list[Column]:
     """A column that seemed to have few values is read in full, so that its examples really are all of them."""
-    if column.distinct is None:
-        return column
-    if column.distinct <= _LISTED and rows <= SCAN_ROWS:
+    few = [column for column in sampled if column.distinct is not None and column.distinct <= _LISTED]
+    if rows > SCAN_ROWS:
+        mended = [replace(column, distinct=None) for column in few]
+    else:
+        wholes = single_columns(relation, [column.name for column in few], rows)
+        mended = [_in_full(workspace, whole, column) for whole, column in zip(wholes, few, strict=True)]
+    return list({column.name: column for column in (*sampled, *mended)}.values())
+
+
+def _in_full(workspace: Workspace, relation: Relation, column: Column) -> Column:
+    if not is_small(relation):
         sql = f"SELECT {quote_name(column.name)} FROM t WHERE {quote_name(column.name)} IS NOT NULL GROUP BY 1"
-        found = workspace.fetch(f"{sql} ORDER BY count(*) DESC, 1 LIMIT 10000", t=one_column(relation, column.name))
-        return _column(column.name, column.type, found[0])
-    return replace(column, distinct=column.distinct if column.distinct > _LISTED else None)
+        relation = workspace.fetch(f"{sql} ORDER BY count(*) DESC, 1 LIMIT 10000", t=relation)
+    return _column(column.name, column.type, relation[0])
 
 
 def _id_column(workspace: Workspace, snapshot: Snapshot, table: TableSchema) -> str | None:

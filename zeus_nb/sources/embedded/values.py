@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zeus_nb.engine import Workspace, quote_name
+from zeus_nb.engine import Relation, Workspace, quote_name
 from zeus_nb.notices import Working, notify
 from zeus_nb.sources.base import ValueMatch
-from zeus_nb.sources.embedded.profile import SCAN_ROWS, count_rows, is_small, one_column
+from zeus_nb.sources.embedded.profile import SCAN_ROWS, count_rows, is_small, single_columns
 from zeus_nb.sources.embedded.snapshot import Snapshot
 
 _LONGEST_VALUE = 100
@@ -42,9 +42,12 @@ class _Index:
 
     def __init__(self, workspace: Workspace, snapshot: Snapshot) -> None:
         self._columns = [field.name for field in snapshot.relation.schema if _is_text(field.type)]
-        if self._columns and snapshot.derive(count_rows, workspace) > _VALUES_A_TABLE:
+        rows = snapshot.derive(count_rows, workspace)
+        if self._columns and rows > _VALUES_A_TABLE:
             notify(Working("Listing the values in the data"))
-        found = [_distinct(workspace, snapshot, column, len(self._columns)) for column in self._columns]
+        share = _VALUES_A_TABLE // max(1, len(self._columns))
+        singles = zip(single_columns(snapshot.relation, self._columns, rows), self._columns, strict=True)
+        found = [_distinct(workspace, relation, column, rows, share) for relation, column in singles]
         self._values = pa.concat_arrays(found or [pa.array([], pa.large_string())])
         self._ends = np.cumsum([len(values) for values in found])
         hashes = _hashes(self._values.to_pylist())
@@ -59,11 +62,9 @@ class _Index:
                 yield int(place), self._columns[self._ends.searchsorted(row, "right")], self._values[row].as_py()
 
 
-def _distinct(workspace: Workspace, snapshot: Snapshot, column: str, columns: int) -> pa.Array:
+def _distinct(workspace: Workspace, relation: Relation, column: str, length: int, share: int) -> pa.Array:
     """A column's values or, if it has more than its share, the commonest."""
-    relation, share = snapshot.relation, _VALUES_A_TABLE // columns
-    if is_small(relation) and relation.num_rows <= share:
-        values = pc.unique(relation[column].cast(pa.large_string()))
+    if is_small(relation) and len(values := pc.unique(relation[column].cast(pa.large_string()))) <= share:
         return values.filter(pc.less_equal(pc.utf8_length(values), _LONGEST_VALUE))
     # If the first rows fill its share, counting the values of all the others would take much memory for little.
     for rows in (2 * share, SCAN_ROWS):
@@ -71,8 +72,8 @@ def _distinct(workspace: Workspace, snapshot: Snapshot, column: str, columns: in
             SELECT value FROM (SELECT {quote_name(column)} AS value FROM t LIMIT {rows})
             WHERE length(value) <= {_LONGEST_VALUE} GROUP BY value ORDER BY count(*) DESC, value LIMIT {share}
         """
-        values = workspace.fetch(sql, t=one_column(relation, column))[0]
-        if len(values) == share or snapshot.derive(count_rows, workspace) <= rows:
+        values = workspace.fetch(sql, t=relation)[0]
+        if len(values) == share or length <= rows:
             break
     return values.cast(pa.large_string()).combine_chunks()
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,12 @@ Columns = dict[str, Sequence[Any]]
 MAX_COLUMNS = 10_000
 
 _SPACE = re.compile(r"\s*")
+_BETWEEN_RECORDS = re.compile(r"}\r?\n{")
 _WRAPPERS = ("data", "result", "results", "response")
 
 
 def read(path: Path) -> dict[str, Cells]:
-    values = list(_values(read_text(path), path.name))
+    values = _parse(read_text(path), path.name)
     if not values:
         raise DataError(f"{path.name} is empty. Save it again with its records.")
     one_record = suffix(path) != ".json" and isinstance(values[0], dict)
@@ -37,6 +39,15 @@ def read(path: Path) -> dict[str, Cells]:
         raise NotTabularError(f'{path.name} holds no table. Save it as a list of records: [{{"name": ...}}, ...].')
     names = column_names(map(table_name, tables)) if len(tables) > 1 else [file_table_name(path)]
     return {name: Cells(table, path.name) for name, table in zip(names, tables.values(), strict=True)}
+
+
+def _parse(text: str, where: str) -> list[Any]:
+    """Records on lines of their own are read as one list if they can be: they then share their keys' memory."""
+    listed, breaks = _BETWEEN_RECORDS.subn("},\n{", text)
+    with suppress(RecursionError, ValueError):
+        if breaks and len(values := json.loads(f"[{listed}]")) == breaks + 1:
+            return list(values)
+    return list(_values(text, where))
 
 
 def _values(text: str, where: str) -> Iterator[Any]:
