@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 
 from zeus_nb.errors import DataError
 from zeus_nb.notices import Caution, Notice, listening, notify
+from zeus_nb.protocol.jsonish import as_text
 from zeus_nb.protocol.text import as_typed
 from zeus_nb.sources.embedded.names import words
 from zeus_nb.sources.embedded.readers import dates, numbers
-from zeus_nb.sources.embedded.readers.objects import as_text, to_array
+from zeus_nb.sources.embedded.readers.objects import to_array
 from zeus_nb.sources.embedded.readers.patterns import UnclearError, fits
 
 MISSING = frozenset(
@@ -122,6 +123,7 @@ def each_column(work: Callable[[int], pa.ChunkedArray], table: pa.Table) -> list
 def trim(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text without the spaces around it. A blank becomes null."""
     trimmed = pc.utf8_trim(column, _SPACES)
+    trimmed = column if trimmed.equals(column) else trimmed  # So that a clean file is not held twice.
     return _null_where(trimmed, pc.equal(trimmed, ""))
 
 

@@ -48,8 +48,9 @@ class _File:
         self.delimiter = sniffed or _BY_SUFFIX.get(suffix(path), ",")
         self._data = text.encode()
         cell = rf'(?:"(?:[^"]|"")*"|[^"{self.delimiter}\r\n]*)'
-        whole = pa.array([self._data], pa.large_binary())
-        self._quotes_pair_up = b'"' not in self._data or fits(whole, rf"{cell}(?:[{self.delimiter}\r\n]{cell})*")
+        self._quotes_pair_up = b'"' not in self._data or fits(
+            pa.array([self._data], pa.large_binary()), rf"{cell}(?:[{self.delimiter}\r\n]{cell})*"
+        )
         self._line = 0
         self._head: list[tuple[int, list[str]]] = []
         self._lengths: dict[tuple[int, int], int] = {}
