@@ -7,7 +7,6 @@ from zeus_nb.agent.checks.audit import audit_rules, unaudited
 from zeus_nb.agent.checks.rows import structure
 from zeus_nb.agent.code import write_code
 from zeus_nb.agent.describe import describe
-from zeus_nb.agent.digest import clip
 from zeus_nb.agent.events import Audited, Noted
 from zeus_nb.agent.evidence import Evidence, needs_rows, weigh
 from zeus_nb.agent.result import Result
@@ -15,6 +14,7 @@ from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.turn import Finish, Turn
 from zeus_nb.protocol.table import Table
+from zeus_nb.protocol.wording import clip
 
 _NO_QUERY = "No query was run: this answer rests on the schema alone."
 _NO_OUTPUT = "No model filled in the fields of output_request, so app_output is None."

@@ -7,8 +7,9 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zeus_nb.agent.digest import clip, python_rows
+from zeus_nb.agent.digest import python_rows
 from zeus_nb.protocol.table import Table
+from zeus_nb.protocol.wording import clip
 
 _LISTED_ROWS = 5
 _LISTED_COLUMNS = 6

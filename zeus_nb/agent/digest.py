@@ -6,8 +6,9 @@ import math
 import pyarrow as pa
 
 from zeus_nb.agent.turn import Outcome
-from zeus_nb.protocol.jsonish import JsonObject, compact_json
+from zeus_nb.protocol.jsonish import JsonObject, as_text, compact_json
 from zeus_nb.protocol.table import Table
+from zeus_nb.protocol.wording import clip as clip
 
 # Measured as it travels, escaped inside the request. With the call itself, that stays under 8 kB.
 MAX_BYTES = 6_000
@@ -29,10 +30,6 @@ def digest(outcome: Outcome, shares_rows: bool) -> JsonObject:
     if outcome.info is not None:
         return {"schema": outcome.info}
     return {"error": clip((outcome.error if shares_rows else outcome.safe_error) or "", _MAX_ERROR_CHARACTERS)}
-
-
-def clip(text: str, characters: int) -> str:
-    return text if len(text) <= characters else text[:characters] + "…"
 
 
 def rows_shown(count: int) -> int:
@@ -99,4 +96,4 @@ def _cell(value: object) -> object:
         if not math.isfinite(value):
             return str(value)
         return round(value, 4) if abs(value) >= 1 else float(f"{value:.4g}")
-    return clip(compact_json(value) if isinstance(value, list | dict) else str(value), _MAX_CELL_CHARACTERS)
+    return clip(as_text(value), _MAX_CELL_CHARACTERS)

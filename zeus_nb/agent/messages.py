@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from zeus_nb.agent.digest import clip
 from zeus_nb.agent.turn import PastTurn
 from zeus_nb.models.base import Call
 from zeus_nb.protocol.jsonish import JsonObject, compact_json
+from zeus_nb.protocol.wording import clip
 
 SUMMARISED_TURNS = 20
 """How many compacted turns a model is still told about. Older ones stay in the store."""

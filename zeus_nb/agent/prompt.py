@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 
-from zeus_nb.agent.digest import clip
 from zeus_nb.agent.repair import places
 from zeus_nb.agent.schema_text import MAX_CHARACTERS, SchemaText, Writer, as_sql, fit, stems
 from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.turn import Turn
 from zeus_nb.protocol.brief import write_brief
 from zeus_nb.protocol.jsonish import JsonObject, compact_json
+from zeus_nb.protocol.wording import clip
 from zeus_nb.sources.base import ValueMatch
 
 # Told here what to do with a result, a small model makes one up. So it is told only when it has one.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
-from zeus_nb.agent.digest import clip
 from zeus_nb.engine import quote_text, readable_name
 from zeus_nb.protocol.schema import Column, Schema, TableSchema
+from zeus_nb.protocol.wording import clip
 
 MAX_CHARACTERS = 10_000
 

@@ -13,6 +13,7 @@ from zeus_nb.client.aio import to_frame
 from zeus_nb.client.options import Options
 from zeus_nb.client.progress import wait_with_status
 from zeus_nb.errors import NoAnswerError, SessionError
+from zeus_nb.protocol.wording import clip
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,8 +128,7 @@ class Answer:
         return display.answer_text(self.result)
 
     def __repr__(self) -> str:
-        text = self.text if len(self.text) <= 80 else self.text[:79] + "…"
-        return f"<Answer{f' ({self.stop})' if self.stop else ''}: {text!r}>"
+        return f"<Answer{f' ({self.stop})' if self.stop else ''}: {clip(self.text, 79)!r}>"
 
 
 def _too_late(reply: object) -> None:

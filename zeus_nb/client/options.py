@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import difflib
 import json
 import mimetypes
 import os
@@ -17,6 +16,7 @@ from zeus_nb.engine import Limits
 from zeus_nb.errors import ConfigError, LimitError
 from zeus_nb.protocol.glossary import Glossary
 from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.wording import did_you_mean, encodable
 
 if TYPE_CHECKING:
     from zeus_nb.agent.events import ApprovalRequested, Event, QuestionAsked
@@ -68,9 +68,8 @@ class Options:
         checked = {}
         for name, value in changes.items():
             if name not in names:
-                nearest = difflib.get_close_matches(name, names, n=1)
-                mend = f"Did you mean {nearest[0]}?" if nearest else f"The options are {', '.join(names)}."
-                raise ConfigError(f"There is no option {name}. {mend}")
+                mend = did_you_mean(name, names) or f" The options are {', '.join(names)}."
+                raise ConfigError(f"There is no option {name}.{mend}")
             if value is not None or name == "model":
                 value = _READERS[name](name, value) if name in _READERS else value
                 checked[name] = getattr(self, name) + value if name in ("glossary", "hooks") else value
@@ -87,7 +86,7 @@ def check_question(question: object) -> str:
         raise ConfigError("The question is empty, or is not text. Write what you want to know.")
     if len(question) > MAX_QUESTION_CHARACTERS:
         raise LimitError(f"The question is over {MAX_QUESTION_CHARACTERS:,} characters. Connect long text as data.")
-    return question.strip().encode(errors="replace").decode()
+    return encodable(question.strip())
 
 
 def _expect(wanted: str, accepts: Callable[[Any], bool]) -> Callable[[str, Any], Any]:

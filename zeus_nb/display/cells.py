@@ -13,7 +13,7 @@ import pyarrow as pa
 from zeus_nb.agent.describe import is_label
 from zeus_nb.agent.digest import python_rows
 from zeus_nb.display.words import aligned, one_line, part_of
-from zeus_nb.protocol.jsonish import compact_json
+from zeus_nb.protocol.jsonish import as_text
 
 MISSING = "–"
 
@@ -71,7 +71,7 @@ def _writer(name: str, values: list[Any], chars: int) -> Callable[[Any], str]:
         return _number_writer(name, values)
     if all(isinstance(value, datetime) and value.time() == time() for value in values):
         return lambda value: str(value.date())
-    return lambda value: one_line(compact_json(value) if isinstance(value, dict | list) else str(value), chars)
+    return lambda value: one_line(as_text(value), chars)
 
 
 def _number_writer(name: str, values: list[Any]) -> Callable[[Any], str]:

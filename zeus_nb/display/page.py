@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zeus_nb.display import words
+from zeus_nb.protocol.wording import clip
 
 if TYPE_CHECKING:
     import jinja2
@@ -51,5 +52,5 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(clip=words.clip, counted=words.counted, duration=words.duration)
+    environment.filters.update(clip=clip, counted=words.counted, duration=words.duration)
     return environment

@@ -4,16 +4,14 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from unicodedata import combining, east_asian_width
 
+from zeus_nb.protocol.wording import clip
+
 # Control codes steer a terminal, overrides reverse the text around them, and lone surrogates cannot be saved.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
-
-
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def one_line(text: str, limit: int) -> str:

@@ -1,15 +1,14 @@
 """Reads a magic's line. Unlike a shell's, it leaves backslashes, apostrophes and all that follows the flags alone."""
 
-import difflib
 import json
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from zeus_nb.errors import ConfigError
 from zeus_nb.notebook.commands import COMMANDS, Command, Flag
+from zeus_nb.protocol.wording import did_you_mean
 
 _FLAG = re.compile(r"(--[A-Za-z][\w-]*|-[A-Za-z])(=|\s+|$)")
 _END_OF_FLAGS = re.compile(r"--(\s+|$)")
@@ -53,7 +52,7 @@ def parse(line: str) -> Line:
 
 def check_subcommand(name: str) -> str:
     if name not in COMMANDS:
-        raise ConfigError(f"%zeus has no subcommand {name!r}.{_hint(name, COMMANDS)} %zeus help lists them all.")
+        raise ConfigError(f"%zeus has no subcommand {name!r}.{did_you_mean(name, COMMANDS)} %zeus help lists them all.")
     return name
 
 
@@ -92,11 +91,7 @@ def _unknown(name: str, command: Command, written: str) -> str:
     if written in _SECRET_FLAGS:
         return f"{written} would be saved in the notebook. Put the secret in {_SECRET_FLAGS[written]} instead."
     known = [spelling for flag in command.flags for spelling in flag.names]
-    return f"%zeus {name} has no flag {written}.{_hint(written, known)} %zeus help {name} lists them."
-
-
-def _hint(written: str, known: Iterable[str]) -> str:
-    return "".join(f" Did you mean {nearest}?" for nearest in difflib.get_close_matches(written, list(known), n=1))
+    return f"%zeus {name} has no flag {written}.{did_you_mean(written, known)} %zeus help {name} lists them."
 
 
 def _word(text: str) -> tuple[str, str]:

@@ -24,6 +24,7 @@ from zeus_nb.notebook.cell import Bindings, RunningCell, names_of
 from zeus_nb.notebook.commands import COMMANDS, FOLLOW_OR_SESSION, OPTION_FLAGS, VERB_COMMANDS, help_text
 from zeus_nb.notebook.line import Line, check_subcommand, parse
 from zeus_nb.notebook.painting import Output, follow
+from zeus_nb.protocol.wording import first_few
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -135,8 +136,7 @@ class Magics:
         tables = list(client.source.relations) if client.source.local else [t.name for t in client.schema.tables]
         self._connected_names = names_of(self._namespace, words) | (self._connected_names if adding else set())
         self._client, self._last_run = client, self._last_run if adding else None
-        more = f" and {len(tables) - _NAMED_TABLES} more" * (len(tables) > _NAMED_TABLES)
-        _say(f"Connected to {client.source.label}. Tables: {', '.join(tables[:_NAMED_TABLES]) or 'none'}{more}.")
+        _say(f"Connected to {client.source.label}. Tables: {first_few(tables, _NAMED_TABLES) or 'none'}.")
         return self.cell.already_shown(client)
 
     def _model(self, request: Request) -> None:

@@ -13,6 +13,7 @@ from uuid import UUID
 
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.jsonish import MAX_NESTING, JsonObject
+from zeus_nb.protocol.wording import encodable
 
 REFERENCE = re.compile(r"@([^.\s]+)(?:\.(.+))?")
 """In a pipeline, a string that stands for part of an earlier step's result: `@books.node_ids`."""
@@ -85,7 +86,7 @@ def as_json(value: Any, place: str, depth: int = 0) -> Any:
     if depth > MAX_NESTING:
         raise VerbError(f"{place}: the arguments are nested more than {MAX_NESTING} levels deep. Flatten them.")
     if isinstance(value, str):
-        return value.encode(errors="replace").decode()
+        return encodable(value)
     if isinstance(value, float):
         return _number(value, place)
     if value is None or isinstance(value, int):

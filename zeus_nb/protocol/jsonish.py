@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from zeus_nb.errors import LimitError
+from zeus_nb.protocol.wording import encodable
 
 JsonObject = dict[str, Any]
 
@@ -42,6 +43,11 @@ def check_nesting(value: object, what: str) -> None:
 def compact_json(value: object) -> str:
     """JSON with no padding and no escaped letters: the fewest tokens for a model to read."""
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
+
+
+def as_text(value: object) -> str:
+    """Any value as the text of one cell: a list or a dict as JSON."""
+    return encodable(compact_json(value) if isinstance(value, list | dict) else str(value))
 
 
 def _too_deep(what: str) -> LimitError:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from zeus_nb.agent.checks.cells import Cells, is_number
 from zeus_nb.agent.checks.numerals import Figure, Reading
 from zeus_nb.agent.digest import python_rows
+from zeus_nb.protocol.wording import encodable
 
 _FEW_ROWS = 25
 _NEAR_CHARACTERS = 100
@@ -90,7 +91,7 @@ def _phrases(text: str) -> list[str]:
     """Every run of a few words, with and without the mark that follows it, as in "Delta Inc."."""
     words = [word.span() for word in re.finditer(r"\w+", text)]
     return [
-        text[start : end + mark].encode(errors="replace").decode()
+        encodable(text[start : end + mark])
         for n, (start, _) in enumerate(words)
         for _, end in words[n : n + _LONGEST_LABEL_WORDS]
         for mark in (0, 1)

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zeus_nb.agent.checks.cells import is_number
-from zeus_nb.agent.checks.rows import listed, types_of
+from zeus_nb.agent.checks.rows import types_of
 from zeus_nb.protocol.rules import Clause, Rule
 from zeus_nb.protocol.table import Table
+from zeus_nb.protocol.wording import first_few
 from zeus_nb.sources.base import Check
 
 _ORDERINGS = {">": "greater", ">=": "greater_equal", "<": "less", "<=": "less_equal"}
@@ -29,7 +30,7 @@ def unaudited(rules: Sequence[Rule], table: Table) -> list[str]:
     for rule in rules:
         if obstacle := _obstacle(rule, table):
             ids[obstacle].append(rule.id)
-    return [f"Not audited ({obstacle}): {listed(names)}." for obstacle, names in ids.items()]
+    return [f"Not audited ({obstacle}): {first_few(names)}." for obstacle, names in ids.items()]
 
 
 def _obstacle(rule: Rule, table: Table) -> str | None:

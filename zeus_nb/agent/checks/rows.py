@@ -9,6 +9,7 @@ from zeus_nb.errors import ConfigError
 from zeus_nb.protocol.catalog import Catalog
 from zeus_nb.protocol.schema import Schema
 from zeus_nb.protocol.table import Table
+from zeus_nb.protocol.wording import first_few
 
 Fields = dict[str, tuple[str, ...]]
 """The allowed fields of each type, by its name in lower case. Under "" they apply to any type."""
@@ -16,7 +17,6 @@ Fields = dict[str, tuple[str, ...]]
 _IDENTITY = frozenset({"id", "doc_key", "entity_type", "node_id", "missing"})
 _FROM_VERBS = frozenset({"type", "score", "count", "selectivity", "depth", "path"})
 _RESULT_NAME = re.compile(r"r\d+", re.IGNORECASE)
-_MOST_NAMED = 12
 
 
 def check_output_schema(value: object) -> Fields:
@@ -102,12 +102,7 @@ def _keep(table: Table, kept: Sequence[int], authority: str, promised: Sequence[
     places, present = set(kept), {name.casefold() for name in names}
     notes = []
     if dropped := [name for n, name in enumerate(names) if n not in places]:
-        notes.append(f"Left out, as not in {authority}: {listed(dropped)}.")
+        notes.append(f"Left out, as not in {authority}: {first_few(dropped)}.")
     if absent := [one for one in promised if one.casefold() not in present]:
-        notes.append(f"In {authority} but not in the rows: {listed(absent)}.")
+        notes.append(f"In {authority} but not in the rows: {first_few(absent)}.")
     return replace(table, data=table.data.select(kept), notes=(*table.notes, *notes))
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -11,6 +11,7 @@ from zeus_nb.engine import Relation, Workspace, shared_database
 from zeus_nb.errors import ConfigError
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.protocol.schema import Key, Schema
+from zeus_nb.protocol.wording import first_few
 from zeus_nb.sources.base import Hit, Source, ValueMatch
 from zeus_nb.sources.embedded import demo
 from zeus_nb.sources.embedded.inputs import Input, inputs
@@ -54,8 +55,7 @@ class EmbeddedSource(Source):
 
         added = list(inputs(data, dates or self._dates))
         self._tables.add(added, declare)
-        labels = [each.label for each in self._tables.inputs]
-        self.label = ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if len(labels) > 3 else "")
+        self.label = first_few([each.label for each in self._tables.inputs], 3)
         if any(isinstance(each, Input) and isinstance(each.origin, demo.DemoOrigin) for each in added):
             self.glossary, self._credit = demo.glossary(), demo.CREDIT
 

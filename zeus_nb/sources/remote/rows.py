@@ -9,6 +9,7 @@ from zeus_nb.errors import LimitError
 from zeus_nb.protocol.jsonish import JsonObject, compact_json, parse_json
 from zeus_nb.protocol.replies import Page
 from zeus_nb.protocol.schema import Schema, TableSchema
+from zeus_nb.protocol.wording import encodable
 
 Columns = dict[str, list[object]]
 
@@ -99,7 +100,7 @@ def identities(listed: Page, records: Sequence[JsonObject], is_walk: bool) -> Co
 
 def to_table(columns: Columns, table: TableSchema | None, schema: Schema) -> pa.Table:
     arrays = [_array(values, _kind(name, table, schema)) for name, values in columns.items()]
-    return pa.Table.from_arrays(arrays, [name.encode(errors="replace").decode() for name in columns])
+    return pa.Table.from_arrays(arrays, list(map(encodable, columns)))
 
 
 def _kind(name: str, table: TableSchema | None, schema: Schema) -> str:
@@ -139,7 +140,7 @@ def _whole_numbers(values: list[object]) -> pa.Array | None:
 
 def _texts(values: list[object]) -> pa.Array:
     texts = (value if isinstance(value, str | None) else compact_json(value) for value in values)
-    return pa.array([text and text.encode(errors="replace").decode() for text in texts], pa.string())
+    return pa.array([text and encodable(text) for text in texts], pa.string())
 
 
 def _object(value: object) -> JsonObject:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from zeus_nb.engine import Relation
 from zeus_nb.errors import DataError
-from zeus_nb.protocol.jsonish import compact_json
+from zeus_nb.protocol.jsonish import as_text
 from zeus_nb.sources.embedded.names import column_names
 
 if TYPE_CHECKING:
@@ -102,11 +102,6 @@ def to_array(values: Any) -> pa.Array | pa.ChunkedArray | None:
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         return None
     return None if isinstance(array.type, pa.ExtensionType) else array
-
-
-def as_text(value: object) -> str:
-    text = compact_json(value) if isinstance(value, list | dict) else str(value)
-    return text.encode(errors="replace").decode()
 
 
 def _plain_type(kind: pa.DataType) -> pa.DataType:

@@ -14,8 +14,8 @@ import pyarrow as pa
 from zeus_nb.engine import Workspace
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.arguments import nearest, shown
+from zeus_nb.protocol.jsonish import as_text
 from zeus_nb.protocol.schema import Key, Schema
-from zeus_nb.sources.embedded.readers.objects import as_text
 from zeus_nb.sources.embedded.snapshot import Snapshot
 from zeus_nb.sources.embedded.verbs.entity import NOWHERE, Entity, Numbers
 from zeus_nb.sources.embedded.verbs.results import Records

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zeus_nb.protocol.schema import Column
+from zeus_nb.protocol.wording import clip
 from zeus_nb.sources.base import Hit
 from zeus_nb.sources.embedded.profile import SCAN_ROWS, is_text
 from zeus_nb.sources.embedded.verbs.entity import Entity
@@ -116,4 +117,4 @@ def _details(graph: Graph, entity: Entity) -> list[str]:
 def _detail(field: str, value: object) -> str:
     """Text speaks for itself; a number needs its field's name."""
     text = " ".join(value.split()) if isinstance(value, str) else f"{field} {value}"
-    return text if len(text) <= _SUBTITLE_VALUE_LENGTH else text[: _SUBTITLE_VALUE_LENGTH - 1] + "…"
+    return clip(text, _SUBTITLE_VALUE_LENGTH)
