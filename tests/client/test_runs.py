@@ -123,6 +123,14 @@ def test_deny_shows_the_call_and_runs_nothing(shop_client, llm):
     assert TOTAL in str(answer)
 
 
+def test_deny_does_not_compute_an_earlier_result_again_even_if_approved(shop_client, llm):
+    llm.script(honest())
+    first = shop_client.ask("Total?")
+    llm.script(["As before."] * 2)
+    answer = first.ask("And now?", permission="deny", on_approval=lambda event: True)
+    assert (answer.stop, answer.tools) == ("no_evidence", [])
+
+
 @pytest.mark.parametrize(
     ("handlers", "stop"),
     [

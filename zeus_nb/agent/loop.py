@@ -72,8 +72,8 @@ class Loop:
         return None
 
     async def _permitted(self, calls: list[Call]) -> bool:
-        for call in filter(self.toolbox.needs_approval, calls):
-            if self.setting.permission == "deny" or not await self.setting.audience.approves(call):
+        for call in calls:
+            if not await self.toolbox.permitted(call):
                 return False
         return True
 

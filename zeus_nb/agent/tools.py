@@ -53,12 +53,10 @@ class Toolbox:
                 call = editable if changed is None else replace(call, arguments=dict(changed))
         return replace(call, problem=call.problem or self._problem(call))
 
-    def needs_approval(self, call: Call) -> bool:
-        permission = self._setting.permission
-        if call.problem or permission == "full" or call.name == "schema":
-            return False
-        is_job = call.name == "analyze" or (call.name == "pipeline" and _JOB_STEP.search(compact_json(call.arguments)))
-        return permission != "safe" or bool(is_job) or call.name not in {*VERBS, "sql"}
+    async def permitted(self, call: Call) -> bool:
+        if not self._needs_approval(call):
+            return True
+        return self._setting.permission != "deny" and await self._setting.audience.approves(call)
 
     async def run(self, calls: Sequence[Call], chosen: Sequence[Call]) -> list[Outcome]:
         """Run prepared calls together. Results are named in the order of the calls, whichever ends first."""
@@ -81,12 +79,18 @@ class Toolbox:
     async def result(self, name: str) -> Outcome | None:
         """A result by its name. One of an earlier turn is computed again, so it is never stale and nothing is kept."""
         if name not in self.results and (call := self._earlier.pop(name, None)):
-            allowed = not self.needs_approval(call) or await self._setting.audience.approves(call)
-            outcome = await self._outcome(call) if allowed else None
+            outcome = await self._outcome(call) if await self.permitted(call) else None
             self._earlier[name] = call
             if outcome and outcome.table:
                 self.results[name] = replace(outcome, name=name)
         return self.results.get(name)
+
+    def _needs_approval(self, call: Call) -> bool:
+        permission = self._setting.permission
+        if call.problem or permission == "full" or call.name == "schema":
+            return False
+        is_job = call.name == "analyze" or (call.name == "pipeline" and _JOB_STEP.search(compact_json(call.arguments)))
+        return permission != "safe" or bool(is_job) or call.name not in {*VERBS, "sql"}
 
     def _problem(self, call: Call) -> str | None:
         if argument := _OWN_TOOLS.get(call.name):
