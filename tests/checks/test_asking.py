@@ -64,6 +64,18 @@ def test_figures_that_were_not_read_from_the_data_stop_the_answer(ask, calls):
     assert ask(*calls, *["There are 4,321 orders."] * 2).stop == "no_evidence"
 
 
+@pytest.mark.parametrize(
+    ("mode", "effect", "summaries", "findings"),
+    [("off", "forbid_tool", 0, 0), ("assemble", "allow_tool", 1, 0), ("assemble", "forbid_tool", 1, 1)],
+)
+def test_the_trace_has_lints_summary_and_its_hard_findings(ask, monkeypatch, mode, effect, summaries, findings):
+    monkeypatch.setenv("ZEUS_CATALOG_LINT_MODE", mode)
+    rules = {"a": {"effect": "prefer_tool", "tool": "find"}, "b": {"effect": effect, "tool": "find"}}
+    notes = details(ask(sql(TOTALS), "Here.", rules=rules), "note")
+    assert sum("catalog_lint: " in note for note in notes) == summaries
+    assert sum("a prefers find and b forbids find" in note for note in notes) == findings
+
+
 def test_steering_reaches_the_model_only_when_set(ask):
     assert "##" not in system_prompt(ask(sql(TOTALS), "Here."))
     options = {

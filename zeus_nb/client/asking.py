@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 _HISTORY_TOKENS = 6_000
 _TURNS_KEPT_WHOLE = (2, 0)
+_FINDINGS_IN_TRACE = 20
 _UNHOOKED = "\n# These are the rows as they were before your after_call hooks saw them."
 
 
@@ -199,8 +200,11 @@ async def _lint(catalog: Catalog | None, steering: Steering, schema: Schema, aud
     from zeus_nb.lint import lint_assembled
 
     report = await asyncio.to_thread(lint_assembled, catalog, steering.rules, schema)
-    if report.belongs_in_trace:
-        audience.log.emit(Noted(message=f"Lint: {report.error or report.summary}"))
+    if report.mode == "off":
+        return
+    audience.log.emit(Noted(message=f"Lint: {report.summary}"))
+    for finding in report.findings[:_FINDINGS_IN_TRACE] if report.belongs_in_trace else ():
+        audience.log.emit(Noted(message=f"Lint ({finding.severity}, {finding.check_id}): {finding.message}"))
 
 
 def _as_past(loop: Loop, result: Result) -> PastTurn:
