@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from tests.checks import sentences
-from zeus_nb.agent.checks.figures import check_figures, find_figures
+from zeus_nb.agent.checks.figures import check_figures
+from zeus_nb.agent.checks.numerals import find_figures
 from zeus_nb.protocol.table import Table
 
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zeus_nb.agent.digest import python_rows
+from zeus_nb.protocol.arrow import python_rows
 from zeus_nb.protocol.table import Table
 from zeus_nb.protocol.wording import clip
 

@@ -3,9 +3,8 @@
 import json
 import math
 
-import pyarrow as pa
-
 from zeus_nb.agent.turn import Outcome
+from zeus_nb.protocol.arrow import python_rows
 from zeus_nb.protocol.jsonish import JsonObject, as_text, compact_json
 from zeus_nb.protocol.table import Table
 from zeus_nb.protocol.wording import clip as clip
@@ -35,18 +34,6 @@ def digest(outcome: Outcome, shares_rows: bool) -> JsonObject:
 def rows_shown(count: int) -> int:
     """How many of a result's rows a model reads, at most."""
     return count if count <= _WHOLE_UP_TO_ROWS else _FIRST_ROWS
-
-
-def python_rows(data: pa.Table) -> list[tuple[object, ...]]:
-    """A few rows as Python values."""
-    return list(zip(*map(_python_values, data.columns), strict=True))
-
-
-def _python_values(column: pa.ChunkedArray) -> list[object]:
-    try:
-        return list(column.to_pylist())
-    except (OverflowError, ValueError):  # Python has no date for `infinity`, nor for years past 9999.
-        return [str(line).strip(" ,") for line in str(column.combine_chunks().to_string(window=100)).splitlines()[1:-1]]
 
 
 def _fitted(name: str, table: Table, shares_rows: bool) -> JsonObject:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from zeus_nb.agent.digest import python_rows
 from zeus_nb.agent.turn import Turn
 from zeus_nb.engine import quote_text, readable_name
+from zeus_nb.protocol.arrow import python_rows
 from zeus_nb.protocol.schema import Schema
 from zeus_nb.protocol.table import Table
 from zeus_nb.sources.base import ValueMatch

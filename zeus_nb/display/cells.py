@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from zeus_nb.agent.describe import is_label
-from zeus_nb.agent.digest import python_rows
 from zeus_nb.display.words import aligned, one_line, part_of
+from zeus_nb.protocol.arrow import is_number, python_rows
 from zeus_nb.protocol.jsonish import as_text
 
 MISSING = "–"
@@ -48,10 +48,6 @@ def preview(data: pa.Table, columns: int, chars: int) -> Preview:
         numeric=frozenset(position for position, kind in enumerate(head.schema.types) if is_number(kind)),
         extent=extent,
     )
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
 def written_columns(data: pa.Table, chars: int) -> list[list[str]]:

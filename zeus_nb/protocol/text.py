@@ -1,4 +1,4 @@
-"""Turning the bytes of a user's file into text, and that text into cells."""
+"""Turning the bytes of a user's file into text, and that text into cells and into words to compare."""
 
 import re
 import unicodedata
@@ -27,6 +27,13 @@ def decode(raw: bytes, what: str) -> str:
 def as_typed(text: str) -> str:
     """Text as a keyboard gives it, so that it matches what is asked: whole accented letters and plain spaces."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+
+
+def fold(text: str) -> str:
+    """Text without its case, accents and extra spaces."""
+    if not text.isascii():
+        text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return " ".join(text.casefold().split())
 
 
 def sniff(text: str) -> tuple[str, str | None]:

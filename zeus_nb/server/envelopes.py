@@ -11,13 +11,13 @@ from decimal import Decimal
 
 import pyarrow as pa
 
+from zeus_nb.protocol.arrow import is_string
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.protocol.verbs import LAYER_A, Step, read_steps
 from zeus_nb.sources.embedded.verbs.graph import Graph
 from zeus_nb.sources.embedded.verbs.results import Figures, Finished, PipelineStopped, Records, Result
 from zeus_nb.sources.embedded.verbs.run import run_steps, run_verb
 from zeus_nb.sources.embedded.verbs.traverse import edge_name
-from zeus_nb.sources.embedded.verbs.values import is_string
 
 
 def answer(graph: Graph, verb: str, arguments: JsonObject) -> JsonObject:

@@ -10,9 +10,9 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zeus_nb.agent.checks.cells import Cells, is_number
+from zeus_nb.agent.checks.cells import Cells
 from zeus_nb.agent.checks.numerals import Figure, Reading
-from zeus_nb.agent.digest import python_rows
+from zeus_nb.protocol.arrow import is_number, is_string, python_rows
 from zeus_nb.protocol.wording import encodable
 
 _FEW_ROWS = 25
@@ -65,7 +65,7 @@ class AllRows:
         """The rows whose label the sentence gives, unless they are so many that the label picks out nothing."""
         phrases = pa.array(_phrases(self._text), pa.string())
         most = min(max(_FEW_ROWS, len(self._data) // 100), _MOST_NAMED_ROWS)
-        labels = (c for c in self._data.columns if pa.types.is_string(c.type) or pa.types.is_large_string(c.type))
+        labels = (column for column in self._data.columns if is_string(column.type))
         named = (pc.indices_nonzero(pc.is_in(column, phrases)) for column in labels)
         return Cells(self._rows(indices) for indices in named if len(indices) <= most)
 

@@ -9,8 +9,8 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zeus_nb.agent.checks.cells import is_number
 from zeus_nb.agent.checks.rows import types_of
+from zeus_nb.protocol.arrow import decoded, is_number
 from zeus_nb.protocol.rules import Clause, Rule
 from zeus_nb.protocol.table import Table
 from zeus_nb.protocol.wording import first_few
@@ -85,8 +85,7 @@ def _matching(clauses: Sequence[Clause], table: Table) -> pa.ChunkedArray:
 
 
 def _holds(column: pa.ChunkedArray, clause: Clause) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = decoded(column)
     if clause.operator == "in":
         return reduce(pc.or_, (_compare("equal", column, value) for value in clause.value), _never(column))
     if clause.operator in _ORDERINGS:

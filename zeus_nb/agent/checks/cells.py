@@ -54,10 +54,6 @@ class Cells:
         return sorted(reading.value for figure in self._figures_in_text for reading in figure.readings)
 
 
-def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
-
-
 def _same_day(one: Day, other: Day) -> bool:
     return one[1:] == other[1:] and (one[0] == other[0] or None in (one[0], other[0]))
 

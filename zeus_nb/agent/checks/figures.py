@@ -14,8 +14,6 @@ from zeus_nb.agent.checks.first_rows import FirstRows
 from zeus_nb.agent.checks.numerals import Figure, find_figures
 from zeus_nb.protocol.table import Table
 
-__all__ = ["Checked", "Figure", "check_figures", "find_figures"]
-
 # Each search of a long result reads all of it. Figures that would take it past this many cells stay unverified.
 _MOST_CELLS_SEARCHED = 1_000_000_000
 _MOST_FIGURES_SEARCHED = 500

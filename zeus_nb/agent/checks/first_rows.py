@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from zeus_nb.agent.checks.cells import Cells
 from zeus_nb.agent.checks.numerals import Figure
-from zeus_nb.agent.digest import python_rows, rows_shown
+from zeus_nb.agent.digest import rows_shown
+from zeus_nb.protocol.arrow import python_rows
 
 # Past one of these, a label and a figure may be about different things.
 _BREAK = re.compile(

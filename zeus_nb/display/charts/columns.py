@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zeus_nb.agent.describe import is_label
-from zeus_nb.display.cells import is_number, written_columns
+from zeus_nb.display.cells import written_columns
 from zeus_nb.display.charts.chart import Values
 from zeus_nb.display.words import one_line
+from zeus_nb.protocol.arrow import decoded, is_number
 
 _PERIOD = re.compile(r"(^|[\W_])(year|quarter|month|week|day|hour|decade)$", re.IGNORECASE)
 # "orders_per_day" and "avg_hour" end like a period, but measure something.
@@ -96,9 +97,7 @@ def as_calendar(times: list[Field]) -> list[Field]:
 
 def grouped(field: Field, most: int) -> tuple[Values, list[str]]:
     """The number of each row's value, in order of appearance, and the values as text unless there are over `most`."""
-    column = field.data
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = decoded(field.data)
     numbers = np.asarray(column.combine_chunks().dictionary_encode(null_encoding="encode").indices)
     if numbers.max() >= most:
         return numbers, []

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from zeus_nb.engine import Relation, Workspace, quote_name
 from zeus_nb.notices import Working, notify
+from zeus_nb.protocol.arrow import decoded
 from zeus_nb.protocol.schema import Column, TableSchema
 from zeus_nb.sources.embedded.names import words
 from zeus_nb.sources.embedded.snapshot import Snapshot
@@ -102,8 +103,7 @@ def is_whole(column: Column) -> bool:
 
 
 def _column(name: str, kind: str, values: pa.ChunkedArray) -> Column:
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+    values = decoded(values)
     if pa.types.is_nested(values.type) or kind == "BLOB":
         return Column(name=name, type=kind)
     try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
@@ -11,19 +10,13 @@ import pyarrow.compute as pc
 
 from zeus_nb.engine import Relation, Workspace, quote_name
 from zeus_nb.notices import Working, notify
+from zeus_nb.protocol.text import fold
 from zeus_nb.sources.base import ValueMatch
 from zeus_nb.sources.embedded.profile import SCAN_ROWS, count_rows, is_small, single_columns
 from zeus_nb.sources.embedded.snapshot import Snapshot
 
 _LONGEST_VALUE = 100
 _VALUES_A_TABLE = 1_000_000
-
-
-def fold(text: str) -> str:
-    """Text without its case, accents and extra spaces."""
-    if not text.isascii():
-        text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return " ".join(text.casefold().split())
 
 
 def match_values(workspace: Workspace, snapshots: Mapping[str, Snapshot], phrases: Collection[str]) -> list[ValueMatch]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.arguments import as_json, nearest, shown
+from zeus_nb.protocol.arrow import stack
 from zeus_nb.protocol.jsonish import JsonObject, compact_json
 from zeus_nb.protocol.replies import Page, Pages, Redact, mapping, read_pipeline, read_result, unreadable
 from zeus_nb.protocol.schema import Schema, TableSchema
@@ -222,8 +223,6 @@ def _as_it_came(page: Page) -> pa.Table:
 
 def _stacked(parts: dict[str, _Part]) -> pa.Table:
     """Several steps' rows, one after another, with a column that names the step."""
-    from zeus_nb.sources.embedded.verbs.graph import stack
-
     data = stack([part.data for part in parts.values()])
     steps = [name for name, part in parts.items() for _ in range(part.data.num_rows)]
     return data if "step" in data.column_names else data.append_column("step", pa.array(steps, pa.string()))

@@ -12,9 +12,9 @@ from zeus_nb.protocol.arguments import nearest, shown
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.protocol.replies import read_pipeline, read_result
 from zeus_nb.protocol.schema import Schema, TableSchema
+from zeus_nb.protocol.text import fold
 from zeus_nb.protocol.verbs import MAX_ROWS, MAX_STEPS
 from zeus_nb.sources.base import Hit
-from zeus_nb.sources.embedded.values import fold
 from zeus_nb.sources.remote import rows
 from zeus_nb.sources.remote.couchbase import Documents
 from zeus_nb.sources.remote.server import Server

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.arguments import shown
+from zeus_nb.protocol.arrow import is_string
 from zeus_nb.sources.embedded.verbs.entity import Entity, Numbers
 from zeus_nb.sources.embedded.verbs.graph import Graph
 from zeus_nb.sources.embedded.verbs.results import Records
-from zeus_nb.sources.embedded.verbs.values import comparable, is_string, typed
+from zeus_nb.sources.embedded.verbs.values import comparable, typed
 
 TIE_NOTE = "Records tie at the limit: others rank the same as the last one kept. The earlier in the data were kept."
 

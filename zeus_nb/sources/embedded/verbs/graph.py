@@ -14,7 +14,7 @@ import pyarrow as pa
 from zeus_nb.engine import Workspace
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.arguments import nearest, shown
-from zeus_nb.protocol.jsonish import as_text
+from zeus_nb.protocol.arrow import stack
 from zeus_nb.protocol.schema import Key, Schema
 from zeus_nb.sources.embedded.snapshot import Snapshot
 from zeus_nb.sources.embedded.verbs.entity import NOWHERE, Entity, Numbers
@@ -169,16 +169,3 @@ def _node_ids(numbers: Numbers) -> pa.Array:
         letters[:, 15 - digit] = _HEX_DIGITS[numbers >> 4 * digit & 15]
     offsets = pa.py_buffer(np.arange(len(numbers) + 1, dtype=np.int64) * 16)
     return pa.Array.from_buffers(pa.large_string(), len(numbers), [None, offsets, pa.py_buffer(letters)])
-
-
-def stack(parts: Sequence[pa.Table]) -> pa.Table:
-    """One table from several. A column that holds different kinds of thing in them becomes text."""
-    columns = {}
-    for name in dict.fromkeys(name for part in parts for name in part.column_names):
-        pieces = [pa.table({name: part[name] if name in part.column_names else pa.nulls(len(part))}) for part in parts]
-        try:
-            columns[name] = pa.concat_tables(pieces, promote_options="permissive")[0]
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
-            values = (value for piece in pieces for value in piece[0].to_pylist())
-            columns[name] = pa.array([None if value is None else as_text(value) for value in values], pa.large_string())
-    return pa.table(columns or {"": pa.nulls(sum(map(len, parts)))}).select(list(columns))

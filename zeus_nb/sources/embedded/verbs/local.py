@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, TypeVar
 import pyarrow as pa
 
 from zeus_nb.engine import shared_database
+from zeus_nb.protocol.arrow import stack
 from zeus_nb.protocol.catalog import Catalog
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.protocol.table import Table
 from zeus_nb.protocol.verbs import read_steps, validate
 from zeus_nb.sources.embedded.verbs.catalog import build_catalog
-from zeus_nb.sources.embedded.verbs.graph import Graph, stack
+from zeus_nb.sources.embedded.verbs.graph import Graph
 from zeus_nb.sources.embedded.verbs.results import Figures, Result
 from zeus_nb.sources.embedded.verbs.run import run_steps, run_verb
 from zeus_nb.sources.embedded.verbs.suggest import suggest

@@ -8,11 +8,9 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zeus_nb.protocol.arrow import is_number, is_string
+
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
-
-
-def is_string(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def typed(value: object, kind: pa.DataType) -> pa.Array:
@@ -27,7 +25,7 @@ def typed(value: object, kind: pa.DataType) -> pa.Array:
         if text.lower() not in _TRUTH:
             raise ValueError("true or false")
         return pa.array([_TRUTH[text.lower()]])
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if is_number(kind):
         return _number(text, kind)
     try:
         if pa.types.is_date(kind) or pa.types.is_timestamp(kind):

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from zeus_nb.engine import Workspace
 from zeus_nb.errors import VerbError
 from zeus_nb.notices import Working, notify
+from zeus_nb.protocol.text import fold
 from zeus_nb.sources.embedded.profile import SCAN_ROWS
 from zeus_nb.sources.embedded.snapshot import Snapshot
-from zeus_nb.sources.embedded.values import fold
 from zeus_nb.sources.embedded.verbs.entity import Entity
 
 MAX_WORDS = 32
