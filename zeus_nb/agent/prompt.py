@@ -88,9 +88,8 @@ async def build_prompt(turn: Turn, setting: Setting) -> Prompt:
 def schema_writer(setting: Setting) -> Writer:
     if setting.catalog is None:
         return partial(as_sql, examples=setting.shares_rows)
-    scope = re.search(r"^scope:\s*(\S+)", setting.catalog.brief, re.MULTILINE)
     return partial(
-        write_brief, scope=scope[1] if scope else "", mode=setting.catalog.mode, examples=setting.shares_rows
+        write_brief, scope=setting.catalog.scope or "", mode=setting.catalog.mode, examples=setting.shares_rows
     )
 
 

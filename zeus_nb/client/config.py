@@ -12,6 +12,7 @@ from zeus_nb.client.credentials import Given, completed, find_credentials
 from zeus_nb.errors import ConfigError
 from zeus_nb.logs import Telemetry
 from zeus_nb.protocol.catalog import DEFAULT_MODE
+from zeus_nb.protocol.jsonish import without_nulls
 from zeus_nb.retry import RetryPolicy
 from zeus_nb.sources.remote.connection import ANY_MODE, Binding, Connection, Couchbase, Scope
 
@@ -296,4 +297,4 @@ def _options(file: Section) -> dict[str, object]:
         or None,
         "output_schema": file.raw("settings.output_schema") or None,
     }
-    return {name: value for name, value in options.items() if value is not None}
+    return without_nulls(options)

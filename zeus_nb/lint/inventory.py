@@ -4,12 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from zeus_nb.errors import LimitError
 from zeus_nb.protocol.brief import parse_brief
 from zeus_nb.protocol.contract import BRIEF_MARKERS
-from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.jsonish import JsonObject, at, listed
 from zeus_nb.protocol.rules import Rule, business_rules, read_rule
 from zeus_nb.protocol.schema import Schema, TableSchema
 
@@ -81,17 +80,6 @@ def take_inventory(document: JsonObject, injected: Sequence[Rule] = (), schema: 
     if (count := inventory.open_rule_count) > MAX_RULES:
         raise LimitError(f"The catalog has {count:,} open rules, and lint takes {MAX_RULES:,}. Split it by scope.")
     return inventory
-
-
-def at(value: object, path: str) -> Any:
-    """The value at a dotted path, or None."""
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def strings(value: object, path: str = "") -> Iterator[tuple[str, str]]:

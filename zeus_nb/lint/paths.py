@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from zeus_nb.lint import wording
 from zeus_nb.lint.findings import Check, Findings, Index, after, those
-from zeus_nb.lint.inventory import Inventory, OptimalPath, Place, at, listed, strings, verb_of
-from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.lint.inventory import Inventory, OptimalPath, Place, strings, verb_of
+from zeus_nb.protocol.jsonish import JsonObject, at, listed
 from zeus_nb.protocol.schema import Schema
 
 RIVAL_PATHS = Check("exclusive_preferred_tools", "soft", "medium", "medium")

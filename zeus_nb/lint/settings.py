@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from zeus_nb.lint.inventory import at
-from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.jsonish import JsonObject, at, mapping, without_nulls
 
 MODES = ("off", "assemble", "debug", "ci")
 FAIL_ON = ("none", "hard", "low", "medium", "high")
@@ -28,9 +27,8 @@ class Settings:
         """The later wins: the environment, the catalog's `guidance.catalog_lint`, then overrides that are not None."""
         environment = {name: os.environ.get(f"ZEUS_CATALOG_LINT_{name.upper()}") for name in ("mode", "fail_on")}
         debugging = {"mode": "debug"} if _is_true(at(document, "guidance.debug")) else {}
-        own = at(document, "guidance.catalog_lint")
-        layers = (environment, debugging, own if isinstance(own, dict) else {}, overrides)
-        given = {name: value for layer in layers for name, value in layer.items() if value is not None}
+        own = mapping(at(document, "guidance.catalog_lint"))
+        given = without_nulls(environment) | debugging | without_nulls(own) | without_nulls(overrides)
         mode = _word(given.get("mode"))
         switches = {name: _is_true(given.get(name, True)) for name in SWITCHES}
         return cls(mode=mode if mode in MODES else "off", fail_on=_word(given.get("fail_on")), **switches)

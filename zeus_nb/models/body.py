@@ -9,7 +9,7 @@ from zeus_nb.models.base import Request
 from zeus_nb.models.endpoint import Endpoint
 from zeus_nb.models.refusal import RefusedError
 from zeus_nb.models.tool_schema import portable
-from zeus_nb.protocol.jsonish import JsonObject, compact_json
+from zeus_nb.protocol.jsonish import JsonObject, compact_json, without_nulls
 
 _ESSENTIAL = {"model", "messages", "tools"}
 _TOKEN_CAPS = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
@@ -55,7 +55,7 @@ def request_body(
         "prompt_cache_key": request.conversation_id or None if endpoint.provider == "openai" else None,
     }
     asked = {"reasoning_effort": request.reasoning_effort, "parallel_tool_calls": request.parallel_tool_calls}
-    return _without_nulls(body | extra | _without_nulls(asked))
+    return without_nulls(body | extra | without_nulls(asked))
 
 
 def adapted(wanted: JsonObject, adaptations: Iterable[Adaptation]) -> JsonObject:
@@ -94,15 +94,11 @@ def _named(refusal: RefusedError, names: set[str]) -> str | None:
     return next(filter(None, (by_letters.get(re.sub("[_-]", "", word)) for word in words)), None)
 
 
-def _without_nulls(values: JsonObject) -> JsonObject:
-    return {name: value for name, value in values.items() if value is not None}
-
-
 def _signed(message: JsonObject, signatures: Mapping[str, object]) -> JsonObject:
     """Gemini signs each call that it makes, and refuses a conversation that quotes the call without its signature."""
     if not (signatures and message.get("tool_calls")):
         return message
-    calls = [call | _without_nulls({"extra_content": signatures.get(call["id"])}) for call in message["tool_calls"]]
+    calls = [call | without_nulls({"extra_content": signatures.get(call["id"])}) for call in message["tool_calls"]]
     return message | {"tool_calls": calls}
 
 

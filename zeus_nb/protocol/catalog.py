@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from zeus_nb.errors import LimitError, ProtocolError
-from zeus_nb.protocol.jsonish import JsonObject, check_nesting, compact_json, parse_json
+from zeus_nb.protocol.jsonish import JsonObject, at, check_nesting, compact_json, parse_json
 
 DEFAULT_MODE = "analytics"
 
@@ -53,12 +53,15 @@ class Catalog:
         """The verbs, as OpenAI-style tools."""
         return list(self.document.get("tools") or self.document.get("verbs") or [])
 
+    @property
+    def scope(self) -> str | None:
+        """The scope that the brief says it describes."""
+        found = re.search(r"^scope:\s*(\S+)", self.brief, re.MULTILINE)
+        return found[1] if found else None
+
     def guidance(self, *path: str) -> Any:
         """The value at a path under `guidance`, or None."""
-        value = self.document.get("guidance")
-        for key in path:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return at(self.document, ".".join(["guidance", *path]))
 
     def __repr__(self) -> str:
         return f"<Catalog: mode {self.mode}, {len(self.verbs)} verbs>"

@@ -1,6 +1,7 @@
-"""JSON at the edges: its type, and reading it within limits."""
+"""JSON at the edges: its type, reading it within limits, and looking into it whatever its shape."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from zeus_nb.errors import LimitError
@@ -48,6 +49,27 @@ def compact_json(value: object) -> str:
 def as_text(value: object) -> str:
     """Any value as the text of one cell: a list or a dict as JSON."""
     return encodable(compact_json(value) if isinstance(value, list | dict) else str(value))
+
+
+def mapping(value: object) -> JsonObject:
+    """A part that ought to be an object. If it is anything else, it counts as absent."""
+    return value if isinstance(value, dict) else {}
+
+
+def listed(value: object) -> list[Any]:
+    """The same for a part that ought to be a list."""
+    return value if isinstance(value, list) else []
+
+
+def at(value: object, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    for key in path.split("."):
+        value = mapping(value).get(key)
+    return value
+
+
+def without_nulls(values: Mapping[str, Any]) -> JsonObject:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _too_deep(what: str) -> LimitError:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from zeus_nb.errors import ProtocolError, VerbError
-from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.jsonish import JsonObject, at, listed
 
 Redact = Callable[[str], str]
 
@@ -86,18 +86,12 @@ def read_pipeline(body: object, names: list[str], verb: str = "pipeline", redact
     for wrapper in ("data", "result"):  # A terminating pipeline wraps the ordinary reply.
         if wrapper not in names and isinstance(envelope.get(wrapper), dict):
             envelope = _succeeded(envelope[wrapper], verb, redact)
-    listed = mapping(envelope.get("meta")).get("step_costs")
-    costs = [cost for cost in listed if isinstance(cost, dict)] if isinstance(listed, list) else []
+    costs = [cost for cost in listed(at(envelope, "meta.step_costs")) if isinstance(cost, dict)]
     for cost in costs:  # With `on_error`, a pipeline can go on past a failed step and still say "ok".
         _succeeded(cost, verb, redact)
     steps = {name: _page(envelope[name], verb, redact) for name in names if name in envelope}
     sizes = {str(cost.get("as")): size for cost in costs if (size := _count(cost.get("result_size"))) is not None}
     return Pages(steps, sizes | {name: page.size for name, page in steps.items()})
-
-
-def mapping(value: object) -> JsonObject:
-    """A part of a reply that ought to be an object. If it is anything else, it counts as absent."""
-    return value if isinstance(value, dict) else {}
 
 
 def unreadable(verb: str, lack: str) -> ProtocolError:
@@ -130,10 +124,9 @@ def _page(result: Any, verb: str, redact: Redact) -> Page:
         return _page(result["data"], verb, redact)
     items = _items(result, verb)
     rows = [_flat(item) for item in items if not (item.get("missing") is True and _is_stub(item))]
-    absent = result.get("missing_node_ids")
     return Page(
         rows=rows,
-        missing=max(len(items) - len(rows), len(absent) if isinstance(absent, list) else 0),
+        missing=max(len(items) - len(rows), len(listed(result.get("missing_node_ids")))),
         total=_count(result.get("total_count", result.get("total"))),
         truncated=result.get("truncated") is True
         or result.get("status") == "partial"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from zeus_nb.protocol.jsonish import JsonObject, compact_json
+from zeus_nb.protocol.jsonish import JsonObject, compact_json, listed
 
 OPERATORS = ("==", "!=", ">", ">=", "<", "<=", "in")
 EFFECTS = ("prefer_tool", "forbid_tool", "require_tool", "allow_tool")
@@ -66,8 +66,8 @@ def read_rule(entry: str | Mapping[str, Any], default_id: str) -> Rule:
 
 def business_rules(entries: object) -> dict[int, Rule]:
     """The rules of a catalog's `guidance.injections.business_logic`, by their index in it."""
-    listed = entries if isinstance(entries, list) else []
-    return {n: read_rule(entry, f"r{n + 1}") for n, entry in enumerate(listed) if isinstance(entry, str | Mapping)}
+    numbered = enumerate(listed(entries))
+    return {n: read_rule(entry, f"r{n + 1}") for n, entry in numbered if isinstance(entry, str | Mapping)}
 
 
 def _text(value: object) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from zeus_nb.protocol.arguments import ANYTHING, COUNT, OBJECT, TEXT, Shape, check_shapes, list_of
 from zeus_nb.protocol.contract import contract_hash
-from zeus_nb.protocol.jsonish import JsonObject, compact_json
+from zeus_nb.protocol.jsonish import JsonObject, compact_json, without_nulls
 from zeus_nb.server.refusal import Refusal, bad_request
 from zeus_nb.sources.embedded.verbs.catalog import CONTRACT_ID, STAMP
 
@@ -103,7 +103,7 @@ class Sessions:
 
 def _checked(place: str, body: JsonObject, *required: str) -> JsonObject:
     """Clients add keys of their own, such as a version and a time, and those are let through."""
-    given = {name: value for name, value in body.items() if value is not None}
+    given = without_nulls(body)
     check_shapes(place, given, {**dict.fromkeys(given, ANYTHING), **_SHAPES}, required)
     return given
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from zeus_nb.agent.checks.steering import DEFAULT_RULES, OUTPUT_TYPES, Steering
 from zeus_nb.errors import LimitError
-from zeus_nb.protocol.jsonish import JsonObject, parse_json
+from zeus_nb.protocol.jsonish import JsonObject, parse_json, without_nulls
 
 if TYPE_CHECKING:
     from zeus_nb.agent.turn import Stop
@@ -46,11 +46,11 @@ def judge(arguments: JsonObject, steering: Steering, screen_score: float, *, has
     summary = arguments.get("summary")
     if type(summary) not in (str, int, float) or not str(summary).strip():
         return Verdict(problem=_NO_SUMMARY)
-    given = {name: value for name, value in arguments.items() if value is not None}
+    given = without_nulls(arguments)
     if "query_understanding" in given:
         given.setdefault("decomposition", given.pop("query_understanding"))
     mended = {name: _mended(name, value) for name, value in given.items()} | {"summary": str(summary).strip()}
-    fields: JsonObject = {name: value for name, value in mended.items() if value is not None}
+    fields = without_nulls(mended)
     slips = [name for name in given if name != "summary" and mended[name] != given[name]]
     notes = [f"Mended in the model's return: {', '.join(slips)}."] if slips else []
     triggered = [name for name, fired in fields.get("business_rules_triggers", {}).items() if fired]

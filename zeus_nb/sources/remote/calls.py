@@ -9,8 +9,8 @@ import pyarrow as pa
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.arguments import as_json, nearest, shown
 from zeus_nb.protocol.arrow import stack
-from zeus_nb.protocol.jsonish import JsonObject, compact_json
-from zeus_nb.protocol.replies import Page, Pages, Redact, mapping, read_pipeline, read_result, unreadable
+from zeus_nb.protocol.jsonish import JsonObject, compact_json, mapping
+from zeus_nb.protocol.replies import Page, Pages, Redact, read_pipeline, read_result, unreadable
 from zeus_nb.protocol.schema import Schema, TableSchema
 from zeus_nb.protocol.table import Table
 from zeus_nb.protocol.verbs import VERBS, Step, validate

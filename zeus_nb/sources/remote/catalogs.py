@@ -1,7 +1,6 @@
 """The catalog of each mode: read from disk or fetched, with its brief, its schema and its contract."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +13,7 @@ from zeus_nb.notices import Caution, Retrying, notify
 from zeus_nb.protocol.brief import parse_brief
 from zeus_nb.protocol.catalog import MAX_CATALOG_BYTES, Catalog
 from zeus_nb.protocol.contract import contract_hash, read_stamp
-from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.protocol.replies import mapping
+from zeus_nb.protocol.jsonish import JsonObject, at, mapping
 from zeus_nb.protocol.schema import Schema
 from zeus_nb.sources.remote.api import Api, Request
 from zeus_nb.sources.remote.connection import Binding, Connection
@@ -49,7 +47,7 @@ class Loaded:
     def offered(self) -> dict[str, set[str]]:
         """The verbs, each with the names of its arguments."""
         functions = [verb["function"] for verb in self.catalog.verbs]
-        return {one["name"]: set(mapping(mapping(one.get("parameters")).get("properties"))) for one in functions}
+        return {one["name"]: set(mapping(at(one, "parameters.properties"))) for one in functions}
 
     @property
     def hash(self) -> str:
@@ -58,7 +56,7 @@ class Loaded:
 
     @property
     def contract_id(self) -> str:
-        own = str(mapping(self.published.document.get("contract")).get("id") or "")
+        own = str(at(self.published.document, "contract.id") or "")
         return self.binding.contract_id or ("" if "TO_BE_FILLED" in own else own)
 
     def posted(self, injected: str) -> JsonObject:
@@ -120,8 +118,7 @@ class Catalogs:
             return await self._keep(live, live, on_disk=False)
         _check_lineage(filed, base_id, "The catalog on disk")
         # A file in the shared folder may carry the brief of some other scope.
-        scope = re.search(r"^scope:\s*(\S+)", filed.brief, re.MULTILINE)
-        if filed.brief and (scope is None or scope[1] == str(self._api.scope)):
+        if filed.brief and filed.scope in (None, str(self._api.scope)):
             return await self._keep(filed, filed, on_disk=True)
         return await self._keep(_with_brief(filed, await self._live_brief(mode)), filed, on_disk=True)
 
@@ -169,7 +166,7 @@ async def fetch(api: Api, mode: str, base_id: str | None = None) -> Catalog:
 
 
 def _check_lineage(catalog: Catalog, base_id: str | None, what: str) -> None:
-    found = mapping(catalog.document.get("_lineage")).get("base_id")
+    found = at(catalog.document, "_lineage.base_id")
     if base_id and found != base_id:
         raise ConfigError(
             f"{what} is of {found or 'no named base'}, not {base_id}. Leave out base_id, or put that base's "

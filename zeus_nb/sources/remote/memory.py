@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from zeus_nb.errors import ConfigError, LimitError, ServerError, ZeusError
 from zeus_nb.notices import Caution, notify
-from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.jsonish import JsonObject, listed
 from zeus_nb.sources.remote.api import NO_RETRIES, Request
 from zeus_nb.sources.remote.failures import StatusError
 from zeus_nb.sources.remote.server import Server
@@ -89,9 +89,9 @@ def _best(blocks: object) -> tuple[str, ...]:
     def score(block: JsonObject) -> float:
         return value if isinstance(value := block.get("score"), int | float) else 0
 
-    listed = [block for block in blocks if isinstance(block, dict)] if isinstance(blocks, list) else []
+    usable = [block for block in listed(blocks) if isinstance(block, dict)]
     notes, room = [], _MOST_RECALLED_CHARACTERS
-    for block in sorted(listed, key=score, reverse=True)[:_MOST_NOTES]:
+    for block in sorted(usable, key=score, reverse=True)[:_MOST_NOTES]:
         notes.append(str(block.get("summary") or block.get("text") or "")[:room])
         room -= len(notes[-1])
     return tuple(filter(None, notes))

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from zeus_nb.errors import VerbError
 from zeus_nb.protocol.arguments import REFERENCE, nearest, shown
-from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.protocol.replies import mapping
+from zeus_nb.protocol.jsonish import JsonObject, mapping
 from zeus_nb.protocol.schema import Schema, TableSchema
 from zeus_nb.protocol.verbs import LAYER_A, MAX_ROWS, MAX_STEPS, Step, read_steps
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from zeus_nb import __version__
 from zeus_nb.errors import VerbError
-from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.protocol.jsonish import JsonObject, without_nulls
 from zeus_nb.sources.base import Closing
 from zeus_nb.sources.remote.catalogs import Loaded
 from zeus_nb.sources.remote.transport import Reply
@@ -40,7 +40,7 @@ class Hop:
 
     def facts(self) -> JsonObject:
         facts = {"status": self.status, "url": self.url, "ms": self.milliseconds, "result_size": self.rows}
-        return _known(facts | {"snippet": self.snippet or None, "error": self.error})
+        return without_nulls(facts | {"snippet": self.snippet or None, "error": self.error})
 
 
 def hop_of(reply: Reply, verb: str) -> Hop:
@@ -63,7 +63,7 @@ def failed(hops: list[Hop], verb: str, error: VerbError) -> list[Hop]:
 
 def client_stamp(ip_address: str | None) -> JsonObject:
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return _known({"user": "zeus_client", "version": __version__, "ts": now, "ip_address": ip_address})
+    return without_nulls({"user": "zeus_client", "version": __version__, "ts": now, "ip_address": ip_address})
 
 
 @lru_cache(maxsize=8)
@@ -91,7 +91,7 @@ def trace_of(hops: Sequence[Hop], primary: Hop, closing: Closing, loaded: Loaded
         ],
         "layer_a": {"ok": closing.ok, "summary": closing.summary, "via": closing.ended_by}
         | {"synthetic": not closing.layer_a}
-        | _known({name: closing.layer_a.get(name) for name in _LAYER_A}),
+        | without_nulls({name: closing.layer_a.get(name) for name in _LAYER_A}),
         "inject": _inject(loaded),
         "tokens": _tokens(closing),
         "catalog": _catalog(loaded),
@@ -104,7 +104,7 @@ def trace_of(hops: Sequence[Hop], primary: Hop, closing: Closing, loaded: Loaded
     }
     return {
         "turns": [{"role": "tool", "content": line} for line in lines],
-        "zeus_response": _known(response),
+        "zeus_response": without_nulls(response),
         "outcome": "error" if any(hop.error for hop in hops) else "ok",
     }
 
@@ -148,7 +148,3 @@ def _section(brief: str, heading: str) -> str:
 
 def _sha12(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
-
-
-def _known(facts: JsonObject) -> JsonObject:
-    return {name: value for name, value in facts.items() if value is not None}
