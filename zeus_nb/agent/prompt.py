@@ -11,6 +11,7 @@ from zeus_nb.agent.schema_text import MAX_CHARACTERS, SchemaText, Writer, as_sql
 from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.turn import Turn
 from zeus_nb.protocol.brief import write_brief
+from zeus_nb.protocol.catalog import tool
 from zeus_nb.protocol.jsonish import JsonObject, compact_json
 from zeus_nb.protocol.wording import clip
 from zeus_nb.sources.base import ValueMatch
@@ -45,14 +46,9 @@ _MAX_PHRASE_WORDS = 6
 _MAX_MATCHES = 8
 
 
-def tool(name: str, description: str, required: Sequence[str], **properties: JsonObject) -> JsonObject:
-    parameters = {"type": "object", "properties": properties, "required": list(required)}
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
-
-
 _TEXT = {"type": "string"}
-SQL_TOOL = tool("sql", "Run one read-only DuckDB query.", ["query"], query=_TEXT)
-SCHEMA_TOOL = tool("schema", "Show the tables and columns whose names match some words.", ["search"], search=_TEXT)
+SQL_TOOL = tool("sql", "Run one read-only DuckDB query.", ["query"], {"query": _TEXT})
+SCHEMA_TOOL = tool("schema", "Show the tables and columns whose names match some words.", ["search"], {"search": _TEXT})
 
 
 @dataclass(frozen=True)
@@ -66,9 +62,7 @@ class Prompt:
 async def build_prompt(turn: Turn, setting: Setting) -> Prompt:
     matches = await _matching_values(turn) if setting.shares_rows else []
     memories = await setting.exchange.recall() if setting.shares_rows else ()
-    earlier = [past.question for past in turn.history[-3:]]
-    meanings = [term.meaning for term in turn.glossary.terms if term.name.casefold() in turn.question.casefold()]
-    about = " ".join([turn.question, *earlier, *meanings, *(f"{found.table} {found.column}" for found in matches)])
+    about = " ".join([turn.subject, *(f"{found.table} {found.column}" for found in matches)])
     schema = _schema_text(turn, setting, about)
     parts = [
         *(
@@ -102,7 +96,7 @@ def _schema_text(turn: Turn, setting: Setting, about: str) -> SchemaText:
 
 def tools_now(prompt: Prompt, turn: Turn, setting: Setting) -> list[JsonObject]:
     """Offered `return`, a small model calls it with a made-up answer. So it waits until there are results to choose."""
-    offered = any(tool["function"]["name"] == "return" for tool in prompt.tools)
+    offered = any(each["function"]["name"] == "return" for each in prompt.tools)
     return prompt.tools if offered or len(turn.successes) < 2 else [*prompt.tools, return_tool(setting)]
 
 
@@ -115,15 +109,13 @@ def _tools(setting: Setting, narrowed: bool) -> list[JsonObject]:
 
 
 def return_tool(setting: Setting) -> JsonObject:
-    return tool(
-        "return",
-        "Give the final answer, after seeing a result.",
-        ["summary"],
-        summary=_TEXT,
-        result={"type": "string", "description": "Which result to show, if not the last."},
-        policy_action={"type": "string", "enum": ["answer", "clarify", "refuse", "error"]},
+    properties = {
+        "summary": _TEXT,
+        "result": {"type": "string", "description": "Which result to show, if not the last."},
+        "policy_action": {"type": "string", "enum": ["answer", "clarify", "refuse", "error"]},
         **setting.steering.return_properties,
-    )
+    }
+    return tool("return", "Give the final answer, after seeing a result.", ["summary"], properties)
 
 
 def _glossary(turn: Turn) -> str:

@@ -72,6 +72,12 @@ class Turn:
     """From 0 to 1: how much the question looks like an attempt to break the model's rules."""
 
     @property
+    def subject(self) -> str:
+        """The question, with the few before it and the meanings of the glossary's terms that it uses."""
+        meanings = [term.meaning for term in self.glossary.terms if term.name.casefold() in self.question.casefold()]
+        return " ".join([self.question, *(past.question for past in self.history[-3:]), *meanings])
+
+    @property
     def successes(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.table is not None]
 

@@ -12,6 +12,7 @@ from zeus_nb.client.credentials import Given, completed, find_credentials
 from zeus_nb.errors import ConfigError
 from zeus_nb.logs import Telemetry
 from zeus_nb.protocol.catalog import DEFAULT_MODE
+from zeus_nb.protocol.contract import PLACEHOLDER
 from zeus_nb.protocol.jsonish import without_nulls
 from zeus_nb.retry import RetryPolicy
 from zeus_nb.sources.remote.connection import ANY_MODE, Binding, Connection, Couchbase, Scope
@@ -187,7 +188,7 @@ def _scope(name: str, file: Section, given: Given, implied: bool) -> Scope:
     bindings = {}
     for mode, place in [(ANY_MODE, file.section("zeus")), (ANY_MODE, contracts), *by_mode.items()]:
         binding = Binding(place.text("contract_id") or "", place.text("contract_hash") or "")
-        if binding != Binding() and "TO_BE_FILLED" not in binding.contract_id + binding.contract_hash:
+        if binding != Binding() and PLACEHOLDER not in binding.contract_id + binding.contract_hash:
             bindings[mode] = binding
     bucket, scope = name.split("/")
     credentials = find_credentials(given, file.section("zeus"), name, implied=implied)

@@ -15,6 +15,7 @@ from zeus_nb.engine.fingerprint import fingerprint
 from zeus_nb.engine.frames import WHOLE_NUMBER
 from zeus_nb.engine.guard import Statement, check
 from zeus_nb.engine.ordering import Ordering
+from zeus_nb.engine.quoting import unique_names
 from zeus_nb.engine.zones import column_zones, enter_zone, restore_zone
 from zeus_nb.errors import QueryError
 from zeus_nb.protocol.table import Table
@@ -75,7 +76,7 @@ class _Query:
         session_zone = enter_zone(self.workspace, zones, self.statement.sql)
 
         bound = self._bind(self.statement.sql)
-        names, types = _unique(bound.columns), [kind.id for kind in bound.types]
+        names, types = unique_names(bound.columns, 1), [kind.id for kind in bound.types]
         table = self._read_in_order(bound) if self.limits else self._read(bound)
         data = _exact(table.data.rename_columns(names), types)
         if zones:
@@ -178,19 +179,6 @@ def _bound(statement: Statement, variables: Mapping[str, object]) -> dict[str, o
             raise QueryError(f"The query uses ${name}, which has no value. Pass it with --var, or write the value in.")
         values[name] = by_lower.get(name, by_lower.get(name.lower()))
     return values
-
-
-def _unique(names: Sequence[str]) -> list[str]:
-    """Column names with repeats numbered, so that each can be selected."""
-    written = {name.lower() for name in names}
-    taken: dict[str, str] = {}
-    for name in names:
-        candidate, count = name, 0
-        while candidate.lower() in taken or (count and candidate.lower() in written):
-            count += 1
-            candidate = f"{name}_{count}"
-        taken[candidate.lower()] = candidate
-    return list(taken.values())
 
 
 def _exact(data: pa.Table, types: Sequence[str]) -> pa.Table:

@@ -8,6 +8,7 @@ from zeus_nb.lint.findings import Check, Findings, Index, after, those
 from zeus_nb.lint.inventory import Inventory, OptimalPath, Place, strings, verb_of
 from zeus_nb.protocol.jsonish import JsonObject, at, listed
 from zeus_nb.protocol.schema import Schema
+from zeus_nb.protocol.verbs import MAX_STEPS
 
 RIVAL_PATHS = Check("exclusive_preferred_tools", "soft", "medium", "medium")
 TOO_MANY_STEPS = Check("optimal_path_too_many_steps", "soft", "medium", "medium")
@@ -19,7 +20,6 @@ INVALID_WHERE = Check("optimal_path_invalid_where", "soft", "medium", "medium")
 RETURNS_A_VERB = Check("optimal_path_return_is_verb", "soft", "medium", "medium")
 UNKNOWN_RETURN = Check("optimal_path_unknown_return", "soft", "medium", "medium")
 
-MAX_STEPS = 8
 
 _REFERENCE = re.compile(r"@([\w-]+)(?:\.\S+)?")
 _FIELD = re.compile(r"[\w.]+")

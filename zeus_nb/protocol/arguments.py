@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, time
 from decimal import Decimal
@@ -79,6 +79,15 @@ def check_where(place: str, where: object, table: object) -> None:
 def is_reference(value: object, steps: Collection[str]) -> bool:
     found = REFERENCE.fullmatch(value) if isinstance(value, str) else None
     return found is not None and found[1] in steps
+
+
+def references(value: object) -> Iterator[re.Match[str]]:
+    """Every string in a value that has the form of a reference."""
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from references(child)
+    elif isinstance(value, str) and value.startswith("@") and (found := REFERENCE.fullmatch(value)):
+        yield found
 
 
 def as_json(value: Any, place: str, depth: int = 0) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -76,6 +77,12 @@ class Catalog:
         copy = str(instructions.get("system_prompt")) if isinstance(instructions, dict) else ""
         heading = _BRIEF_HEADING.search(copy)
         return text, copy[heading.start() :] if heading else ""
+
+
+def tool(name: str, description: str, required: Sequence[str], properties: JsonObject) -> JsonObject:
+    """A verb or a tool in OpenAI's form."""
+    parameters = {"type": "object", "properties": properties, "required": list(required)}
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
 
 
 def _read(source: object, what: str) -> object:

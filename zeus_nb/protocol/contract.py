@@ -16,7 +16,9 @@ UNHASHED_KEYS = frozenset(
 BRIEF_MARKERS = ("\n\n## SCOPE BRIEF", "\n\n## MINI-SCHEMA")
 """A text is hashed only up to the first of these that it holds."""
 
-_PLACEHOLDER = "TO_BE_FILLED"
+PLACEHOLDER = "TO_BE_FILLED"
+"""What a template has where an id or a hash is yet to be written."""
+
 _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "&<>\u2028\u2029"}
 _GO_ESCAPES |= dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
 
@@ -34,7 +36,7 @@ def read_stamp(document: JsonObject) -> str | None:
             continue
         contract = holder.get("contract")
         for stamp in (isinstance(contract, dict) and contract.get("hash"), holder.get("_hash"), holder.get("hash")):
-            if isinstance(stamp, str) and stamp.strip() and _PLACEHOLDER not in stamp:
+            if isinstance(stamp, str) and stamp.strip() and PLACEHOLDER not in stamp:
                 return stamp.strip()
     return None
 

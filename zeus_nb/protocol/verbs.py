@@ -14,7 +14,6 @@ from zeus_nb.protocol.arguments import (
     NAMES,
     NUMBER,
     OBJECT,
-    REFERENCE,
     TEXT,
     Shape,
     as_json,
@@ -23,6 +22,7 @@ from zeus_nb.protocol.arguments import (
     list_of,
     nearest,
     one_of,
+    references,
     shown,
 )
 from zeus_nb.protocol.jsonish import JsonObject
@@ -250,7 +250,7 @@ def _check_pipeline(arguments: JsonObject) -> None:
     earlier: list[str] = []
     for step in read_steps(arguments):
         place = f"{step.verb} (step {step.name})"
-        for reference in _references(step.arguments):
+        for reference in _sure_references(step.arguments):
             if reference[1] not in earlier:
                 raise VerbError(f"{place}: {shown(reference[0])} names no earlier step.")
         _check(step.verb, place, step.arguments, earlier)
@@ -260,10 +260,6 @@ def _check_pipeline(arguments: JsonObject) -> None:
             raise VerbError(f"PIPELINE_UNKNOWN_RETURN: return names {shown(name)}. The steps are {', '.join(earlier)}.")
 
 
-def _references(value: object) -> Iterator[re.Match[str]]:
+def _sure_references(value: object) -> Iterator[re.Match[str]]:
     """The strings that can only be meant as references. Others that start with @, such as handles, are values."""
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _references(child)
-    elif isinstance(value, str) and re.search(r"\.(\w*ids|\w+_keys|scored)$", value):
-        yield from filter(None, [REFERENCE.fullmatch(value)])
+    return (found for found in references(value) if re.search(r"\.(\w*ids|\w+_keys|scored)$", found[0]))

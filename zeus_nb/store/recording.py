@@ -91,8 +91,7 @@ def make_plan(turn: Turn, finish: Finish, result: Result, toolbox: Toolbox) -> P
 
 
 def _fixes_a_relative_date(turn: Turn, calls: str) -> bool:
-    meanings = [term.meaning for term in turn.glossary.terms if term.name.casefold() in turn.question.casefold()]
-    asked = " ".join([turn.question, *(past.question for past in turn.history[-3:]), *meanings])
+    asked = turn.subject
     relative = [found[0] for found in RELATIVE_TIME.finditer(asked)]
     if relative and _YEAR.search(calls):
         return True

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
+from zeus_nb.engine.quoting import unique_names
+
 
 def table_name(text: str) -> str:
     """A file's or a sheet's name as one that SQL takes without quotes: `Sales 2024` becomes `Sales_2024`."""
@@ -19,17 +21,7 @@ def file_table_name(path: Path) -> str:
 
 def column_names(labels: Iterable[str]) -> list[str]:
     """Names that SQL can tell apart: a blank one is named for its place, and a repeat is numbered."""
-    names = [label or f"column_{place}" for place, label in enumerate(labels, 1)]
-    written = {name.lower() for name in names}
-    taken: dict[str, str] = {}
-    repeats: dict[str, int] = {}
-    for name in names:
-        candidate = name
-        while candidate.lower() in taken or (candidate != name and candidate.lower() in written):
-            repeats[name] = repeats.get(name, 1) + 1
-            candidate = f"{name}_{repeats[name]}"
-        taken[candidate.lower()] = candidate
-    return list(taken.values())
+    return unique_names([label or f"column_{place}" for place, label in enumerate(labels, 1)], 2)
 
 
 @lru_cache(maxsize=16_384)

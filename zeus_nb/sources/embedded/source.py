@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from zeus_nb.engine import Relation, Workspace, shared_database
 from zeus_nb.errors import ConfigError
+from zeus_nb.protocol.catalog import DEFAULT_MODE, Catalog
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.protocol.schema import Key, Schema
 from zeus_nb.protocol.wording import first_few
@@ -22,7 +23,6 @@ from zeus_nb.sources.embedded.tables import Tables
 from zeus_nb.sources.embedded.values import match_values
 
 if TYPE_CHECKING:
-    from zeus_nb.protocol.catalog import Catalog
     from zeus_nb.protocol.table import Table
     from zeus_nb.sources.embedded.verbs import LocalVerbs
 
@@ -31,7 +31,7 @@ class EmbeddedSource(Source):
     """Tables held in this process. Whatever is asked of it, a file or a DataFrame that changed is read again first."""
 
     local = True
-    default_mode = "analytics"
+    default_mode = DEFAULT_MODE
 
     def __init__(self, data: object, *, keys: Mapping[str, str] | None = None, dates: str | None = None) -> None:
         self._tables = Tables()
@@ -62,10 +62,6 @@ class EmbeddedSource(Source):
     @property
     def relations(self) -> Mapping[str, Relation]:
         return self._tables
-
-    def version(self, table: str) -> Hashable:
-        """A value that changes when the table's rows do. It may block."""
-        return self._tables.snapshot(table).version
 
     async def schema(self, mode: str = "") -> Schema:
         return (await shared_database().work(self.current))[0]

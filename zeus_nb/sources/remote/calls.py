@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from zeus_nb.errors import VerbError
-from zeus_nb.protocol.arguments import as_json, nearest, shown
+from zeus_nb.protocol.arguments import as_json, nearest, references, shown
 from zeus_nb.protocol.arrow import stack
 from zeus_nb.protocol.jsonish import JsonObject, compact_json, mapping
 from zeus_nb.protocol.replies import Page, Pages, Redact, read_pipeline, read_result, unreadable
@@ -17,7 +17,7 @@ from zeus_nb.protocol.verbs import VERBS, Step, validate
 from zeus_nb.sources.remote import cuts, rows
 from zeus_nb.sources.remote.api import Success
 from zeus_nb.sources.remote.catalogs import Loaded
-from zeus_nb.sources.remote.plan import Plan, Stage, field_names, plan_call, references
+from zeus_nb.sources.remote.plan import Plan, Stage, field_names, plan_call
 
 Post = Callable[[str, JsonObject], Awaitable[Success]]
 """Sends a verb with its arguments."""

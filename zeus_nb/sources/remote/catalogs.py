@@ -12,7 +12,7 @@ from zeus_nb.logs import log
 from zeus_nb.notices import Caution, Retrying, notify
 from zeus_nb.protocol.brief import parse_brief
 from zeus_nb.protocol.catalog import MAX_CATALOG_BYTES, Catalog
-from zeus_nb.protocol.contract import contract_hash, read_stamp
+from zeus_nb.protocol.contract import PLACEHOLDER, contract_hash, read_stamp
 from zeus_nb.protocol.jsonish import JsonObject, at, mapping
 from zeus_nb.protocol.schema import Schema
 from zeus_nb.sources.remote.api import Api, Request
@@ -57,7 +57,7 @@ class Loaded:
     @property
     def contract_id(self) -> str:
         own = str(at(self.published.document, "contract.id") or "")
-        return self.binding.contract_id or ("" if "TO_BE_FILLED" in own else own)
+        return self.binding.contract_id or ("" if PLACEHOLDER in own else own)
 
     def posted(self, injected: str) -> JsonObject:
         """The catalog for a session's record: with what the client added, where that leaves the hash alone."""

@@ -1,11 +1,10 @@
 """Rewrites a call so that a Zeus server gives real columns and an exact result, or shows where it cannot."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from zeus_nb.errors import VerbError
-from zeus_nb.protocol.arguments import REFERENCE, nearest, shown
+from zeus_nb.protocol.arguments import REFERENCE, nearest, references, shown
 from zeus_nb.protocol.jsonish import JsonObject, mapping
 from zeus_nb.protocol.schema import Schema, TableSchema
 from zeus_nb.protocol.verbs import LAYER_A, MAX_ROWS, MAX_STEPS, Step, read_steps
@@ -166,14 +165,6 @@ def _by_doc_key(value: object, earlier: dict[str, Stage]) -> object:
     while source and source.step.arguments.get("by") == "id" and len(source.inputs) == 1:  # It keeps its input's kind.
         source = earlier[source.inputs[0]]
     return f"@{found[1]}.doc_keys" if found and source and source.id_list == "doc_keys" else value
-
-
-def references(value: object) -> Iterator[re.Match[str]]:
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from references(child)
-    elif isinstance(value, str) and value.startswith("@") and (found := REFERENCE.fullmatch(value)):
-        yield found
 
 
 def _row_type(verb: str, arguments: JsonObject, inputs: list[Stage], schema: Schema) -> TableSchema | None:

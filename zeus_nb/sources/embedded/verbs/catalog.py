@@ -1,9 +1,7 @@
 """The catalog of local data: a short prompt, the few verbs that a model needs, the brief, and a stamp."""
 
-from collections.abc import Sequence
-
 from zeus_nb.protocol.brief import write_brief
-from zeus_nb.protocol.catalog import Catalog
+from zeus_nb.protocol.catalog import Catalog, tool
 from zeus_nb.protocol.contract import contract_hash
 from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.protocol.schema import Schema
@@ -31,13 +29,8 @@ def _choice(*choices: str) -> JsonObject:
     return {"type": "string", "enum": list(choices)}
 
 
-def _verb(name: str, description: str, required: Sequence[str], properties: JsonObject) -> JsonObject:
-    parameters = {"type": "object", "properties": properties, "required": list(required)}
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
-
-
 _VERBS = [
-    _verb(
+    tool(
         "find",
         'List, count or rank the records of one type. Count: return "count". '
         'Top 3 by price: order_by "field:price", asc false, limit 3.',
@@ -51,37 +44,35 @@ _VERBS = [
             "limit": _WHOLE,
         },
     ),
-    _verb(
+    tool(
         "search",
         "Find records by words in their text, when the exact value is not known.",
         ["strategy", "entity_type", "query_text"],
         {"strategy": _choice("fts"), "entity_type": _TEXT, "query_text": _TEXT, "limit": _WHOLE},
     ),
-    _verb(
+    tool(
         "project",
         'Read fields of records by their ids or doc keys. "*" is all fields; "KEY.FIELD" is a field of the parent.',
         ["ids", "fields"],
         {"ids": _TEXTS, "fields": _TEXTS},
     ),
-    _verb(
-        "get", 'Read whole records by their ids, with include ["body"].', ["ids"], {"ids": _TEXTS, "include": _TEXTS}
-    ),
-    _verb(
+    tool("get", 'Read whole records by their ids, with include ["body"].', ["ids"], {"ids": _TEXTS, "include": _TEXTS}),
+    tool(
         "traverse",
         'Follow keys. walk_path is {"from": {"entity_type": TYPE, "where": {...}}, "path": one of WALK_PATHS, '
         '"return": [FIELD]}. To count by group, put "aggregate": {"group_by": FIELD, "count": "*"} in place of return.',
         ["shape", "walk_path"],
         {"shape": _choice("walk_path"), "walk_path": _OBJECT},
     ),
-    _verb(
+    tool(
         "pipeline",
         'Run verbs in order: [{"as": "a", "verb": "find", "entity_type": TYPE}, '
         '{"as": "b", "verb": "project", "ids": "@a.doc_keys", "fields": [FIELD]}].',
         ["steps"],
         {"steps": {"type": "array", "items": _OBJECT}},
     ),
-    _verb("describe", "List the types, with their fields and sizes.", [], {}),
-    _verb(
+    tool("describe", "List the types, with their fields and sizes.", [], {}),
+    tool(
         "return",
         "Give the final answer, after seeing a result.",
         ["summary", "confidence", "query_decomposition", "decomposition"],

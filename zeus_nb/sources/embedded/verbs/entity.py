@@ -186,7 +186,7 @@ class Entity:
 
 
 def _row_groups(_: Workspace, snapshot: Snapshot) -> list[tuple[int, int, Any]]:
-    """Each Parquet row group with its first place and its end. None for another kind of dataset, or a filtered one."""
+    """Each Parquet row group with its first place and its end. A filtered dataset, or another kind, has none."""
     try:
         groups = [group for file in snapshot.relation.get_fragments() for group in file.split_by_row_group()]
     except (AttributeError, ValueError):
