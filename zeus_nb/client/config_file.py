@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from zeus_nb.disk import read_text
 from zeus_nb.errors import ConfigError, DataError, LimitError
 from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.protocol.text import decode
 
 MAX_CONFIG_BYTES = 200_000
+_TOO_LARGE = f"over {MAX_CONFIG_BYTES // 1000} kB, too large for a config file."
 
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
@@ -123,11 +124,7 @@ def _parse(path: Path) -> JsonObject:
     import json5  # People leave comments and trailing commas in a file that they type.
 
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_CONFIG_BYTES + 1)
-        if len(raw) > MAX_CONFIG_BYTES:
-            raise LimitError(f"{path} is over {MAX_CONFIG_BYTES // 1000} kB, too large for a config file.")
-        text = decode(raw, str(path))
+        text = read_text(path, str(path), MAX_CONFIG_BYTES, _TOO_LARGE)
         # JSON5 would drop the backslash from a Windows path or a password, where JSON refuses it.
         if lone := next((found for found in re.finditer(r"\\(.)", text) if found[1] not in '"\\/bfnrtu'), None):
             line = text.count("\n", 0, lone.start()) + 1

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from zeus_nb.errors import ConfigError, DataError, LimitError, ProtocolError
+from zeus_nb.disk import read_text
+from zeus_nb.errors import ConfigError, DataError, ProtocolError
 from zeus_nb.lint.effects import check_against_locked, check_effects
 from zeus_nb.lint.findings import Findings
 from zeus_nb.lint.inventory import Inventory, take_inventory
@@ -17,7 +18,7 @@ from zeus_nb.lint.predicates import check_predicates
 from zeus_nb.lint.prose import check_names, check_prose
 from zeus_nb.lint.report import LintReport
 from zeus_nb.lint.settings import SWITCHES, Settings
-from zeus_nb.protocol.catalog import MAX_CATALOG_BYTES, Catalog
+from zeus_nb.protocol.catalog import MAX_CATALOG_BYTES, TOO_LARGE, Catalog
 from zeus_nb.protocol.contract import contract_hash, read_stamp
 from zeus_nb.protocol.jsonish import JsonObject, compact_json, parse_json
 from zeus_nb.protocol.rules import Rule
@@ -53,15 +54,13 @@ def lint(
     return run_checks(take_inventory(read_document(catalog)), settings)
 
 
-def lint_assembled(
-    catalog: Catalog | None, rules: Sequence[Rule] = (), schema: Schema | None = None, **overrides: object
-) -> LintReport:
+def lint_assembled(catalog: Catalog | None, rules: Sequence[Rule] = (), schema: Schema | None = None) -> LintReport:
     """Lint what a question is about to use, under the settings of the environment and the catalog. It never raises.
 
     `rules` are all that the model will be given. While the mode is `off`, the report is empty and costs nothing.
     """
     document = catalog.document if catalog else {}
-    settings = Settings.resolve(document, **overrides)
+    settings = Settings.resolve(document)
     if settings.mode == "off":
         return LintReport(mode="off")
     try:
@@ -128,18 +127,12 @@ def _as_json(catalog: Mapping[str, object]) -> str:
 
 
 def _read_file(path: str | os.PathLike[str]) -> str:
-    from zeus_nb.protocol.text import decode
-
     if str(path).lstrip().startswith("{"):
         raise ConfigError("lint takes a path or a dict, and this looks like JSON text. Pass json.loads(text).")
     try:
-        with Path(path).expanduser().open("rb") as file:
-            raw = file.read(MAX_CATALOG_BYTES + 1)
+        return read_text(Path(path).expanduser(), str(path), MAX_CATALOG_BYTES, TOO_LARGE)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Give the path of a catalog's JSON file.") from None
-    if len(raw) > MAX_CATALOG_BYTES:
-        raise LimitError(f"{path} is larger than the limit of {MAX_CATALOG_BYTES // 2**20} MB. Use a smaller scope.")
-    return decode(raw, str(path))
 
 
 def _cache_key(document: JsonObject, rules: Sequence[Rule], schema: Schema | None, settings: Settings) -> str:

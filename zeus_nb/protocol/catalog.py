@@ -15,6 +15,7 @@ DEFAULT_MODE = "analytics"
 
 MAX_CATALOG_BYTES = 16 * 2**20
 MAX_VERBS = 256
+TOO_LARGE = f"larger than the limit of {MAX_CATALOG_BYTES // 2**20} MB. Use a smaller scope."
 
 _BRIEF_HEADING = re.compile(r"^## (SCOPE BRIEF|MINI-SCHEMA)", re.MULTILINE)
 
@@ -90,7 +91,7 @@ def _read(source: object, what: str) -> object:
         check_nesting(source, what)
     text = source if isinstance(source, str | bytes) else compact_json(source)
     if len(text) > MAX_CATALOG_BYTES:
-        raise LimitError(f"{what} is larger than the limit of {MAX_CATALOG_BYTES // 2**20} MB. Use a smaller scope.")
+        raise LimitError(f"{what} is {TOO_LARGE}")
     try:
         return parse_json(text, what) if text is source else source
     except ValueError as error:

@@ -3,20 +3,21 @@
 import hashlib
 import json
 import re
-import uuid
+import stat
 from dataclasses import asdict, dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+from zeus_nb.disk import read_text, write_text
 from zeus_nb.errors import DataError, LimitError
 from zeus_nb.notices import Caution, notify
 from zeus_nb.protocol.jsonish import JsonObject, parse_json
-from zeus_nb.protocol.text import decode
 
 VERSION = 1
 MAX_PLAN_BYTES = 2 * 2**20
 
+_NO_SMALL_FILE = f"not a file of at most {MAX_PLAN_BYTES // 2**20} MB"
 _IGNORE = "# A plan's sentence holds figures from your data. Delete this file to share the plans through git.\n*\n"
 
 
@@ -68,9 +69,9 @@ class PlanFile:
 
     def read(self) -> Plan | None:
         try:
-            if self._path.stat().st_size > MAX_PLAN_BYTES or not self._path.is_file():
-                raise ValueError(f"it is not a file of at most {MAX_PLAN_BYTES // 2**20} MB")
-            plan = _parse(parse_json(decode(self._path.read_bytes(), "it"), "it"))
+            if not stat.S_ISREG(self._path.stat().st_mode):  # Reading a pipe would never end.
+                raise ValueError(f"it is {_NO_SMALL_FILE}")
+            plan = _parse(parse_json(read_text(self._path, "it", MAX_PLAN_BYTES, _NO_SMALL_FILE), "it"))
             if " ".join(plan.question.split()) != self._question:
                 raise ValueError("it is for another question")
         except (FileNotFoundError, NotADirectoryError):
@@ -84,7 +85,6 @@ class PlanFile:
 
     def write(self, plan: Plan) -> None:
         root = self._path.parent.parent
-        draft = self._path.with_name(f".{uuid.uuid4().hex}.tmp")
         try:
             # Only a new folder gets the file: its absence from an old one is the user's choice to share.
             is_new = not self._path.parent.exists()
@@ -92,8 +92,7 @@ class PlanFile:
             if is_new and not (root / ".gitignore").exists():
                 (root / ".gitignore").write_text(_IGNORE, encoding="utf-8")
             text = json.dumps({"version": VERSION, **asdict(plan)}, indent=2, ensure_ascii=False)
-            draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
-            draft.replace(self._path)
+            write_text(self._path, text + "\n")
         except OSError as error:
             mend = "Work in a folder that you can write to, or pass replay=False."
             notify(Caution(f"The plan could not be recorded in {root}: {error.strerror}. {mend}"))

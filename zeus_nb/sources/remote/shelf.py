@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from zeus_nb.disk import read_text, write_text
 from zeus_nb.errors import ConfigError, DataError, LimitError, ProtocolError
 from zeus_nb.protocol.catalog import MAX_CATALOG_BYTES, Catalog
 from zeus_nb.protocol.contract import contract_hash, read_stamp
 from zeus_nb.protocol.jsonish import JsonObject, parse_json
-from zeus_nb.protocol.text import decode
 from zeus_nb.sources.remote.connection import Scope
 
 Saved = Literal["synced", "unchanged", "kept"]
 
 _LOCK_SECONDS = 10
+_TOO_LARGE = f"larger than the limit of {MAX_CATALOG_BYTES // 2**20} MB for a catalog. Remove it."
 
 
 @dataclass(frozen=True)
@@ -119,19 +120,9 @@ def _read(path: Path, mode: str) -> Catalog:
 
 
 def _json(path: Path) -> JsonObject:
-    if path.stat().st_size > MAX_CATALOG_BYTES:
-        raise LimitError(
-            f"{path} is larger than the limit of {MAX_CATALOG_BYTES // 2**20} MB for a catalog. Remove it."
-        )
-    document: JsonObject = parse_json(decode(path.read_bytes(), str(path)), str(path))
+    document: JsonObject = parse_json(read_text(path, str(path), MAX_CATALOG_BYTES, _TOO_LARGE), str(path))
     return document
 
 
 def _write(path: Path, document: JsonObject) -> None:
-    """A reader sees the old file or the new one, never a part. The caller holds the lock."""
-    draft = path.with_name(f".{path.name}.tmp")
-    try:
-        draft.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_text(path, json.dumps(document, indent=2) + "\n")
