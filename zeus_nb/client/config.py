@@ -62,11 +62,7 @@ def load_settings(
     verify: bool | str | os.PathLike[str] | None = None,
     couchbase: Mapping[str, str] | None = None,
 ) -> Settings:
-    """It may prompt for a password, so call it on the user's own thread.
-
-    A config file describes one server. Its logins, contracts and model are never applied to another, unless the
-    caller names both the file and the URL.
-    """
+    """It may prompt for a password, so call it on the user's own thread."""
     _check_kinds(str, "text", url=url, scope=scope, collection=collection, mode=mode, base_id=base_id, auth=auth)
     _check_kinds(str, "text", username=username, password=password, token=token)
     _check_kinds(bool, "True or False", durable=durable, memory=memory)
@@ -74,16 +70,12 @@ def load_settings(
     _check_kinds((str, os.PathLike, Mapping), "a path or a dict", config=config)
     _check_kinds(Mapping, "a dict with url, username and password", couchbase=couchbase)
     file, folder = read_config(config)
-    homes = list(filter(None, [file.text("$ZEUS_CLIENT_URL", "$ZEUS_URL"), file.text("zeus.url", "zeus.base_url")]))
-    if not url and not homes:
-        raise ConfigError(_NO_SERVER)
-    address, user_in_url, password_in_url = _server(url or homes[0])
-    at_home = not url or config is not None or any(_is_same(address, home) for home in homes)
+    url, at_home, own_environment = _choose_server(url, file, file_is_named=config is not None)
+    address, user_in_url, password_in_url = _server(url)
     file = file if at_home else Section({})
     given = Given(auth=auth, username=username or user_in_url, password=password or password_in_url, token=token)
-    implied = at_home or not homes
     name, own_collection = _target(scope, file)
-    target, zeus = _scope(name, file, given, implied), file.section("zeus")
+    target, zeus = _scope(name, file, given, own_environment), file.section("zeus")
     connection = Connection(
         url=address,
         scope=target,
@@ -93,21 +85,36 @@ def load_settings(
         base_id=base_id,
         durable=_first(durable, file.flag(*_DURABLE), True),
         memory=_first(memory, _memory(file), False),
-        verify=_verification(verify, file, implied),
+        verify=_verification(verify, file, own_environment),
         timeout=file.number("$ZEUS_CLIENT_TIMEOUT_S", "zeus.timeout_s") or Connection.timeout,
         retries=_retries(file.section("retry")),
         force_trace=bool(file.flag("$ZEUS_CLIENT_FORCE_TRACE", "settings.force_trace")),
         rewind=bool(file.flag("$ZEUS_REWIND", "$ZEUS_CLIENT_REWIND", "debug.rewind")),
         ip_address=file.text("$ZEUS_CLIENT_IP", "client.ip_address"),
-        sync_scopes=tuple(_scope(other, file, given, implied) for other in _synced_scopes(file) if other != name),
+        sync_scopes=tuple(
+            _scope(other, file, given, own_environment) for other in _synced_scopes(file) if other != name
+        ),
         sync_modes=tuple(each for each in file.texts("chat_requests_sync.modes") if each != "auto"),
-        couchbase=_couchbase(couchbase, address) if implied or couchbase is not None else None,
+        couchbase=_couchbase(couchbase, address) if own_environment or couchbase is not None else None,
         telemetry=_telemetry(file),
     )
     _check_profile(connection, file)
     llm, options = _llm(file) if at_home else None, _options(file) | {"mode": connection.mode}
     target = replace(target, credentials=completed(target.credentials, zeus, name, address))
     return Settings(connection=replace(connection, scope=target), llm=llm, options=options)
+
+
+def _choose_server(url: str | None, file: Section, *, file_is_named: bool) -> tuple[str, bool, bool]:
+    """The URL to use, whether the config file applies to it, and whether the environment's secrets do.
+
+    A config file describes one server. Its logins, contracts and model are never applied to another, unless the
+    caller names both the file and the URL.
+    """
+    homes = list(filter(None, [file.text("$ZEUS_CLIENT_URL", "$ZEUS_URL"), file.text("zeus.url", "zeus.base_url")]))
+    if not url and not homes:
+        raise ConfigError(_NO_SERVER)
+    at_home = not url or file_is_named or any(_is_same(_server(url)[0], home) for home in homes)
+    return url or homes[0], at_home, at_home or not homes
 
 
 def _check_kinds(kinds: type | tuple[type, ...], wanted: str, **arguments: object) -> None:
@@ -182,7 +189,7 @@ def _scope_of(place: Section) -> str:
     return f"{place.text('bucket') or ''}/{place.text('scope') or '_default'}"
 
 
-def _scope(name: str, file: Section, given: Given, implied: bool) -> Scope:
+def _scope(name: str, file: Section, given: Given, own_environment: bool) -> Scope:
     contracts = file.section("scope_contracts", "zeus.scope_contracts").child(name)
     by_mode = {mode: contracts.child(mode) for mode in contracts.names()}
     bindings = {}
@@ -191,7 +198,7 @@ def _scope(name: str, file: Section, given: Given, implied: bool) -> Scope:
         if binding != Binding() and PLACEHOLDER not in binding.contract_id + binding.contract_hash:
             bindings[mode] = binding
     bucket, scope = name.split("/")
-    credentials = find_credentials(given, file.section("zeus"), name, implied=implied)
+    credentials = find_credentials(given, file.section("zeus"), name, own_environment=own_environment)
     return Scope(bucket=bucket, name=scope, credentials=credentials, bindings=bindings)
 
 
@@ -228,9 +235,11 @@ def _memory(file: Section) -> bool | None:
     return file.flag("$ZEUS_CLIENT_SEMANTIC_CACHE", "session.semantic_cache" + (".enabled" if nested else ""))
 
 
-def _verification(verify: bool | str | os.PathLike[str] | None, file: Section, implied: bool) -> bool | Path:
+def _verification(verify: bool | str | os.PathLike[str] | None, file: Section, own_environment: bool) -> bool | Path:
     if verify is None or isinstance(verify, bool):
-        return _first(verify, file.flag("$ZEUS_CLIENT_TLS_VERIFY", "zeus.tls_verify") if implied else None, True)
+        return _first(
+            verify, file.flag("$ZEUS_CLIENT_TLS_VERIFY", "zeus.tls_verify") if own_environment else None, True
+        )
     if not (path := Path(verify).expanduser()).is_file():
         raise ConfigError(f"verify must be True, False or the path of a certificate file, and {path} is not a file.")
     return path.absolute()

@@ -31,13 +31,13 @@ class Given:
         return self.auth or ("bearer" if self.token else "basic" if self.username or self.password else None)
 
 
-def find_credentials(given: Given, zeus: Section, scope: str, *, implied: bool) -> Credentials:
+def find_credentials(given: Given, zeus: Section, scope: str, *, own_environment: bool) -> Credentials:
     """The credentials as far as they are known; the secret may be empty.
 
-    `implied` is false when the environment was set up for another server. Its secrets are then read only if the
-    caller asks for a login.
+    `own_environment` is false when the environment was set up for another server. Its secrets are then read only
+    if the caller asks for a login.
     """
-    if not implied and not given.mode:
+    if not own_environment and not given.mode:
         return Credentials()
     own = zeus.section("scope_credentials").child(scope)
     known = own.text("username") or zeus.text(
