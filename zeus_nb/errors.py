@@ -125,7 +125,7 @@ class RunStoppedError(ZeusError):
     """The run was stopped before it had an answer."""
 
 
-def shown_briefly(interrupt: KeyboardInterrupt, mend: str = "") -> None:
+def show_briefly(interrupt: KeyboardInterrupt, mend: str = "") -> None:
     """Have IPython show Ctrl-C in one line. It stays a KeyboardInterrupt, so a loop that catches errors still stops."""
     vars(interrupt)["_render_traceback_"] = [f"Interrupted. {mend}".strip()].copy
 

@@ -14,7 +14,7 @@ from functools import cache, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from zeus_nb.client.frontend import Progress
-from zeus_nb.errors import ConfigError, shown_briefly
+from zeus_nb.errors import ConfigError, show_briefly
 from zeus_nb.notices import Caution, Notice, listening, notify
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ def wait(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
                 progress.show(latest.message if latest else "Working", *getattr(latest, "steps", ()))
             return future.result()
         except KeyboardInterrupt as interrupt:
-            shown_briefly(interrupt)
+            show_briefly(interrupt)
             raise
         finally:
             progress.close()

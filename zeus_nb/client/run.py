@@ -14,7 +14,7 @@ from zeus_nb.agent.events import Event, Noted
 from zeus_nb.agent.trace import Trace
 from zeus_nb.client import bridge
 from zeus_nb.client.audience import Followers
-from zeus_nb.errors import RunStoppedError, RunTimeoutError, ZeusError, shown_briefly
+from zeus_nb.errors import RunStoppedError, RunTimeoutError, ZeusError, show_briefly
 from zeus_nb.notices import listening
 
 if TYPE_CHECKING:
@@ -208,5 +208,5 @@ class Run:
         except interruption as error:
             self.stop()
             if isinstance(error, KeyboardInterrupt):
-                shown_briefly(error, "z.sessions.latest().resume() carries the question on.")
+                show_briefly(error, "z.sessions.latest().resume() carries the question on.")
             raise

@@ -1,12 +1,11 @@
 """The locked-down DuckDB: guarded SQL, its limits, and results as DataFrames."""
 
-from zeus_nb.engine.database import Database, Relation, Workspace, shared_database
+from zeus_nb.engine.database import Relation, Workspace, shared_database
 from zeus_nb.engine.frames import to_pandas
 from zeus_nb.engine.query import Engine, Limits
 from zeus_nb.engine.quoting import quote_name, quote_text, readable_name
 
 __all__ = [
-    "Database",
     "Engine",
     "Limits",
     "Relation",

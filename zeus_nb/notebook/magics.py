@@ -17,7 +17,7 @@ from IPython.display import display
 from zeus_nb.client.client import Client
 from zeus_nb.client.connect import connect, current
 from zeus_nb.display import status_bundle
-from zeus_nb.errors import ConfigError, NoAnswerError, SessionError, ZeusError, shown_briefly
+from zeus_nb.errors import ConfigError, NoAnswerError, SessionError, ZeusError, show_briefly
 from zeus_nb.notebook import completion, syntax
 from zeus_nb.notebook.arguments import data_named, model_named, variable, verb_arguments, verb_inputs, with_keys
 from zeus_nb.notebook.cell import Bindings, RunningCell, names_of
@@ -103,7 +103,7 @@ class Magics:
         except BaseException as error:
             bindings.clear(inputs)
             if isinstance(error, KeyboardInterrupt):
-                shown_briefly(error, "%zeus resume carries the question on." * (line.name in ("ask", "resume")))
+                show_briefly(error, "%zeus resume carries the question on." * (line.name in ("ask", "resume")))
             raise
 
     def client_if_any(self) -> Client | None:

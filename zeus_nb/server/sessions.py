@@ -15,7 +15,7 @@ from zeus_nb.sources.embedded.verbs.catalog import CONTRACT_ID, STAMP
 MAX_SESSIONS = 10_000
 MAX_ROUNDS = 1_000
 MAX_STORED_CHARACTERS = 128 * 2**20
-"""Past either limit, the sessions that have been idle longest are dropped."""
+"""Past this or MAX_SESSIONS, the sessions that have been idle longest are dropped."""
 
 _STRING = Shape("a string", lambda value: isinstance(value, str))
 _MESSAGES = list_of(OBJECT, "a list of messages")

@@ -43,7 +43,7 @@ class ValueMatch:
 
 @dataclass(frozen=True)
 class Check:
-    """One line of an audit."""
+    """One line of an audit, or of the doctor's report."""
 
     name: str
     passed: bool

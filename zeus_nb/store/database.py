@@ -59,7 +59,7 @@ class Database:
             with self._mutex, self._connection as connection:
                 connection.execute("BEGIN IMMEDIATE")
                 yield connection
-        except (sqlite3.OperationalError, sqlite3.DatabaseError) as error:
+        except sqlite3.DatabaseError as error:
             raise SessionError(f"The session store failed: {error}. Check its disk, or set ZEUS_NB_HOME.") from error
 
     def claim(self, session: str) -> None:
