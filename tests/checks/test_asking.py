@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import zeus_nb as zn
-from tests.support.model_server import ModelServer, call, finish, sql
+from tests.support.model_server import call, finish, sql
 from tests.support.zeus_server import SCOPE, TOKEN, ZeusServer
 from zeus_nb.agent.events import RunFinished, RunStarted, ToolFinished
 
@@ -18,17 +18,11 @@ EVERYTHING = "select * from orders"
 
 
 @pytest.fixture
-def server():
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture
-def ask(server):
-    with zn.connect({"orders": ORDERS}, model=server.model()) as z:
+def ask(llm):
+    with zn.connect({"orders": ORDERS}, model=llm.model()) as z:
 
         def ask(*script, question="What are the totals?", **options):
-            server.script(script)
+            llm.script(script)
             return z.ask(question, **options)
 
         yield ask
@@ -110,9 +104,9 @@ def test_a_broken_rule_is_a_warning_even_on_a_dropped_field_and_on_replay(ask):
         assert "Not audited (no deny_when or require): tone." in details(answer, "note")
 
 
-def test_the_code_of_a_shaped_answer_gives_the_same_frame(server):
-    server.script([sql(EVERYTHING), "Here."])
-    with zn.connect({"orders": ORDERS}, model=server.model()) as z:
+def test_the_code_of_a_shaped_answer_gives_the_same_frame(llm):
+    llm.script([sql(EVERYTHING), "Here."])
+    with zn.connect({"orders": ORDERS}, model=llm.model()) as z:
         answer = z.ask("All orders?", output_schema=["buyer", "region"])
         scope = {"orders": ORDERS}
         exec(answer.code, scope)
@@ -259,28 +253,28 @@ def zeus():
 
 
 @pytest.fixture
-def remote(zeus, server):
-    with zn.connect(zeus.url, scope=SCOPE, token=TOKEN, model=server.model()) as z:
+def remote(zeus, llm):
+    with zn.connect(zeus.url, scope=SCOPE, token=TOKEN, model=llm.model()) as z:
         yield z
 
 
-def test_over_zeus_rows_are_shaped_and_audited_and_a_count_is_kept(remote, server):
+def test_over_zeus_rows_are_shaped_and_audited_and_a_count_is_kept(remote, llm):
     options = {
         "output_schema": {"orders": ["amount"]},
         "rules": {"entity_type": "orders", "require": {"amount": {">": 0}}},
     }
-    server.script([call("find", entity_type="orders"), "There are 4."])
+    llm.script([call("find", entity_type="orders"), "There are 4."])
     found = remote.ask("Which orders?", **options)
     assert [name for name in found.df.columns if name not in ("node_id", "doc_key")] == ["amount"]
     assert "1 of 4 rows fail amount > 0" in found.warnings[-1]
-    server.script([call("find", entity_type="orders", exact=True, **{"return": "count"}), "There are 4."])
+    llm.script([call("find", entity_type="orders", exact=True, **{"return": "count"}), "There are 4."])
     counted = remote.ask("How many orders?")
     assert (counted.df.values.tolist(), counted.warnings) == ([[4]], [])
 
 
-def test_a_terminating_pipelines_sentence_is_checked_like_any_other(remote, server):
+def test_a_terminating_pipelines_sentence_is_checked_like_any_other(remote, llm):
     steps = [{"as": "all", "verb": "find", "params": {"entity_type": "orders"}}]
-    server.script([call("pipeline", steps=steps, summary="There are 17 orders.", **OPERATOR), "There are 4 orders."])
+    llm.script([call("pipeline", steps=steps, summary="There are 17 orders.", **OPERATOR), "There are 4 orders."])
     answer = remote.ask("How many orders?")
     assert (answer.text, answer.unverified, answer.failed_tools) == ("There are 4 orders.", [], [])
     assert "17" in answer.trace.sent[-1]["messages"][-1]["content"]

@@ -7,21 +7,15 @@ import pandas as pd
 import pytest
 
 import zeus_nb as zn
-from tests.support.model_server import Hang, ModelServer, Status, finish, sql
+from tests.support.model_server import Hang, Status, finish, sql
 from tests.support.results import MARKUP, page, seen
 
 CITIES = pd.DataFrame({"id": [1, 2], "name": ["Denver", "Dover"], "motto": [MARKUP, None], "people": [715522, 39403]})
 
 
 @pytest.fixture
-def model():
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture
-def client(model):
-    with zn.connect({"cities": CITIES}, model=model.model()) as z:
+def client(llm):
+    with zn.connect({"cities": CITIES}, model=llm.model()) as z:
         yield z
 
 
@@ -52,10 +46,10 @@ def panel(box):
     return {"text/html": box._panel}
 
 
-def test_suggestions_tolerate_a_typo_and_call_no_model(client, model):
+def test_suggestions_tolerate_a_typo_and_call_no_model(client, llm):
     reply = suggestions(client.typeahead(), "denvre")
     assert (reply["request"], reply["hits"][0]["name"], reply["error"]) == ("first", "Denver", None)
-    assert model.requests == []
+    assert llm.requests == []
 
 
 def test_picking_sets_the_traits_and_shows_the_record_as_text(client):
@@ -70,8 +64,8 @@ def test_picking_sets_the_traits_and_shows_the_record_as_text(client):
     assert "motto – people 39,403" in seen(panel(box))
 
 
-def test_a_question_shows_its_answer(client, model):
-    model.script([sql("select count(*) as n from cities"), finish("There are 2 cities.")])
+def test_a_question_shows_its_answer(client, llm):
+    llm.script([sql("select count(*) as n from cities"), finish("There are 2 cities.")])
     box = client.typeahead()
     ask(box, "How many cities?")
     until(lambda: box.answer)
@@ -79,19 +73,19 @@ def test_a_question_shows_its_answer(client, model):
     assert seen(panel(box)).startswith("There are 2 cities.")
 
 
-def test_a_pick_stops_the_question_before_it(client, model):
-    model.script([Hang()])
+def test_a_pick_stops_the_question_before_it(client, llm):
+    llm.script([Hang()])
     box = client.typeahead()
     ask(box, "How many cities?")
-    until(lambda: model.requests)
+    until(lambda: llm.requests)
     pick(box, "denv")
-    assert model.client_left.wait(60)
+    assert llm.client_left.wait(60)
     assert seen(panel(box)).startswith("Denver")
 
 
-def test_errors_show_in_the_widget(client, model):
+def test_errors_show_in_the_widget(client, llm):
     assert "towns" in suggestions(client.typeahead("towns"), "denv")["error"]
-    model.script([Status(400, "No such model.")])
+    llm.script([Status(400, "No such model.")])
     box = client.typeahead()
     ask(box, "How many cities?")
     assert "No such model." in page(panel(box)).select_one("[role=alert]").text

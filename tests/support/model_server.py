@@ -10,13 +10,12 @@ a `Says`, a list of them joined into one reply, or a fault: `Status`, `Hang`, `R
 import itertools
 import json
 import select
-import socket
-import struct
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.loopback import Closing, Loopback, QuietHandler
 
 USAGE = {
     "prompt_tokens": 100,
@@ -104,7 +103,7 @@ def _as_reply(reply):
     return together(*reply) if isinstance(reply, list | tuple) else reply
 
 
-class ModelServer:
+class ModelServer(Closing):
     """Serves from the moment it is made. `requests` holds the bodies received and `headers` their headers."""
 
     def __init__(self, script=(), *, delay=0.0, stream=True):
@@ -120,10 +119,8 @@ class ModelServer:
         self._closing = threading.Event()
         self._ids = itertools.count(1)
         self.script(script)
-        self._http = _Server(("127.0.0.1", 0), _Handler)
-        self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        self._http = Loopback(_Handler, self)
+        self.url = f"{self._http.url}/v1"
 
     def script(self, script):
         """Replace what is left of the script."""
@@ -136,14 +133,7 @@ class ModelServer:
 
     def close(self):
         self._closing.set()
-        self._http.shutdown()
-        self._http.server_close()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *error):
-        self.close()
+        self._http.stop()
 
     def _next(self, body, headers):
         with self._lock:
@@ -159,17 +149,7 @@ class ModelServer:
             self.most_at_once = max(self.most_at_once, self._active)
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
+class _Handler(QuietHandler):
     def handle(self):
         self.owner = self.server.owner
         self.owner.connections += 1
@@ -204,10 +184,7 @@ class _Handler(BaseHTTPRequestHandler):
             case Events():
                 self._stream(reply.events)
             case Reset():
-                self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-                self.rfile.close()
-                self.connection.close()
-                self.close_connection = True
+                self.reset_connection()
             case Hang():
                 if reply.after:
                     self._start_of(_as_reply(reply.after), streaming, cleanly=False)

@@ -12,15 +12,13 @@ import base64
 import itertools
 import json
 import re
-import socket
-import struct
 import threading
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import zeus_nb as zn
+from tests.support.loopback import Closing, Loopback, QuietHandler
 from tests.support.model_server import Cut, Hang, Reset, Status
 from zeus_nb.protocol.contract import contract_hash
 from zeus_nb.protocol.verbs import VERBS
@@ -97,7 +95,7 @@ class Seen:
     body: object
 
 
-class ScriptedZeus:
+class ScriptedZeus(Closing):
     """Serves from the moment it is made. `calls_a_login` is a login's budget of verbs; `tls` is an SSLContext."""
 
     def __init__(self, *, calls_a_login=None, tls=None):
@@ -112,12 +110,8 @@ class ScriptedZeus:
         self._serial = itertools.count(1)
         self._lock = threading.Lock()
         self._clients = []
-        self._http = _Server(("127.0.0.1", 0), _Handler)
-        self._http.owner = self
-        if tls:
-            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._http.server_port}"
-        threading.Thread(target=self._http.serve_forever, args=(0.005,), daemon=True).start()
+        self._http = Loopback(_Handler, self, tls)
+        self.url = self._http.url
 
     def connect(self, **options):
         login = {} if {"token", "auth"} & options.keys() else {"username": USERNAME, "password": PASSWORD}
@@ -139,14 +133,7 @@ class ScriptedZeus:
         self.closing.set()
         for client in self._clients:
             client.close()
-        self._http.shutdown()
-        self._http.server_close()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *error):
-        self.close()
+        self._http.stop()
 
     def _reply(self, request):
         with self._lock:
@@ -278,17 +265,7 @@ def _name(key):
     return DOCUMENTS[key].get("title") or DOCUMENTS[key]["name"]
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
+class _Handler(QuietHandler):
     def handle(self):
         with suppress(OSError):
             super().handle()
@@ -309,9 +286,7 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Hang):
             self.server.owner.closing.wait(30)
         elif isinstance(reply, Reset):
-            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            self.rfile.close()
-            self.connection.close()
+            self.reset_connection()
         elif isinstance(reply, Cut):
             self._send(200, b'{"result": {"items": [{"id"', {} if reply.cleanly else {"Content-Length": 900})
         else:

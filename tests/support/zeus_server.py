@@ -9,6 +9,7 @@ import threading
 
 import httpx
 
+from tests.support.loopback import Closing
 from zeus_nb.protocol.verbs import VERBS
 from zeus_nb.server.access import Access
 from zeus_nb.server.launch import address, listen, make_server
@@ -24,7 +25,7 @@ def verb_path(verb):
     return f"{_ROUTES[VERBS[verb].route]}/{verb}"
 
 
-class ZeusServer:
+class ZeusServer(Closing):
     """Serves from the moment it is made. `data` and `options` are those of EmbeddedSource; `http` has the token."""
 
     def __init__(self, data, *, access=None, **options):
@@ -46,9 +47,3 @@ class ZeusServer:
         self._server.should_exit = True
         self._thread.join()
         self._listener.close()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *error):
-        self.close()
