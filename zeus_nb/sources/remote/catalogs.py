@@ -117,7 +117,7 @@ class Catalogs:
             live = await fetch(self._api, mode, base_id)
             return await self._keep(live, live, on_disk=False)
         _check_lineage(filed, base_id, "The catalog on disk")
-        # A file in the shared folder may carry the brief of some other scope.
+        # A file outside the scope's own folder may carry the brief of some other scope.
         if filed.brief and filed.scope in (None, str(self._api.scope)):
             return await self._keep(filed, filed, on_disk=True)
         return await self._keep(_with_brief(filed, await self._live_brief(mode)), filed, on_disk=True)
