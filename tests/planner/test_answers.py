@@ -89,6 +89,11 @@ ROWS = {
     "Which book has the fewest loans?": [["Salt", 0]],
     "Which genre has the most overdue loans?": [["Crime", 3]],
     "Which members have an average fee above 2.5?": [["Bob", 4], ["Ann", 3]],
+    "What are the names of the members with the lowest age?": [["Ann"]],
+    "What are the most common cities?": [["Oslo", 2], ["Lima", 2]],
+    "Which members have the fewest loans?": [["Dee O'Hara"], ["Eli"]],
+    "Top genres by amount": [["Crime", 230], ["Poetry", 5]],
+    "List the name and active of members in Oslo": [["Ann", True], ["Eli", False]],
     "Which book has the highest price in each genre?": [["Tides"], ["Ash"], ["Salt"]],
 }
 

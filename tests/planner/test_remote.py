@@ -50,6 +50,8 @@ def test_a_follow_up_finds_its_value(remote):
         ("How many towns have a height above 5?", "cannot filter"),
         ("How many towns are not in Peru?", "cannot filter"),
         ("How many towns are in Chile?", "“Chile”"),
+        ("Which towns have the greatest height?", "say how many"),
+        ("Height by country", "cannot group rows or list different values (reading the question as “total height"),
         ("List the towns in Peru", "only some of the rows"),
     ],
 )

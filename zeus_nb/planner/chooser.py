@@ -82,14 +82,15 @@ async def _nearest_names(declined: Declined, turn: Turn) -> str:
 
 
 async def _clarify(tie: Tie, reader: Reader) -> Finish:
-    """Offers only the readings that could be answered."""
-    choices = []
+    """Offers only the readings that could be answered. With none, choosing would not help, so it says what would."""
+    choices, refusals = [], []
     for choice in tie.choices:
         try:
             query = await reader.query(choice)
             if not reader.turn.source.local:
                 verbs.find_call(query, reader.lexicon)
-        except Declined:
+        except Declined as declined:
+            refusals.append(f"{declined} (reading the question as “{choice}”)")
             continue
         except Tie as another:
             if len(another.choices) >= len(tie.choices) and another.span.text == tie.span.text:
@@ -97,5 +98,5 @@ async def _clarify(tie: Tie, reader: Reader) -> Finish:
         choices.append(choice)
     text = f"“{tie.span.text}” can be read in more than one way"
     if not choices:
-        raise Declined(f"found that {text}")
+        raise Declined(refusals[0] if refusals else f"found that {text}")
     return Finish(stop="clarify", text=f"{text}. Which do you mean?", choices=tuple(choices))

@@ -162,8 +162,8 @@ _ADJECTIVES = {
     ("longer longest", "shorter shortest"): ("length", "duration", "distance"),
     ("heavier heaviest", "lighter lightest"): ("weight",),
     ("faster fastest", "slower slowest"): ("speed",),
-    ("more_expensive most_expensive", "cheaper cheapest"): ("price",),
-    ("more_expensive most_expensive", "less_expensive least_expensive"): ("price",),
+    ("more_expensive most_expensive", "cheaper cheapest"): ("price", "cost"),
+    ("more_expensive most_expensive", "less_expensive least_expensive"): ("price", "cost"),
     ("newer newest", "earlier earliest"): ("date",),
     ("later latest", "earlier earliest"): ("date",),
     ("more_recent most_recent", "earlier earliest"): ("date",),
@@ -214,6 +214,7 @@ HOUSEKEEPING = frozenset({"data", "list", "table", "tbl", "info", "ref", "dim", 
 
 # What the words in a column's name say about it.
 COUNTING = frozenset({"number", "num", "no", "count", "n"})
+FLAGGING = frozenset({"is", "has", "if", "yn", "flag"})
 TIMING = frozenset({"date", "time", "datetime", "timestamp", "year", "at", "on", "of"})
 ADDITIVE = frozenset(
     {
@@ -234,5 +235,6 @@ ADDITIVE = frozenset(
 )
 SCALES = frozenset({"thousand", "million", "billion"})
 MEASURED_IN = SCALES | {"usd", "eur", "gbp", "kg", "g", "lb", "km", "m", "cm", "mm", "ms", "minute", "second"}
+MEASURED_IN |= {"percent", "percentage", "pct"}
 STARTS = frozenset({"from", "origin", "source", "src", "departure", "start", "sender"})
 ENDS = frozenset({"to", "destination", "dest", "target", "arrival", "end", "receiver", "recipient"})

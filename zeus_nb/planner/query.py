@@ -109,6 +109,8 @@ class Query:
     limit: int | None = None
     within: tuple[Field, ...] = ()
     """The limit holds for each value of these."""
+    ties: bool = False
+    """Rows that tie for the last place are kept too."""
     distinct: bool = False
     overall: str | None = None
     """A function that reduces the groups to one figure, from the last output."""

@@ -74,7 +74,7 @@ def heading(expression: Expression) -> str:
 def _ranking(query: Query) -> str:
     if query.limit and query.order:
         first = query.order[0]
-        rows = "the one" if query.limit == 1 else f"the {query.limit}"
+        rows = "all" if query.ties else "the one" if query.limit == 1 else f"the {query.limit}"
         within = f" for each {_listed(query.within)}, with ties" if query.within else ""
         end = "highest" if first.descending else "lowest"
         return f"; {rows} with the {end} {_said(first.by).removeprefix(f'{end} ')}{within}"

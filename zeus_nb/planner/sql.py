@@ -44,10 +44,11 @@ def _select(query: Query, rows: "_From") -> str:
         "GROUP BY": ", ".join(map(rows.expression, query.groups)),
         "HAVING": rows.all_of(query.having),
     }
-    if query.within:
-        within, first = ", ".join(map(rows.expression, query.within)), query.order[0]
-        window = f"PARTITION BY {within} ORDER BY {rows.expression(first.by)}{' DESC' * first.descending}"
-        clauses |= {"QUALIFY": f"rank() OVER ({window}) <= {query.limit}", "ORDER BY": f"{within}, {order}"}
+    if query.within or query.ties:
+        window = f"ORDER BY {rows.expression(query.order[0].by)}{' DESC' * query.order[0].descending}"
+        if within := ", ".join(map(rows.expression, query.within)):
+            window, order = f"PARTITION BY {within} {window}", f"{within}, {order}"
+        clauses |= {"QUALIFY": f"rank() OVER ({window}) <= {query.limit}", "ORDER BY": order}
     else:
         clauses |= {"ORDER BY": order, "LIMIT": str(query.limit or "")}
     lines = [f"SELECT {'DISTINCT ' * query.distinct}{', '.join(outputs)}", *rows.lines()]

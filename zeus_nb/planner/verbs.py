@@ -43,6 +43,8 @@ def find_call(query: Query, lexicon: Lexicon) -> Call:
     """Raises Declined unless the server can give exactly the rows that the query needs."""
     if query.groups or query.within or query.distinct:
         raise _beyond("group rows or list different values")
+    if query.ties:
+        raise _beyond("find all that tie for first place, so say how many you want")
     where = dict(pair for condition in query.where for pair in _equalities(condition, query, lexicon))
     if is_count(query):
         return _count("planned", query.table, where)

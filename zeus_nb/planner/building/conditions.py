@@ -32,7 +32,9 @@ def threshold(test: Test, figure: Expression) -> Condition:
 def _on_field(test: Test, field: Field, lexicon: Lexicon) -> Condition:
     attribute, operator = field.attribute, test.operator
     if operator in ("missing", "true"):
-        return Compare(field, operator)
+        return (
+            Compare(field, "=", (attribute.yes,)) if operator == "true" and attribute.yes else Compare(field, operator)
+        )
     if operator in _PATTERNS:
         if attribute.kind is not Kind.TEXT:
             raise unplaced(test.span, why=f"{attribute.name} is not text")

@@ -45,6 +45,8 @@ class Expressions:
             return [scope.key_field(path)]
         if not sense.attribute or (not path and sense.attribute.name == scope.lexicon.tables[self.table].id_column):
             raise unplaced(clause.span, why=f"each row of {self.table} would be a group of its own")
+        if sense.attribute.is_additive and "per " in clause.span.text.lower():
+            raise unplaced(clause.span, why="it may ask for a ratio, which the glossary can define")
         return [*self._larger_units(path, clause), scope.field(self.table, clause)]
 
     def measure(self, clause: Clause) -> Measure:

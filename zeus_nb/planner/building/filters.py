@@ -33,6 +33,10 @@ def related(scope: Scope, table: str, clauses: Sequence[Clause], about: Clause, 
     return Related(hub, scope.key_field(path), outer, tuple(_own(scope, hub, clauses, about if denied else None)))
 
 
+def uses_average(found: Condition) -> bool:
+    return isinstance(found, Compare) and any(isinstance(value, Measure) for value in found.values)
+
+
 def _check_far(scope: Scope, far: list[Clause], clauses: Sequence[Clause], negated: bool) -> None:
     """One related row cannot stand for two: "an order in May and an order in June", "a cat but no dog"."""
     for clause in far:
@@ -73,7 +77,7 @@ def _check_together(conditions: list[Condition], tests: list[Test]) -> None:
     for first, second in combinations(plain, 2):
         if first.operand == second.operand and not _is_range(first, second):
             raise unplaced(tests[-1].span, why="another condition is about the same column")
-    if len(conditions) > 1 and any(isinstance(value, Measure) for found in plain for value in found.values):
+    if len(conditions) > 1 and any(map(uses_average, conditions)):
         raise unplaced(tests[-1].span, why="it is not clear which rows the average is of")
     alternatives = [found for found in conditions[1:] if isinstance(found, Junction) and found.word == "or"]
     if len(alternatives) > 1 and any(Role.OR in test.lead for test in tests):

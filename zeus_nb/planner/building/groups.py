@@ -39,6 +39,7 @@ def groups(scope: Scope, found: Outline) -> Query:
         having=tuple(threshold(test, write.measure(test)) for test in found.thresholds),
         order=order or (_natural_order(shown, measures[0]) if keys and not overall else ()),
         limit=ordering.limit(found),
+        ties=ordering.keeps_ties(found),
         within=unique(field for group in found.groups for field in write.grouped(group)) if found.rank else (),
         overall=overall,
     )

@@ -1,5 +1,6 @@
 """Says outright the figure that a question leaves unsaid: "revenue by region" is the total revenue of each."""
 
+import re
 from dataclasses import replace
 
 from zeus_nb.planner.building.outline import Outline, outline
@@ -11,7 +12,7 @@ from zeus_nb.planner.parsing.clauses import Clause, Figure, Mention, Noun, Rank,
 
 
 def spell_out(scope: Scope) -> Outline:
-    for step in (_counted_tables, _ranked_groups, _summed_columns, _tested_groups):
+    for step in (_counted_tables, _grouped_table, _placings, _ranked_groups, _summed_columns, _tested_groups):
         step(scope, outline(scope.clauses))
     return outline(scope.clauses)
 
@@ -28,13 +29,20 @@ def _counted_tables(scope: Scope, found: Outline) -> None:
         elif figure and figure.function == "sum" and figure.of and figure.of.is_table:
             _check_countable(scope, scope[clause].table, figure.span, figure.of.span)
             scope.restate(clause, replace(clause, target=replace(figure, function="count")))
-    if found.groups and not found.figures and not found.rank and len(found.nouns) == 1:
-        noun = found.nouns[0]
-        if noun.target.is_table and all(scope[group] != scope[noun] for group in found.groups):
-            if noun.span.question.lower().lstrip().startswith("list"):
-                raise unplaced(found.groups[0].span, why='say "sorted by", or ask for the number')
-            _check_countable(scope, scope[noun].table, noun.span, noun.span)
-            scope.restate(noun, _total(noun, "count"))
+
+
+def _grouped_table(scope: Scope, found: Outline) -> None:
+    """ "Orders by month" counts them, but "Which orders are in each month?" does not."""
+    if not found.groups or found.figures or found.rank or len(found.nouns) != 1:
+        return
+    noun, group = found.nouns[0], found.groups[0]
+    if not noun.target.is_table or any(scope[each] == scope[noun] for each in found.groups):
+        return
+    lists = noun.span.question.lower().startswith("list") or Role.WHICH in noun.lead
+    if lists or (Role.ASK in noun.lead and group.lead & {Role.IN, Role.OF}):
+        raise unplaced(group.span, why='say "sorted by", or ask for the number')
+    _check_countable(scope, scope[noun].table, noun.span, noun.span)
+    scope.restate(noun, _total(noun, "count"))
 
 
 def _table_to_count(scope: Scope, found: Outline, clause: Clause) -> str:
@@ -58,6 +66,14 @@ def _check_countable(scope: Scope, table: str, span: Span, noun: Span) -> None:
         raise Tie(span, [f"number of {noun.text.lower()}", *(f"total {name}" for name in amounts)])
 
 
+def _placings(scope: Scope, found: Outline) -> None:
+    """The highest rank may be the first or the last."""
+    for clause in (*found.totals, *filter(None, [found.rank])):
+        attribute, span = scope[clause].attribute, clause.span
+        if attribute and attribute.is_placing and (end := re.search("highest|lowest", span.text, re.IGNORECASE)):
+            raise Tie(Span(span.question, span.start + end.start(), span.start + end.end()), ("smallest", "largest"))
+
+
 def _ranked_groups(scope: Scope, found: Outline) -> None:
     rank = found.rank
     if not rank or not isinstance(rank.target, Mention) or rank.target.implied or not (owner := found.owner(rank)):
@@ -70,10 +86,10 @@ def _ranked_groups(scope: Scope, found: Outline) -> None:
         return
     elif attribute.is_additive:
         function = "sum"
-    elif rank.extreme:
+    elif rank.extreme and not attribute.is_count:
         function = "max" if rank.descending else "min"
     else:
-        raise _which_figure(rank.target)
+        raise _which_figure(rank.target.span)
     scope.restate(rank, replace(rank, target=Figure(rank.target.span, function, rank.target)))
 
 
@@ -101,7 +117,7 @@ def _summed_columns(scope: Scope, found: Outline) -> None:
             continue
         if found.groups and all(_stands_for_many(scope, group, noun) for group in found.groups):
             if not attribute.is_additive:
-                raise _which_figure(noun.target)
+                raise _which_figure(noun.target.span)
             scope.restate(noun, _total(noun, "sum"))
         elif alone and attribute.is_additive and (not listed or noun.span.text.lower() == "total"):
             scope.restate(noun, _total(noun, "sum"))
@@ -110,16 +126,21 @@ def _summed_columns(scope: Scope, found: Outline) -> None:
 def _tested_groups(scope: Scope, found: Outline) -> None:
     """ "Regions with revenue over 100" may be about their totals or about single rows."""
     for test in found.filters:
-        attribute = scope[test].attribute
-        if isinstance(test, Test) and isinstance(test.target, Mention) and attribute and attribute.is_additive:
-            owner = found.owner(test)
-            if owner and owner in found.nouns and _stands_for_many(scope, owner, test):
-                raise _which_figure(test.target)
+        if not isinstance(test, Test) or not isinstance(test.target, Mention):
+            continue
+        column, owner = scope[test].column, found.owner(test)
+        if not owner or owner not in found.nouns or not _stands_for_many(scope, owner, test):
+            continue
+        if column.is_additive:
+            raise _which_figure(test.target.span)
+        if column.is_count and not found.totals and test.span.start < test.target.span.start:
+            raise unplaced(test.span, why=f"it may be about one row of {column.table} or about their total")
 
 
 def _total(noun: Noun, function: str) -> Total:
     return Total(span=noun.span, lead=noun.lead - {Role.HAVE}, target=Figure(noun.span, function, noun.target))
 
 
-def _which_figure(column: Mention) -> Tie:
-    return Tie(column.span, (f"{function} {column.span.text.lower()}" for function in ("total", "average")))
+def _which_figure(column: Span) -> Tie:
+    column = replace(column, start=len(column.question[: column.start].removesuffix("number of ")))
+    return Tie(column, (f"{function} {column.text.lower()}" for function in ("total", "average")))

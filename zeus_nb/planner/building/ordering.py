@@ -27,17 +27,25 @@ def order(write: Expressions, found: Outline, allowed: Sequence[Field] | None = 
 
 
 def limit(found: Outline) -> int | None:
-    """A superlative keeps one row or, of a plural with no number, the top ten."""
+    """A superlative keeps the first place. The "top" of a plural with no number is ten."""
     stated, rank = found.limit, found.rank
     if stated and not rank and not _needs_no_rank(stated, found):
         raise unplaced(stated.span, why='say what they are ranked by, as in "top 5 ... by ..."')
     if stated and stated.rows:
         return stated.rows
-    if not rank and not stated:
-        return None
-    owner = found.owner(rank) if rank else next(iter(found.nouns), None)
-    several = owner and owner.target.is_plural and not owner.lead >= {Role.WHICH, Role.OF}
-    return _RANKED_ROWS if several and not found.groups else 1
+    if stated and _wants_several(found):
+        return _RANKED_ROWS
+    return 1 if rank or stated else None
+
+
+def keeps_ties(found: Outline) -> bool:
+    """ "The members with the lowest age" are all those of that age."""
+    return bool(found.rank) and not found.limit and _wants_several(found)
+
+
+def _wants_several(found: Outline) -> bool:
+    owner = found.owner(found.rank) if found.rank else next(iter(found.nouns), None)
+    return bool(owner and owner.target.is_plural and not owner.lead >= {Role.WHICH, Role.OF} and not found.groups)
 
 
 def _needs_no_rank(stated: Limit, found: Outline) -> bool:
@@ -63,8 +71,8 @@ def _keys(write: Expressions, clause: Rank | Sort, found: Outline) -> Sequence[E
     if isinstance(clause, Rank):
         if not attribute or not is_ordered(attribute):
             raise unplaced(clause.span, why="it is not a quantity")
-        if not clause.extreme and attribute.words[-1:] in (("rank",), ("position",)):
-            raise unplaced(clause.span, why='say "highest" or "lowest"')
+        if attribute.is_placing and not clause.extreme:
+            raise unplaced(clause.span, why='say "smallest" or "largest"')
     if not (fields := write.shown(subject)):
         raise unplaced(clause.span, why="say what to sort by")
     return fields[:1] if attribute else [field for field in fields if not field.attribute.target] or fields

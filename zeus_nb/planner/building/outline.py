@@ -73,6 +73,12 @@ def _check_place(clause: Clause, so_far: Outline) -> None:
         raise unplaced(clause.span, why="a question can have one ranking")
     if isinstance(clause, Total) and after_verb and (so_far.nouns or so_far.totals) and Role.AND not in clause.lead:
         raise unplaced(clause.span)
+    if isinstance(clause, Noun) and clause.target.is_table and Role.AND in clause.lead:
+        if so_far.totals and clause.lead == {Role.AND}:
+            raise unplaced(clause.span, why="figures from different tables need separate questions")
+        earlier = (noun.target for noun in (*so_far.nouns, *so_far.filters) if isinstance(noun, Noun))
+        if any(noun.senses[0] == clause.target.senses[0] for noun in earlier):
+            raise unplaced(clause.span, why=f"it may be about several rows of {clause.target.senses[0].table}")
     if isinstance(clause, Each) and after_verb and not so_far.totals:
         raise unplaced(clause.span, why='"every" after a verb asks for more than a join can tell')
 
@@ -87,9 +93,9 @@ def _is_asked_for(noun: Noun, so_far: Outline) -> bool:
         if noun.lead & (PREPOSITIONS | {Role.NOT}) or noun.target.is_verb:
             return False
         return is_first or (listed and not tested and not so_far.totals)
-    if noun.lead & (PREPOSITIONS | {Role.HAVE, Role.VERB}) and not (
-        Role.PRONOUN in noun.lead or _follows_rank(noun, so_far)
-    ):
+    # "With their ages" asks for the ages, but "the name of their boss" does not ask for the column `boss`.
+    added = Role.PRONOUN in noun.lead and (is_first or Role.OF not in noun.lead)
+    if noun.lead & (PREPOSITIONS | {Role.HAVE, Role.VERB}) and not (added or _follows_rank(noun, so_far)):
         raise unplaced(noun.span, why="say what about it is asked")
     if not noun.lead and so_far.filters and isinstance(so_far.filters[-1], Test) and so_far.filters[-1].is_number:
         raise unplaced(noun.span, why="give the number in the column's own unit, and leave the unit out")

@@ -42,6 +42,7 @@ def rows(scope: Scope, found: Outline) -> Query:
         where=(*where, *(map(ordering.is_known, keys) if rank else ())),
         order=order,
         limit=ordering.limit(found),
+        ties=ordering.keeps_ties(found),
         within=unique(field for group in each for field in write.grouped(group)) if rank else (),
         distinct=distinct,
     )

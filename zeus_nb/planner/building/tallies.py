@@ -30,6 +30,7 @@ def tallies(scope: Scope, found: Outline) -> Query | None:
         where=(*where, *(threshold(test, tally) for test in found.thresholds)),
         order=(Order(tally, found.rank.descending),) if found.rank else (),
         limit=ordering.limit(found),
+        ties=ordering.keeps_ties(found),
     )
 
 

@@ -11,7 +11,9 @@ from zeus_nb.sources.embedded.names import words
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*|number")
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
-_IDENTIFYING = frozenset({"id", "key", "code", "zip", "uid"})
+_IDENTIFYING = frozenset({"id", "key", "code", "zip", "uid", "no"})
+_YEAR = re.compile(r"(1[5-9]|20)\d\d")
+_YES_AND_NO = (["no", "yes"], ["n", "y"], ["false", "true"], ["f", "t"])
 
 
 class Kind(Enum):
@@ -31,6 +33,10 @@ class Attribute:
     """The type of numbers or dates that are stored as text. A cell that is neither fails the query."""
     identifies: bool = False
     """It is an id, so no arithmetic on it means anything."""
+    yes: str | None = None
+    """How a flag that is stored as text says yes."""
+    is_event_year: bool = False
+    """It is named for what happened, as `founded` is, and holds years."""
     target: str | None = None
     """The table that it is a key to."""
     unique: bool = False
@@ -69,6 +75,11 @@ class Attribute:
         return plural or self.words[0] in COUNTING or self.words[-1] in ("count", "quantity", "qty", "sold")
 
     @property
+    def is_placing(self) -> bool:
+        """Its best value is its smallest."""
+        return self.is_quantity and not {"rank", "ranking", "position", "place"}.isdisjoint(self.words[-1:])
+
+    @property
     def is_additive(self) -> bool:
         """Its name says that the figure for a group is the sum."""
         if not self.is_quantity or not {"per", "average", "avg", "rate", "price", "margin"}.isdisjoint(self.words):
@@ -95,10 +106,26 @@ def attribute(schema: Schema, table: TableSchema, column: Column) -> Attribute:
         kind=kind,
         cast=cast,
         identifies=identifies,
+        yes=_yes(column),
+        is_event_year=kind is Kind.NUMBER and _is_event_year(column),
         target=key.target if key else None,
         unique=is_id or (column.distinct is not None and column.distinct == table.rows),
         distinct=column.distinct,
     )
+
+
+def _yes(column: Column) -> str | None:
+    is_flag = column.type == "VARCHAR" and column.distinct == 2
+    return (
+        max(column.examples, key=str.lower)
+        if is_flag and sorted(map(str.lower, column.examples)) in _YES_AND_NO
+        else None
+    )
+
+
+def _is_event_year(column: Column) -> bool:
+    is_event = column.name.lower().endswith(("ed", "built", "born"))
+    return is_event and bool(column.examples) and all(_YEAR.fullmatch(str(year)) for year in column.examples)
 
 
 def _kind(column: Column, identifies: bool) -> tuple[Kind, str | None]:
@@ -106,7 +133,7 @@ def _kind(column: Column, identifies: bool) -> tuple[Kind, str | None]:
         return Kind.NUMBER, None
     if column.type.startswith(("DATE", "TIMESTAMP")) and not column.type.endswith("]"):
         return Kind.TIME, None
-    if column.type.upper() == "BOOLEAN":
+    if column.type.upper() == "BOOLEAN" or _yes(column):
         return Kind.FLAG, None
     if column.type != "VARCHAR":
         # A Zeus server's kinds are in lower case.

@@ -8,7 +8,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from zeus_nb.planner.english import COUNTING, HOUSEKEEPING, MEASURED_IN, PARTICIPLES, SPELLINGS, TIMING, VOCABULARY
+from zeus_nb.planner.english import (
+    COUNTING,
+    FLAGGING,
+    HOUSEKEEPING,
+    MEASURED_IN,
+    PARTICIPLES,
+    SPELLINGS,
+    TIMING,
+    VOCABULARY,
+)
 from zeus_nb.planner.naming.attributes import Attribute, Kind, attribute
 from zeus_nb.planner.naming.formulas import defined
 from zeus_nb.planner.naming.routes import Routes, role
@@ -110,11 +119,16 @@ class Lexicon:
 
     def labels(self, table: str) -> tuple[Attribute, ...]:
         """The columns that people would call a row by."""
+        columns, own = self.attributes[table], words(table)
+        bare = {"".join(_unprefixed(found.words, own)): found for found in columns.values() if found.kind is Kind.TEXT}
         for first, last in _PERSON:
-            if (given := self.named(table, first)) and (family := self.named(table, last)):
-                return given, family
-        name = self.tables[table].name_column
-        return (self.attributes[table][name],) if name in self.attributes[table] else ()
+            if first in bare and last in bare:
+                return bare[first], bare[last]
+        if (name := self.tables[table].name_column) in columns:
+            return (columns[name],)
+        # `dname` names a department.
+        short = (found for key, found in bare.items() if key.endswith("name") and _shortens(key[:-4], "".join(own)))
+        return tuple(short)[:1]
 
     def is_one_to_one(self, path: Path) -> bool:
         return all(self.attributes[key.table][key.column].unique for key in path)
@@ -149,30 +163,32 @@ class Lexicon:
             for phrase in (("name",), (*own, "name"), ("fullname",), ("title",), (*own, "title")):
                 if not self.named(table.name, phrase[-1]):
                     self._add(phrase, Sense(table.name, labels[0], beside=labels[1:]))
+        if labels[1:]:
+            self._add(("first", "and", "last", "name"), Sense(table.name, labels[0], beside=labels[1:]))
 
     def _column_phrases(self, column: Attribute, own: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Sense]]:
         whole, part = Sense(column.table, column), Sense(column.table, column, loose=2)
         yield column.words, whole
         name = words(re.sub(r"\(.*\)", "", column.name))
-        # `order_total` in `orders` is "the total".
-        while len(name) > 1 and any(word.startswith(name[0]) for word in own if len(name[0]) > 2):
+        while name != (rest := _unprefixed(name, own)):
             yield name, whole
-            name = name[1:]
+            name = rest
         if not name:
             return
         yield name, whole
+        if column.kind is Kind.FLAG:  # Part of its name could say the opposite, as in `non_smoker`.
+            yield tuple(word for word in name if word not in FLAGGING), whole
+            return
         yield from ((phrase, part) for phrase in _shorter_names(name))
         if column.is_count and (things := tuple(word for word in name if word not in COUNTING | {"of"})):
             yield things, part
-        if column.kind is Kind.FLAG and name[0] in ("is", "has"):
-            yield name[1:], whole
         if column.is_dated:
             yield from _time_phrases(column, name)
-        if len(name) > 1 and name[-1] in ("id", "name") and not self.schema.key(column.table, column.name):
-            label = self.named(column.table, *name[:-1], "name") if name[-1] == "id" else None
+        if len(name) > 1 and name[-1] in ("id", "no", "name") and not self.schema.key(column.table, column.name):
+            label = self.named(column.table, *name[:-1], "name") if name[-1] != "name" else None
             is_row = column.name == self.tables[column.table].id_column
             thing = Sense(column.table) if is_row else replace(part, beside=(label,) if label else ())
-            yield name[:-1], replace(thing, loose=1 if name[-1] == "id" else 2)
+            yield name[:-1], replace(thing, loose=2 if name[-1] == "name" else 1)
         if column.name == self.tables[column.table].id_column:
             yield ("id",), replace(part, loose=1)
 
@@ -186,6 +202,21 @@ class Lexicon:
             for far in self.attributes[key.target].values():
                 for own in {far.words, words(far.spoken)}:
                     self._add((*name, *own), Sense(key.target, far, loose=1, via=key))
+
+
+def _unprefixed(name: tuple[str, ...], table: tuple[str, ...]) -> tuple[str, ...]:
+    """`order_total` and `ord_total` in `orders` are "the total"."""
+    prefixed = len(name) > 1 and len(name[0]) > 2 and any(_shortens(name[0], word) for word in table)
+    return name[1:] if prefixed else name
+
+
+def _shortens(short: str, word: str) -> bool:
+    """Whether it is the start of the word, with or without the vowels."""
+    return word.startswith(short) or _consonants(word).startswith(short)
+
+
+def _consonants(word: str) -> str:
+    return word[:1] + re.sub("[aeiou]", "", word[1:])
 
 
 def _table_phrases(name: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int]]:
@@ -246,7 +277,7 @@ def _forms(word: str) -> Iterator[tuple[str, bool]]:
     for form in dict.fromkeys((stem, stem.removesuffix("s") or stem, word.lower(), *SPELLINGS.get(stem, ()))):
         yield form, False
     if stem.isalpha() and stem not in VOCABULARY:
-        consonants = stem[0] + re.sub("[aeiou]", "", stem[1:])
+        consonants = _consonants(stem)
         shortened = [stem[:length] for length in range(3, min(6, len(stem) - 2))]
         squeezed = [stem[0] + letter + consonants[-1] for letter in consonants[1:-1]] if len(stem) > 5 else []
         yield from ((form, True) for form in (*shortened, *squeezed))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from zeus_nb.planner.english import Role, Word
 from zeus_nb.planner.naming.attributes import Attribute, Kind
 from zeus_nb.planner.naming.lexicon import Sense
-from zeus_nb.planner.parsing.clauses import Clause, Mention, Test
+from zeus_nb.planner.parsing.clauses import Clause, Mention, Noun, Test
 from zeus_nb.planner.parsing.cursor import Cursor
 from zeus_nb.planner.parsing.figure_rules import figure, is_ordered, quantity, stored_count, things
 from zeus_nb.planner.parsing.items import Item
@@ -130,6 +130,9 @@ def _column_first(c: Cursor) -> Test | None:
         isinstance(test.target, Mention) and not test.target.attributes & column.attributes
     ):
         return None
+    # In "built more than 4 ships", the number is of ships, whatever column "built" may name.
+    if test.is_number and not test.is_period and c.item.names_table:
+        return None
     # "By month in 2020" groups by the column, and "Which month in 2020...?" asks for it.
     is_subject = Role.BY in c.lead or (not c.clauses and bool(c.lead & {Role.ASK, Role.WHICH}))
     if is_subject and (links or test.operator != "=" or test.is_period):
@@ -168,7 +171,9 @@ def _fits(column: Attribute, test: Test, links: set[Role], held: bool) -> bool:
     """Whether the comparison is about the column. In "sales before 2020" and "price of tea" it is not."""
     first = test.operands[0]
     holds = (column.table, column.name) in first.columns or any(table == column.target for table, _ in first.columns)
-    if test.is_period and column.is_dated:
+    if Role.OF in links and column.target == column.table and not held:
+        return False  # "The boss of Ann" is not one whose boss is Ann.
+    if test.is_period and (column.is_dated or column.is_event_year):
         return True
     if isinstance(first.literal, Period) or Role.IN in links:
         return holds
@@ -243,7 +248,10 @@ def _presence(c: Cursor) -> Test | None:
 def _flag(c: Cursor) -> Test | None:
     """A true-or-false column, or a condition from the glossary, as in "active"."""
     column = None if Role.BY in c.lead else c.column(lambda found: found.kind is Kind.FLAG)
-    return _test(c, "true", target=column) if column else None
+    # With no verb before it and no table after it, as in "the name and active of members", it is asked for.
+    stated = c.lead & {Role.BE, Role.HAVE, Role.NOT, Role.AGAIN} and not c.lead & {Role.THE, Role.PRONOUN}
+    listed = c.lead & {Role.ASK, Role.THE, Role.PRONOUN} or (c.clauses and isinstance(c.clauses[-1], Noun))
+    return _test(c, "true", target=column) if column and (stated or c.item.senses or not listed) else None
 
 
 def _named(c: Cursor) -> Test | None:

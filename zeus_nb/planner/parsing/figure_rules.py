@@ -71,11 +71,12 @@ def count(c: Cursor) -> Figure | None:
     total = c.next_if(c.item.word == _SUM)
     if not (word := c.take(Role.COUNT)):
         return None
-    c.skip(Role.THE, Role.ALL, Role.OF, Role.PRONOUN)
+    definite = Role.THE in c.skip(Role.THE, Role.ALL, Role.OF, Role.PRONOUN)
     if stored := stored_count(c):
         return Figure(c.since(start), "sum", stored) if total or word.value == "many" else None
     if counted := c.attempt(lambda c: things(c, start)):
-        return counted
+        # "The number of the room" is written on its door.
+        return None if definite and counted.of and not counted.of.is_plural else counted
     unsaid = c.item.word or c.place == len(c.items)
     return Figure(c.since(start), "count", None) if unsaid and c.item.role is not Role.DISTINCT else None
 

@@ -11,6 +11,7 @@ from zeus_nb.planner.outcomes import Span, unplaced
 from zeus_nb.planner.parsing.tokens import Literal, Token
 from zeus_nb.planner.query import Variable
 from zeus_nb.sources.base import ValueMatch
+from zeus_nb.sources.embedded.names import words
 
 _LONGEST_VALUE = 12
 _LONGEST_PHRASE = 5
@@ -110,6 +111,8 @@ def _first_item(tokens: Sequence[Token], lexicon: Lexicon, values: dict[str, lis
     word_length = max((n for n, word in said.items() if word and n <= len(tokens)), default=0)
     typed = ["" if token.quoted or isinstance(token.literal, Variable) else token.span.text for token in tokens]
     name_length, entry = lexicon.longest(typed)
+    if name_length > 1 and _is_subject_and_verb(tokens, entry.senses):
+        name_length, entry = lexicon.longest(typed[:1])
     stretches = _stretches(tokens) if values else ()
     held = {
         n: found for n, _, spellings in stretches if (found := next(filter(None, map(values.get, spellings)), None))
@@ -126,6 +129,13 @@ def _first_item(tokens: Sequence[Token], lexicon: Lexicon, values: dict[str, lis
         *((first.literal, first.quoted) if length == 1 else ()),
     )
     return length, _settled(item, lexicon)
+
+
+def _is_subject_and_verb(tokens: Sequence[Token], senses: Sequence[Sense]) -> bool:
+    """ "The most ships built" are ships, although "ship built" would be their column `built`."""
+    subject, verb = (token.span.text.lower() for token in tokens[:2])
+    is_verb = verb.endswith("ed") or VOCABULARY.get(verb) == Word(Role.VERB)
+    return subject.endswith("s") and is_verb and any(words(sense.table) == words(subject) for sense in senses)
 
 
 def _settled(item: Item, lexicon: Lexicon) -> Item:
