@@ -29,6 +29,7 @@ FIGURES = {
     "How many members are called Dee O'Hara?": 1,
     # Negation keeps rows with a missing value, but a missing number is neither above nor below.
     "How many members are not in Oslo?": 3,
+    "How many books are neither Crime nor Poetry?": 1,
     "How many members aren't active?": 2,
     "How many members have no city?": 1,
     "How many loans have a fee that is not above 2?": 3,
@@ -92,6 +93,10 @@ ROWS = {
     "What are the names of the members with the lowest age?": [["Ann"]],
     "What are the most common cities?": [["Oslo", 2], ["Lima", 2]],
     "Which members have the fewest loans?": [["Dee O'Hara"], ["Eli"]],
+    "Which genre of books is the most common?": [["Crime", 2]],
+    "List the genres of books in descending order of frequency": [["Crime", 2], ["Poetry", 1], ["Travel", 1]],
+    "In which cities do members live?": [["Oslo"], ["Lima"], [None]],
+    "How many loans for each member name?": [["Ann", 5], ["Bob", 1]],
     "Top genres by amount": [["Crime", 230], ["Poetry", 5]],
     "List the name and active of members in Oslo": [["Ann", True], ["Eli", False]],
     "Which book has the highest price in each genre?": [["Tides"], ["Ash"], ["Salt"]],

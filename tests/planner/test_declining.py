@@ -46,6 +46,7 @@ DECLINED = {
     "Which books are in each genre?": "ask for the number",
     "How many books have a price above the average in each genre?": "which rows",
     "Total fee per amount": "ratio",
+    "Average price per page": "ratio",
     "Top 3 books": "ranked by",
     "and by city?": "no earlier question",
     "What are their names?": "no earlier question",
@@ -72,6 +73,7 @@ def test_part_of_a_name_is_met_with_the_whole(z):
     [
         ("How many loans in Lima?", {3, 1}),
         ("Which branch has the most loans?", {3}),
+        ("Which genre has the highest fees?", {11, 2.75}),
         ("days by genre", {69, 17.25}),
         ("What is the number of pages per genre?", {715, 357.5}),
         ("Which genre has the highest number of pages?", {715, 357.5}),

@@ -51,6 +51,7 @@ def test_it_answers(z, question, rows):
         "What is the wage of the boss of Bob?",
         "Find the last name of each baker and the last name of their boss",
         "How many bakers are smokers?",
+        "Which bakers are not bosses?",
     ],
 )
 def test_it_declines(z, question):
@@ -66,3 +67,12 @@ def test_a_number_on_a_sheet_names_its_things():
     sheet = pd.DataFrame({"Invoice No": [7, 7, 8], "amount": [1, 2, 4]})
     with zn.connect({"sheet": sheet}, replay=False) as z:
         assert z.ask("How many invoices are there?").df.iloc[0, 0] == 2
+
+
+def test_the_latest_of_two_dates_offers_each():
+    dates = {"start_date": ["2020-01-01", "2021-01-01"], "end_date": ["2024-01-01", "2022-01-01"]}
+    leases = pd.DataFrame({"name": ["long", "short"], "lease_type_code": "A", **dates})
+    with zn.connect({"leases": leases}, replay=False) as z:
+        choices = z.ask("What is the name of the latest lease?").choices
+        assert [z.ask(choice).df.iloc[0, 0] for choice in choices] == ["short", "long"]
+        assert holds(z.ask("Number of leases by lease type").df, [["A", 2]])

@@ -85,7 +85,7 @@ _PHRASES = {
     Word(Role.VERB): "use, uses, used, using, belong, belongs, belonging, own, owns, owned, correspond, corresponds,"
     " occur, occurs, occurred, happen, happened, go, goes, going, went, come, comes, came, located, based, live,"
     " lives, living, make, makes, made, associated, shared, appear, appears, placed,"
-    " produce, produces, produced, created, built",
+    " produce, produces, produced, created, built, take place, takes place, took place",
     Word(Role.OF): "of, for, among, across, corresponding to",
     Word(Role.IN): "in, at, on, during",
     Word(Role.FROM): "from, out of",
@@ -95,8 +95,10 @@ _PHRASES = {
     Word(Role.BY): "by",
     Word(Role.PRONOUN): "they, them, their, it, its, those, these",
     Word(Role.AND): "and, but, as well as, along with, together with, &",
-    Word(Role.OR): "or",
-    Word(Role.NOT): "not, no, never, without, except, excluding, other than, outside, don't, doesn't, didn't, isn't,"
+    Word(Role.OR): "or, nor",
+    Word(
+        Role.NOT
+    ): "not, no, neither, never, without, except, excluding, other than, outside, don't, doesn't, didn't, isn't,"
     " aren't, wasn't, weren't, hasn't, haven't",
     Word(Role.STOP): ". , ? , ! , ; , :",
     Word(Role.AGAIN): "what about, how about, now, same, only, just, instead",

@@ -153,4 +153,6 @@ def _wording(sense: Sense, mention: Mention, rivals: list[Sense]) -> str:
         name = f"{name.removesuffix(' date').removesuffix(' at')} {mention.span.text.lower()}"
     if len({other.table for other in rivals}) > 1 and not set(words(sense.table)) <= set(words(name)):
         name = f"{singular(spoken(sense.table))} {name}"
+    if mention.implied:
+        return f"{mention.span.text} {name}"
     return f"{name} {mention.span.text}" if mention.by_value else name

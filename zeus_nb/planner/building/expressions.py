@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from zeus_nb.planner.building.scope import Scope
+from zeus_nb.planner.english import Role
 from zeus_nb.planner.naming.attributes import Kind, spoken
 from zeus_nb.planner.outcomes import unplaced
-from zeus_nb.planner.parsing.clauses import Clause, Figure
+from zeus_nb.planner.parsing.clauses import Clause, Each, Figure
 from zeus_nb.planner.query import Condition, Field, Measure, Path
 
 T = TypeVar("T")
@@ -38,14 +39,16 @@ class Expressions:
         return [field, *(Field(path, other) for other in sense.beside)]
 
     def grouped(self, clause: Clause) -> list[Field]:
-        """What tells one group from another, with its most particular field last. Namesakes stay apart."""
+        """What tells one group from another, most particular last. Namesakes stay apart, except "by name"."""
         scope, sense = self.scope, self.scope[clause]
         path = scope.path(self.table, clause)
-        if path and (not sense.attribute or sense.attribute in scope.lexicon.labels(sense.table)):
+        is_subject = isinstance(clause, Each) or Role.WHICH in clause.lead
+        by_name = is_subject and clause.span.text.lower().endswith(("name", "title"))
+        if path and (not sense.attribute or (sense.attribute in scope.lexicon.labels(sense.table) and not by_name)):
             return [scope.key_field(path)]
         if not sense.attribute or (not path and sense.attribute.name == scope.lexicon.tables[self.table].id_column):
             raise unplaced(clause.span, why=f"each row of {self.table} would be a group of its own")
-        if sense.attribute.is_additive and "per " in clause.span.text.lower():
+        if (sense.attribute.is_additive or sense.attribute.is_count) and "per " in clause.span.text.lower():
             raise unplaced(clause.span, why="it may ask for a ratio, which the glossary can define")
         return [*self._larger_units(path, clause), scope.field(self.table, clause)]
 

@@ -86,7 +86,7 @@ def _ranked_groups(scope: Scope, found: Outline) -> None:
         return
     elif attribute.is_additive:
         function = "sum"
-    elif rank.extreme and not attribute.is_count:
+    elif rank.extreme and not attribute.is_count and not rank.target.is_plural:
         function = "max" if rank.descending else "min"
     else:
         raise _which_figure(rank.target.span)

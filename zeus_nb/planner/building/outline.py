@@ -5,7 +5,19 @@ from dataclasses import dataclass, field
 
 from zeus_nb.planner.english import PREPOSITIONS, Role
 from zeus_nb.planner.outcomes import Declined, unplaced
-from zeus_nb.planner.parsing.clauses import Clause, Each, Figure, Limit, Noun, Rank, Sort, Test, Total
+from zeus_nb.planner.parsing.clauses import (
+    Clause,
+    Each,
+    Figure,
+    Limit,
+    Mention,
+    Noun,
+    Rank,
+    Sort,
+    Test,
+    Total,
+    mention_of,
+)
 
 _ASKING = frozenset({Role.ASK, Role.STOP})
 
@@ -40,6 +52,8 @@ class Outline:
         nouns = [found for found in self.clauses if isinstance(found, Noun) and not found.target.is_verb]
         before = [noun for noun in nouns if self.clauses.index(noun) < place]
         after = nouns[len(before) :]
+        if before[1:] and Role.OF in before[-1].lead and _counts(clause, before[-1].target):
+            before.pop()  # In "the cities of members by frequency", it is the cities that are frequent.
         return next(iter(after if isinstance(clause, Rank) and clause.of else before[::-1] + after), None)
 
 
@@ -67,6 +81,12 @@ def outline(clauses: Sequence[Clause]) -> Outline:
     return found
 
 
+def _counts(clause: Clause, table: Mention) -> bool:
+    """Whether the clause counts the table's rows, or leaves unsaid what it counts."""
+    counted = mention_of(clause) or table
+    return table.is_table and counted.is_table and counted.senses[0].table == table.senses[0].table
+
+
 def _check_place(clause: Clause, so_far: Outline) -> None:
     after_verb = bool(clause.lead & {Role.HAVE, Role.VERB})
     if (isinstance(clause, Rank) and so_far.rank) or (isinstance(clause, Limit) and so_far.limit):
@@ -87,7 +107,7 @@ def _is_asked_for(noun: Noun, so_far: Outline) -> bool:
     is_first = not so_far.nouns and not so_far.totals
     tested = any(isinstance(clause, Test) for clause in so_far.filters) or bool(so_far.thresholds)
     listed = Role.AND in noun.lead and not so_far.sorts and not noun.lead & {Role.HAVE, Role.VERB, Role.NOT, Role.A}
-    if is_first and noun.lead - {Role.THE} == {Role.WHICH, Role.OF}:
+    if is_first and noun.lead - {Role.THE} in ({Role.WHICH, Role.OF}, {Role.WHICH, Role.IN}):
         return True
     if noun.target.is_table:
         if noun.lead & (PREPOSITIONS | {Role.NOT}) or noun.target.is_verb:

@@ -58,7 +58,7 @@ def _owns(scope: Scope, table: Noun, found: Outline) -> bool:
     before = found.clauses[: found.clauses.index(table)]
     columns = [noun for noun in found.nouns if noun in before]
     between = [clause for clause in before if clause not in columns and clause is not found.limit]
-    if table.lead.union(*(clause.lead for clause in between)) & LINKING:
+    if table.lead.union(*(clause.lead for clause in between)) & (LINKING | {Role.DO}):
         return False
     fits = all(not noun.target.is_table and scope.reaches(scope.home(table), scope.home(noun)) for noun in columns)
     return fits and all(isinstance(clause, Test | Rank) for clause in between)

@@ -237,6 +237,9 @@ def _shorter_names(name: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
     if len(name) > 1 and name[-1] in MEASURED_IN:
         name = name[: -2 if name[-2] == "in" else -1]
         yield name
+    if len(name) > 1 and name[-1] == "code" and name[-2] in ("type", "status", "role", "category"):
+        name = name[:-1]
+        yield name
     if "of" in name:
         place = name.index("of")
         name = (*name[place + 1 :], *name[:place])

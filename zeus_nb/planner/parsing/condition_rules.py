@@ -241,6 +241,8 @@ def _presence(c: Cursor) -> Test | None:
         return _test(c, "missing", target=column) if column else None
     if not c.clauses or not (Role.NOT in c.lead or {Role.HAVE, Role.A} <= c.lead) or c.item.names_table:
         return None
+    if Role.BE in c.lead and Role.HAVE not in c.lead:
+        return None  # Those who "are not bosses" may well have one.
     column = c.column(lambda found: not found.is_quantity)
     return Test(span=column.span, target=column, operator="missing", negated=True) if column else None
 
