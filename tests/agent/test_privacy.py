@@ -69,6 +69,17 @@ def test_no_value_reaches_the_model_by_any_route(llm, people):
     assert answer.trace.sent == llm.requests[:4]
 
 
+def test_a_column_that_a_hook_masks_in_place_is_not_sent(llm, people):
+    class Mask(zn.Hooks):
+        def after_call(self, call, df):
+            df["pay"] = None
+
+    llm.script([sql("select pay from people"), "Done."])
+    answer = zn.connect({"people": people}, model=llm.model(), hooks=Mask()).ask("Pay?")
+    assert answer.df.pay.isna().all()
+    assert "918273" not in leaked(llm)
+
+
 def test_a_question_is_not_matched_against_private_values(llm, people):
     llm.script([sql(PRYING[1]), "Done."])
     zn.connect({"people": people}, model=llm.model(), share="schema").ask("How many are ZQTEXT1?")

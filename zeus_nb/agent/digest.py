@@ -7,7 +7,7 @@ from zeus_nb.agent.turn import Outcome
 from zeus_nb.protocol.arrow import python_rows
 from zeus_nb.protocol.jsonish import JsonObject, as_text, compact_json
 from zeus_nb.protocol.table import Table
-from zeus_nb.protocol.wording import clip as clip
+from zeus_nb.protocol.wording import clip
 
 # Measured as it travels, escaped inside the request. With the call itself, that stays under 8 kB.
 MAX_BYTES = 6_000

@@ -146,8 +146,11 @@ class Toolbox:
             table = await self._setting.exchange.call(call.name, call.arguments, call.id)
         for hook in overriding(self._setting.hooks, "after_call"):
             df = await asyncio.to_thread(to_pandas, table.data)
-            changed = await invoke(hook, call, df)
-            table = table if changed is None else replace(table, data=to_arrow(changed))
+            handed = df.copy()
+            changed = await invoke(hook, call, handed)
+            # A hook that masks a column in place means it, whatever it returns.
+            if changed is not None or not handed.equals(df):
+                table = replace(table, data=to_arrow(handed if changed is None else changed))
         mark = await shared_database().work(lambda workspace: fingerprint(workspace, table.data))
         return Outcome(call=call, table=table, fingerprint=mark + ("" if table.complete else " cut"))
 
