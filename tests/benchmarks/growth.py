@@ -1,5 +1,6 @@
 """Runs each case of `cases` at its usual size and ten times it, each time in a new process.
 
+Time is the processor's, over all threads, which other programs hardly disturb.
 Memory is the most that a step adds to what the process held before it, as Linux counts it.
 """
 
@@ -9,12 +10,12 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.benchmarks.cases import CASES
-from tests.benchmarks.measure import milliseconds
 
 HEADING = f"{'Work':<44}{'Usual':>11}{'Ten times':>12}{'Growth':>8}{'Usual':>12}{'Ten times':>12}{'Growth':>8}"
 
@@ -69,8 +70,9 @@ def _run(name, size):
     figures = {}
     for step, work in CASES[name].steps(size):
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
-        before = _megabytes("VmRSS")
-        figures[step] = milliseconds(work), max(0, _megabytes("VmHWM") - before)
+        before, started = _megabytes("VmRSS"), time.process_time()
+        work()
+        figures[step] = (time.process_time() - started) * 1000, max(0, _megabytes("VmHWM") - before)
     Path("figures").write_text(json.dumps(figures))
 
 
