@@ -109,7 +109,7 @@ def test_times_are_drawn_in_their_own_zone():
 def test_a_long_line_keeps_its_spikes_and_says_that_it_was_reduced():
     values = np.zeros(200_000)
     values[[12_345, 154_321]] = 99, -7
-    result = result_of({"at": np.datetime64("2024-01-01", "s") + np.arange(200_000), "n": values})
+    result = result_of({"at": np.datetime64("2024-01-01", "s") + np.arange(200_000, dtype="m8[s]"), "n": values})
     (line,) = make_chart(result, None).data
     assert len(line.y) < 1300
     assert (max(line.y), min(line.y)) == (99, -7)

@@ -92,7 +92,7 @@ def test_a_login_ends_when_idle_and_when_old():
         (b"{", 400, "not JSON"),
         (b"\xff\xfe{", 400, "not JSON"),
         (b"[1]", 400, "JSON object"),
-        (b"[" * 50_000, 400, "nested"),
+        (b"[" * 50_000 + b"]" * 50_000, 400, "nested"),
         (b'{"entity_type": "books", "limit": 1e999}', 400, "infinite"),
         (b'{"entity_type": "\\ud800"}', 400, "entity_type"),
         (b" " * (MAX_VERB_BYTES + 1), 413, "1 MB"),

@@ -91,7 +91,7 @@ def as_calendar(times: list[Field]) -> list[Field]:
     if not all(((values >= 1) & (values <= limits[name])).all() for name, values in parts.items()):
         return times
     months = ((parts["year"] - 1970) * 12 + parts["month"] - 1).astype(int).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + np.asarray(parts.get("day", 1)).astype(int) - 1
+    days = months.astype("datetime64[D]") + np.asarray(parts.get("day", 1) - 1).astype(int).astype("timedelta64[D]")
     return [Field(", ".join(field.name for field in times), pa.chunked_array([days]))]
 
 
