@@ -43,7 +43,8 @@ def library():
             "pages": random.permutation(count) + 40,
             "price": np.where(random.random(count) < 0.1, np.nan, random.permutation(count) / 4),
             "in_print": random.random(count) < 0.3,
-            "published": pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 30, count), "D"),
+            # In microseconds, which pandas 2 would not choose by itself.
+            "published": (np.datetime64("2020-01-01") + random.integers(0, 30, count).astype("m8[D]")).astype("M8[us]"),
         }
     )
     loans = pd.DataFrame(
