@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -63,15 +64,12 @@ def _names(entity: Entity) -> list[str]:
 
 def _best(index: WordIndex, words: Sequence[str], typo: bool, limit: int) -> list[tuple[int, float]]:
     """The places and scores of the best rows: whole words before prefixes, first words before later, short first."""
-    points = np.zeros(len(index.lengths), np.uint8)
-    faults = np.zeros(len(points), np.uint8)
-    for word in words:
-        grades = index.grades(word, typo=typo and len(word) > 2)
-        points += grades
-        faults += grades < PREFIX  # A typo is one fault, and a word that is absent is two.
-        faults += grades == 0
-    places = np.flatnonzero(faults <= 1)
-    merit = points[places].astype(np.int32) * _LENGTHS - index.lengths[places]
+    grades = [index.grades(word, typo=typo and len(word) > 2) for word in words]
+    places = np.flatnonzero(reduce(np.minimum, grades) > 0)
+    if typo:
+        places = places[sum(each[places] < PREFIX for each in grades) <= 1]
+    points = reduce(np.add, (each.take(places) for each in grades))
+    merit = points.astype(np.int32) * _LENGTHS - index.lengths.take(places)
     if len(places) > limit:
         least = np.partition(merit, -limit)[-limit]
         kept = np.concatenate([np.flatnonzero(merit > least), np.flatnonzero(merit == least)[:limit]])[:limit]
