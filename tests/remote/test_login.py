@@ -18,8 +18,14 @@ def count(z):
     return z.find("Book", return_="count")["count"][0]
 
 
-async def counts(z, many):
-    return await asyncio.gather(*(z.aio.find("Book", return_="count") for _ in range(many)), return_exceptions=True)
+def counts(z, many):
+    """They start in one step of the client's own loop. From another, the last might come after the first has ended."""
+
+    async def together():
+        calls = (z.aio.find("Book", return_="count") for _ in range(many))
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    return bridge.wait(together)
 
 
 def diagnosis(z):
@@ -43,13 +49,13 @@ def test_concurrent_calls_share_one_new_login(zeus):
     z = zeus.connect()
     count(z)
     zeus.logins.clear()
-    assert [df["count"][0] for df in asyncio.run(counts(z, 12))] == [450] * 12
+    assert [df["count"][0] for df in counts(z, 12)] == [450] * 12
     assert len(zeus.seen("login")) == 2
 
 
 def test_a_burst_may_use_up_several_logins():
     with ScriptedZeus(calls_a_login=5) as zeus:
-        assert [df["count"][0] for df in asyncio.run(counts(zeus.connect(), 18))] == [450] * 18
+        assert [df["count"][0] for df in counts(zeus.connect(), 18)] == [450] * 18
         assert len(zeus.seen("login")) == 4
 
 
@@ -62,7 +68,7 @@ def test_a_refusal_that_stands_gets_one_new_login_and_one_resend(zeus, refusal):
 
 
 def test_a_wrong_password_is_tried_once_however_many_wait(zeus):
-    errors = asyncio.run(counts(zeus.connect(password="not-the-password"), 6))
+    errors = counts(zeus.connect(password="not-the-password"), 6)
     assert all(isinstance(error, AuthError) and "password of reader" in str(error) for error in errors)
     assert len(zeus.seen("login")) == 1
 
