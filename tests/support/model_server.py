@@ -191,7 +191,8 @@ class _Handler(QuietHandler):
                 self._wait(3600)
             case Cut():
                 self._start_of(_as_reply(reply.reply), streaming, reply.cleanly)
-                self.close_connection = True
+                # After a whole body the client may reuse the connection, and closing it would swallow that request.
+                self.close_connection = not reply.cleanly
             case _ if streaming:
                 self._stream(self._events(reply), reply.pace)
             case _:
