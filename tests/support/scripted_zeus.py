@@ -282,7 +282,7 @@ class _Handler(QuietHandler):
         self._play(self.server.owner._reply(Seen(route, self.path, headers, body)))
 
     def _play(self, reply):
-        self.close_connection = not isinstance(reply, Status)
+        self.close_connection = not (isinstance(reply, Status) or getattr(reply, "cleanly", False))
         if isinstance(reply, Hang):
             self.server.owner.closing.wait(30)
         elif isinstance(reply, Reset):
