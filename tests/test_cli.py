@@ -12,7 +12,7 @@ from zeus_nb.cli import main
 
 
 def test_the_installed_command_answers_on_the_demo_with_no_key():
-    demo = Path(zeus_nb.__file__).parent / "sources/embedded/demo"
+    demo = Path(zeus_nb.__file__).parent / "sources/files/demo"
     flights = pd.read_parquet(demo / "flights.parquet").merge(pd.read_parquet(demo / "airlines.parquet"), on="carrier")
     worst = flights.groupby("name").dep_delay.mean().nlargest(5)
     question = "Which 5 airlines have the highest average departure delay?"

@@ -21,14 +21,14 @@ _EXPORTS = {
     "client.answer": "Answer",
     "client.client": "Client",
     "client.connect": "connect current",
-    "client.pasted": "allow_asyncio_run",
+    "client.bridge": "allow_asyncio_run",
     "client.run": "Run",
     "client.session": "Session",
-    "engine": "Limits",
+    "sql": "Limits",
     "errors": """AuthError CallError ConfigError ContextFullError ContractError DataError DeadlineError
         IncompleteWarning LimitError ModelError NoAnswerError ProtocolError QueryError RunStoppedError RunTimeoutError
         ServerError ServiceError SessionBusyError SessionError VerbError ZeusError ZeusWarning""",
-    "lint": "LintReport lint lint_policy",
+    "zeus.lint": "LintReport lint lint_policy",
     "models.base": "Usage",
     "models.model": "Model",
     "sources.base": "Hit",

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from zeus_nb import __version__
 from zeus_nb.errors import ConfigError, ZeusError
-from zeus_nb.lint import command as lint_command
 from zeus_nb.notebook import commands
 from zeus_nb.notebook.commands import COMMANDS, Flag
+from zeus_nb.zeus.lint import command as lint_command
 
 if TYPE_CHECKING:
     from zeus_nb.client.client import Client
@@ -122,7 +122,7 @@ def _resume(args: argparse.Namespace) -> int:
 
 
 def _report(run: Run) -> int:
-    from zeus_nb.client.progress import wait_with_status
+    from zeus_nb.client.run import wait_with_status
 
     answer = wait_with_status(run)
     print(answer, file=sys.stdout if answer.ok else sys.stderr)
@@ -158,7 +158,7 @@ def _serve(args: argparse.Namespace) -> None:
 
 def _print_table(frame: Any) -> None:
     """Every row and every digit, since the output may be going to a file."""
-    from zeus_nb.display.words import aligned, lines, one_line
+    from zeus_nb.core.wording import aligned, lines, one_line
 
     cells = frame.astype(object).where(frame.notna(), "").itertuples(index=False, name=None)
     rows = [[one_line(str(cell), _CELL_CHARACTERS) for cell in row] for row in (frame.columns, *cells)]

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from zeus_nb.core.notices import Retrying, notify
 from zeus_nb.errors import ZeusError
-from zeus_nb.notices import Retrying, notify
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.benchmarks import data
-from tests.lint.catalogs import catalog, effect
-from zeus_nb.protocol.verbs import VERBS
+from tests.zeus.lint.catalogs import catalog, effect
+from zeus_nb.zeus.protocol.verbs import VERBS
 
 _ROWS_AT_ONCE = 1_000_000
 

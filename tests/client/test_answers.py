@@ -102,7 +102,7 @@ def test_many_answers_are_listed_with_their_warnings(shop_client, llm):
 
 def test_a_prompt_cannot_steer_the_terminal(shop_client, llm, monkeypatch):
     prompts = []
-    monkeypatch.setattr("zeus_nb.client.audience.can_ask", lambda: True)
+    monkeypatch.setattr("zeus_nb.client.listeners.can_ask", lambda: True)
     monkeypatch.setattr("builtins.input", lambda prompt: prompts.append(prompt) or "n")
     llm.script([sql("from orders -- \x1b[2K\rselect 1")])
     assert shop_client.ask("Total?", permission="ask").stop == "denied"

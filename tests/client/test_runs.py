@@ -158,7 +158,7 @@ def test_a_loop_over_the_run_approves_or_moves_on(shop_client, llm, approving, s
 
 
 def test_a_request_that_nobody_reads_is_denied(shop_client, llm, monkeypatch):
-    monkeypatch.setattr("zeus_nb.client.audience._PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("zeus_nb.client.listeners._PATIENCE_SECONDS", 0.05)
     llm.script(honest())
     assert list(shop_client.submit("Total?", permission="ask").watch())[-1].stop == "denied"
 
@@ -171,7 +171,7 @@ def test_safe_asks_only_before_a_job(shop_client, llm, permission, asked):
 
 
 def test_the_model_can_ask_the_user(shop_client, llm, monkeypatch):
-    monkeypatch.setattr("zeus_nb.client.audience.can_ask", lambda: True)
+    monkeypatch.setattr("zeus_nb.client.listeners.can_ask", lambda: True)
     monkeypatch.setattr("builtins.input", lambda prompt: f"all of them ({prompt.strip()})")
     for handlers, reply in (({}, "all of them (Which orders?)"), ({"on_question": lambda e: e.reply("any")}, "any")):
         llm.script([finish("Which orders?", policy_action="clarify"), sql(TOTAL), "It is 2,573."])

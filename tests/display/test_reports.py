@@ -4,10 +4,10 @@ import zeus_nb as zn
 from tests.support.results import MARKUP, page, seen, trace_of
 from zeus_nb.agent.trace import Trace
 from zeus_nb.client.doctor import Checkup
+from zeus_nb.core.schema import Column, Key, Schema, TableSchema
 from zeus_nb.display import bundle
-from zeus_nb.lint.report import LintReport
-from zeus_nb.protocol.schema import Column, Key, Schema, TableSchema
 from zeus_nb.sources.base import Check
+from zeus_nb.zeus.lint.report import LintReport
 
 CONFLICT = ["Always use find before search.", "Never use find."]
 

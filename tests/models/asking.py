@@ -1,8 +1,8 @@
 import asyncio
 
 from tests.support.model_server import ModelServer
+from zeus_nb.core.notices import listening
 from zeus_nb.models.base import Request
-from zeus_nb.notices import listening
 from zeus_nb.retry import RetryPolicy
 
 QUICK = RetryPolicy(base_delay=0.001)

@@ -6,11 +6,11 @@ import pytest
 
 from tests.models.asking import QUESTION, QUICK, Watcher, complete, made, reply_to
 from tests.support.model_server import Cut, Events, Hang, ModelServer, Reset, Status, chunk, sql, text
-from zeus_nb.agent.messages import assistant, tool_reply
+from zeus_nb.agent.history import assistant, tool_reply
+from zeus_nb.core.notices import Caution, Retrying
 from zeus_nb.errors import ContextFullError, ModelError
 from zeus_nb.models import transport
 from zeus_nb.models.model import Model
-from zeus_nb.notices import Caution, Retrying
 from zeus_nb.retry import RetryPolicy, retry_after
 
 PAGE = "<html><title>Gateway login</title><script>x</script></html>"

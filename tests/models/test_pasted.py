@@ -5,7 +5,7 @@ import sys
 from jupyter_client.manager import run_kernel
 
 from tests.support.model_server import ModelServer
-from zeus_nb.client.pasted import allow_asyncio_run
+from zeus_nb.client.bridge import allow_asyncio_run
 
 SCRIPT = """
 import asyncio, httpx
@@ -33,7 +33,7 @@ def test_a_pasted_script_runs_in_a_kernel_and_run_all_goes_on():
         cells = [
             SCRIPT.format(url=server.url),
             "try:\n    asyncio.run(unused := main())\nexcept RuntimeError:\n    unused.close()\n    print('refused')",
-            "from zeus_nb.client.pasted import allow_asyncio_run\nallow_asyncio_run()\nallow_asyncio_run()",
+            "from zeus_nb.client.bridge import allow_asyncio_run\nallow_asyncio_run()\nallow_asyncio_run()",
         ]
         queued = ["print(asyncio.run(main()))", "print(await main())", "print(asyncio.run(main()))", "print('end')"]
         with run_kernel() as kernel:
@@ -44,7 +44,7 @@ def test_a_pasted_script_runs_in_a_kernel_and_run_all_goes_on():
 def test_the_loop_survives_a_nested_run_in_the_pass_that_patched_it():
     code = """
 import asyncio
-from zeus_nb.client.pasted import allow_asyncio_run
+from zeus_nb.client.bridge import allow_asyncio_run
 async def cell():
     allow_asyncio_run()
     asyncio.run(asyncio.sleep(0))

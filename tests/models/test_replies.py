@@ -4,7 +4,7 @@ import pytest
 
 from tests.models.asking import QUESTION, Watcher, complete, made, reply_to, request
 from tests.support.model_server import Events, Hang, ModelServer, call, chunk, finish, sql, text, together
-from zeus_nb.agent.messages import assistant
+from zeus_nb.agent.history import assistant
 from zeus_nb.models.base import Usage
 from zeus_nb.models.tool_schema import portable
 

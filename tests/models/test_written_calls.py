@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.models.asking import QUESTION, TOOLS, Watcher, made, reply_to, request
-from zeus_nb.agent.messages import assistant
+from zeus_nb.agent.history import assistant
 from zeus_nb.models.base import Call
 from zeus_nb.models.written import written_calls
 

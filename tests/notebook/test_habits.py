@@ -139,7 +139,7 @@ def test_ctrl_c_in_python_is_one_line_too(connected, llm, capsys, monkeypatch, c
     llm.script([Hang()])
     with connected.run("z = %zeus connect orders\nz"), monkeypatch.context() as patch:
         capsys.readouterr()
-        patch.setattr("zeus_nb.client.frontend.Progress.show", interrupt)
+        patch.setattr("zeus_nb.display.frontend.Progress.show", interrupt)
         with pytest.raises(KeyboardInterrupt):
             connected.run(cell)
         patch.undo()

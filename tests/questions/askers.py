@@ -8,7 +8,7 @@ import httpx
 import pandas as pd
 
 import zeus_nb as zn
-from zeus_nb.engine import readable_name
+from zeus_nb.sql import readable_name
 
 _PROMPT = """\
 You write DuckDB SQL. These are the tables:

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from zeus_nb.engine import to_pandas
-from zeus_nb.sources.embedded.source import EmbeddedSource
+from zeus_nb.sources.files.source import EmbeddedSource
+from zeus_nb.sql import to_pandas
 
 
 class Local:

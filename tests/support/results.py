@@ -12,8 +12,8 @@ from zeus_nb.agent import events
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.trace import Trace
 from zeus_nb.agent.turn import Outcome
+from zeus_nb.core.table import Table
 from zeus_nb.models.base import Call, Usage
-from zeus_nb.protocol.table import Table
 
 MARKUP = "<img src=x onerror=alert(1)></style><script>alert(2)</script>"
 

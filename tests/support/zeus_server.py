@@ -10,11 +10,11 @@ import threading
 import httpx
 
 from tests.support.loopback import Closing
-from zeus_nb.protocol.verbs import VERBS
-from zeus_nb.server.access import Access
-from zeus_nb.server.launch import address, listen, make_server
-from zeus_nb.sources.embedded.source import EmbeddedSource
-from zeus_nb.sources.embedded.verbs.catalog import SCOPE
+from zeus_nb.server import address, listen, make_server
+from zeus_nb.sources.files.source import EmbeddedSource
+from zeus_nb.zeus.protocol.verbs import VERBS
+from zeus_nb.zeus.server.access import Access
+from zeus_nb.zeus.verbs.catalog import SCOPE
 
 TOKEN, USERNAME, PASSWORD = "canary-bearer-token", "analyst", "canary-password"
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from zeus_nb.agent.turn import Outcome
-from zeus_nb.engine.guard import check
+from zeus_nb.sql.guard import check
 
 # What the repr of a variable's value may hold, and the import that makes it Python.
 _IMPORTS = {

@@ -3,18 +3,18 @@
 import asyncio
 from dataclasses import replace
 
-from zeus_nb.agent.checks.audit import audit_rules, unaudited
-from zeus_nb.agent.checks.rows import structure
 from zeus_nb.agent.code import write_code
-from zeus_nb.agent.describe import describe
 from zeus_nb.agent.events import Audited, Noted
 from zeus_nb.agent.evidence import Evidence, needs_rows, weigh
+from zeus_nb.agent.output_schema import structure
 from zeus_nb.agent.result import Result
+from zeus_nb.agent.rule_checks import audit_rules, unaudited
 from zeus_nb.agent.setting import Setting
+from zeus_nb.agent.summary import describe
 from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.turn import Finish, Turn
-from zeus_nb.protocol.table import Table
-from zeus_nb.protocol.wording import clip
+from zeus_nb.core.table import Table
+from zeus_nb.core.wording import clip
 
 _NO_QUERY = "No query was run: this answer rests on the schema alone."
 _NO_OUTPUT = "No model filled in the fields of output_request, so app_output is None."

@@ -4,11 +4,11 @@ import asyncio
 import re
 from dataclasses import dataclass
 
-from zeus_nb.agent.checks.figures import check_figures
+from zeus_nb.agent.figures.figures import check_figures
 from zeus_nb.agent.schema_text import stems
 from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.turn import Finish, Outcome, Turn
-from zeus_nb.protocol.table import Table
+from zeus_nb.core.table import Table
 
 _ABOUT_STRUCTURE = re.compile(
     r"\b(tables|columns|fields|schema|entity types|what (data|can (i|you))|(describe|explain) (the|this) data)\b"

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
     from zeus_nb.agent.events import Event
     from zeus_nb.agent.turn import Turn
+    from zeus_nb.core.json_values import JsonObject
     from zeus_nb.models.base import Call
-    from zeus_nb.protocol.jsonish import JsonObject
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from zeus_nb.agent import repair
-from zeus_nb.agent.digest import digest
+from zeus_nb.agent import tool_replies
 from zeus_nb.agent.events import RoundStarted
+from zeus_nb.agent.history import assistant, tool_reply, user
 from zeus_nb.agent.hooks import Steer, invoke, overriding
-from zeus_nb.agent.llm import RETURN_NAMES
-from zeus_nb.agent.messages import assistant, tool_reply, user
+from zeus_nb.agent.model_chooser import RETURN_NAMES
 from zeus_nb.agent.setting import Setting
+from zeus_nb.agent.tool_replies import digest
 from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.turn import Calls, Chooser, Finish, Outcome, Turn
+from zeus_nb.core.json_values import JsonObject
 from zeus_nb.models.base import Call
-from zeus_nb.protocol.jsonish import JsonObject
 
 _GIVE_NO_ROWS = ("describe", "explain")
 _TRAIL_LENGTH = 16
@@ -95,10 +95,10 @@ class Loop:
         last = outcomes[-1]
         query = str(last.call.arguments.get("query")) if last.call.name == "sql" else ""
         if last.table is None:
-            return f"{repair.after_error(query, last.safe_error or '', self.turn.schema)} {_MEND}".strip()
+            return f"{tool_replies.after_error(query, last.safe_error or '', self.turn.schema)} {_MEND}".strip()
         if not self.setting.shares_rows:
             return _FINISH_UNSEEN
-        elsewhere = await repair.after_nothing(query, last.table, self.turn)
+        elsewhere = await tool_replies.after_nothing(query, last.table, self.turn)
         return f"{elsewhere}. {_MEND}" if elsewhere else _ANSWER
 
     def _trail(self) -> JsonObject:

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 
-from zeus_nb.agent.repair import places
 from zeus_nb.agent.schema_text import MAX_CHARACTERS, SchemaText, Writer, as_sql, fit, stems
 from zeus_nb.agent.setting import Setting
+from zeus_nb.agent.tool_replies import places
 from zeus_nb.agent.turn import Turn
-from zeus_nb.protocol.brief import write_brief
-from zeus_nb.protocol.catalog import tool
-from zeus_nb.protocol.jsonish import JsonObject, compact_json
-from zeus_nb.protocol.wording import clip
+from zeus_nb.core.json_values import JsonObject, compact_json
+from zeus_nb.core.wording import clip
 from zeus_nb.sources.base import ValueMatch
+from zeus_nb.zeus.protocol.brief import write_brief
+from zeus_nb.zeus.protocol.catalog import tool
 
 # Told here what to do with a result, a small model makes one up. So it is told only when it has one.
 LOCAL_OPENING = "You write DuckDB SQL. These are the tables:"

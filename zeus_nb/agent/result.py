@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from zeus_nb.agent.trace import Trace
 from zeus_nb.agent.turn import Outcome, Stop
-from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.protocol.table import Table
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.table import Table
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

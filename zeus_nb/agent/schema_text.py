@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
-from zeus_nb.engine import quote_text, readable_name
-from zeus_nb.protocol.schema import Column, Schema, TableSchema
-from zeus_nb.protocol.wording import clip
+from zeus_nb.core.schema import Column, Schema, TableSchema
+from zeus_nb.core.wording import clip
+from zeus_nb.sql import quote_text, readable_name
 
 MAX_CHARACTERS = 10_000
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from zeus_nb.agent.checks.steering import Steering
+from zeus_nb.agent.events import Audience
 from zeus_nb.agent.hooks import Hooks
-from zeus_nb.agent.log import Audience
-from zeus_nb.engine import Limits
-from zeus_nb.protocol.catalog import Catalog
+from zeus_nb.agent.steering import Steering
 from zeus_nb.sources.base import Exchange
+from zeus_nb.sql import Limits
+from zeus_nb.zeus.protocol.catalog import Catalog
 
 Share = Literal["rows", "schema"]
 Permission = Literal["deny", "ask", "safe", "full"]

@@ -15,15 +15,15 @@ from zeus_nb.agent.prompt import schema_writer
 from zeus_nb.agent.schema_text import fit
 from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.turn import Outcome, Turn
-from zeus_nb.engine import Engine, shared_database, to_pandas
-from zeus_nb.engine.fingerprint import fingerprint
-from zeus_nb.engine.guard import check
+from zeus_nb.core.json_values import compact_json
+from zeus_nb.core.table import Table
 from zeus_nb.errors import CallError
 from zeus_nb.models.base import Call
-from zeus_nb.protocol.jsonish import compact_json
-from zeus_nb.protocol.table import Table
-from zeus_nb.protocol.verbs import VERBS
-from zeus_nb.sources.embedded.readers.objects import to_arrow
+from zeus_nb.sources.files.readers.objects import to_arrow
+from zeus_nb.sql import Engine, shared_database, to_pandas
+from zeus_nb.sql.fingerprint import fingerprint
+from zeus_nb.sql.guard import check
+from zeus_nb.zeus.protocol.verbs import VERBS
 
 MAX_CALLS_A_ROUND = 32
 

@@ -18,9 +18,9 @@ from zeus_nb.agent.events import (
     ToolStarted,
     Warned,
 )
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.outputs import Shown
 from zeus_nb.models.base import Usage
-from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.protocol.shown import Shown
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from zeus_nb.core.glossary import Glossary
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.schema import Schema
+from zeus_nb.core.table import Table
 from zeus_nb.models.base import Call
-from zeus_nb.protocol.glossary import Glossary
-from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.protocol.schema import Schema
-from zeus_nb.protocol.table import Table
 from zeus_nb.sources.base import Source
 
 Stop = Literal["clarify", "declined", "refused", "max_output", "max_rounds", "no_evidence", "denied"]

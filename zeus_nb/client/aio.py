@@ -9,21 +9,21 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from zeus_nb.client.bridge import bridged
-from zeus_nb.client.variables import plain_variables
-from zeus_nb.client.verbs import protocol_arguments, reasons_incomplete
-from zeus_nb.engine import Engine, to_pandas
+from zeus_nb.client.options import plain_variables
+from zeus_nb.core.notices import Caution, notify
+from zeus_nb.core.table import Table
 from zeus_nb.errors import ConfigError, DeadlineError, IncompleteWarning, QueryError, VerbError
-from zeus_nb.notices import Caution, notify
-from zeus_nb.protocol.table import Table
 from zeus_nb.sources.base import Hit, Source
+from zeus_nb.sql import Engine, to_pandas
+from zeus_nb.zeus.arguments import protocol_arguments, reasons_incomplete
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from zeus_nb.client.answer import Answer
     from zeus_nb.client.client import Client
-    from zeus_nb.protocol.catalog import Catalog
-    from zeus_nb.protocol.schema import Schema
+    from zeus_nb.core.schema import Schema
+    from zeus_nb.zeus.protocol.catalog import Catalog
 
 # Below this, converting takes less time than handing it to a thread.
 _SMALL_CELLS = 20_000
@@ -226,6 +226,6 @@ class AsyncClient:
 
 def _as_tables(frames: Mapping[str, Any]) -> dict[str, Table]:
     """A DataFrame that a verb gave passes on its incompleteness."""
-    from zeus_nb.sources.embedded.readers.objects import Copy
+    from zeus_nb.sources.files.readers.objects import Copy
 
     return {name: Table(Copy(name, frame).relation, cut=reasons_incomplete(frame)) for name, frame in frames.items()}

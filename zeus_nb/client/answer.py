@@ -11,17 +11,17 @@ from zeus_nb.agent.events import ApprovalRequested, QuestionAsked, ToolFailed, T
 from zeus_nb.agent.trace import Trace
 from zeus_nb.client.aio import to_frame
 from zeus_nb.client.options import Options
-from zeus_nb.client.progress import wait_with_status
+from zeus_nb.client.run import wait_with_status
+from zeus_nb.core.wording import clip
 from zeus_nb.errors import NoAnswerError, SessionError
-from zeus_nb.protocol.wording import clip
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from zeus_nb.agent.result import Result
     from zeus_nb.client.session import Session
+    from zeus_nb.core.json_values import JsonObject
     from zeus_nb.models.base import Usage
-    from zeus_nb.protocol.jsonish import JsonObject
 
 
 class Answer:

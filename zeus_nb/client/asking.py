@@ -6,32 +6,29 @@ import asyncio
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from zeus_nb.agent.checks.screen import screen
-from zeus_nb.agent.checks.steering import Steering
 from zeus_nb.agent.conclusion import conclude
-from zeus_nb.agent.events import Audited, Noted, RunFinished, RunStarted, Warned
+from zeus_nb.agent.events import Audience, Audited, Noted, RunFinished, RunStarted, Warned
+from zeus_nb.agent.history import assistant, estimated_tokens, history_messages, user
 from zeus_nb.agent.hooks import overriding
-from zeus_nb.agent.llm import ModelChooser, ModelOptions
-from zeus_nb.agent.log import Audience
 from zeus_nb.agent.loop import Loop
-from zeus_nb.agent.messages import assistant, estimated_tokens, history_messages, user
+from zeus_nb.agent.model_chooser import ModelChooser, ModelOptions
 from zeus_nb.agent.result import Result
+from zeus_nb.agent.rule_checks import screen
 from zeus_nb.agent.setting import Setting
+from zeus_nb.agent.steering import Steering
 from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.trace import Trace
 from zeus_nb.agent.turn import Chooser, Finish, GiveWay, PastTurn, Turn
 from zeus_nb.client.aio import deadline
 from zeus_nb.client.answer import Answer
 from zeus_nb.client.options import Options
+from zeus_nb.core.schema import Schema
 from zeus_nb.errors import ConfigError
-from zeus_nb.protocol.catalog import Catalog
-from zeus_nb.protocol.schema import Schema
 from zeus_nb.sources.base import Closing, Opening
 from zeus_nb.store.plans import PlanFile
-from zeus_nb.store.recording import make_plan, plan_file, turn_fingerprint
-from zeus_nb.store.replay import Replay
-from zeus_nb.store.resuming import Resumption
-from zeus_nb.store.turns import OpenTurn
+from zeus_nb.store.replay import Replay, make_plan, plan_file, turn_fingerprint
+from zeus_nb.store.turns import OpenTurn, Resumption
+from zeus_nb.zeus.protocol.catalog import Catalog
 
 if TYPE_CHECKING:
     from zeus_nb.client.session import Session
@@ -197,7 +194,7 @@ class Asking:
 
 
 async def _lint(catalog: Catalog | None, steering: Steering, schema: Schema, audience: Audience) -> None:
-    from zeus_nb.lint import lint_assembled
+    from zeus_nb.zeus.lint import lint_assembled
 
     report = await asyncio.to_thread(lint_assembled, catalog, steering.rules, schema)
     if report.mode == "off":

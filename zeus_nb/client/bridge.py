@@ -1,21 +1,22 @@
 """The one event loop that all work runs on, and the ways to reach it from blocking and from async code.
 
-It has its own thread, so it never collides with the loop that a kernel is already running.
-"""
+It has its own thread, so it never collides with the loop that a kernel is already running."""
 
 import asyncio
 import concurrent.futures
 import os
+import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from zeus_nb.client.frontend import Progress
+from zeus_nb.core.notices import Caution, Notice, listening, notify
+from zeus_nb.display.frontend import Progress
 from zeus_nb.errors import ConfigError, show_briefly
-from zeus_nb.notices import Caution, Notice, listening, notify
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -127,3 +128,44 @@ def blocking(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> C
         return wait(lambda: method(self.aio, *args, **kwargs))
 
     return call
+
+
+def allow_asyncio_run() -> None:
+    """Make `asyncio.run(...)` work in this kernel. zeus_nb itself never needs it, and it cannot be undone."""
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    if needs_the_fork():
+        import nest_asyncio2
+
+        nest_asyncio2.apply(loop)
+    else:
+        import nest_asyncio
+
+        nest_asyncio.apply(loop)
+    _outlast_this_pass(loop)
+
+
+def needs_the_fork() -> bool:
+    """nest-asyncio stalls Run All on ipykernel 7, and breaks async httpx on Python 3.14."""
+    kernel = sys.modules.get("ipykernel")
+    return sys.version_info >= (3, 14) or (kernel is not None and kernel.version_info >= (7,))
+
+
+class _Callbacks(deque[asyncio.Handle]):
+    def popleft(self) -> asyncio.Handle:
+        return super().popleft() if self else asyncio.Handle(lambda: None, (), asyncio.get_running_loop())
+
+
+def _outlast_this_pass(loop: asyncio.AbstractEventLoop) -> None:
+    """The loop's current pass began unpatched, and has counted the callbacks that it will pop.
+
+    If a nested run takes them first, as under Run All, that pass would pop an empty queue and kill the kernel.
+    """
+    state = vars(loop)
+    if isinstance(state["_ready"], _Callbacks):
+        return
+    waiting, state["_ready"] = state["_ready"], _Callbacks()
+    while waiting:
+        state["_ready"].appendleft(waiting.pop())

@@ -13,7 +13,7 @@ from zeus_nb.client import bridge
 from zeus_nb.client.aio import AsyncClient
 from zeus_nb.client.bridge import blocking
 from zeus_nb.client.options import Options, check_question
-from zeus_nb.client.progress import wait_with_status
+from zeus_nb.client.run import wait_with_status
 from zeus_nb.errors import ConfigError
 from zeus_nb.sources.base import Source
 
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from zeus_nb.client.answer import Answer
     from zeus_nb.client.run import Run
     from zeus_nb.client.session import Session, Sessions
+    from zeus_nb.core.schema import Schema
     from zeus_nb.models.base import LanguageModel
     from zeus_nb.notebook.typeahead import Typeahead
-    from zeus_nb.protocol.catalog import Catalog
-    from zeus_nb.protocol.schema import Schema
+    from zeus_nb.zeus.protocol.catalog import Catalog
 
 T = TypeVar("T")
 

@@ -59,7 +59,7 @@ def is_url(data: object) -> bool:
 
 
 def _local(data: object, reading: dict[str, Any], options: Mapping[str, Any]) -> Client:
-    from zeus_nb.sources.embedded.source import EmbeddedSource
+    from zeus_nb.sources.files.source import EmbeddedSource
 
     checked = Options().updated(options)
     source = bridge.wait(lambda: asyncio.to_thread(EmbeddedSource, data, **reading))
@@ -76,9 +76,9 @@ def _recipe(data: object, reading: Mapping[str, object]) -> str | None:
 
 
 def _remote(url: Any, server: Mapping[str, Any], options: Mapping[str, Any]) -> Client:
-    from zeus_nb.client.config import load_settings
     from zeus_nb.models.model import Model
-    from zeus_nb.sources.remote.source import RemoteSource
+    from zeus_nb.zeus.config import load_settings
+    from zeus_nb.zeus.remote.source import RemoteSource
 
     settings = load_settings(url=url, mode=options.get("mode"), **server)
     checked = Options().updated(settings.options).updated(options)

@@ -9,17 +9,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from zeus_nb.client import bridge
+from zeus_nb.client.bridge import needs_the_fork
 from zeus_nb.client.client import Client
 from zeus_nb.client.connect import connect
-from zeus_nb.client.frontend import kernel
-from zeus_nb.client.pasted import needs_the_fork
-from zeus_nb.display.words import counted, duration
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.outputs import Shown
+from zeus_nb.core.wording import counted, duration
+from zeus_nb.display.frontend import kernel
 from zeus_nb.errors import ZeusError
 from zeus_nb.models.base import LanguageModel, Request
-from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.protocol.shown import Shown
 from zeus_nb.sources.base import Check
-from zeus_nb.sources.remote.source import RemoteSource
+from zeus_nb.zeus.remote.source import RemoteSource
 
 _MODEL_SECONDS = 60
 # The request holds a tool because some endpoints answer plain chat and refuse tools.

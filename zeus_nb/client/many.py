@@ -13,8 +13,8 @@ import pandas as pd
 from zeus_nb.agent.turn import PastTurn
 from zeus_nb.client.answer import Answer
 from zeus_nb.client.options import check_question
+from zeus_nb.core.notices import Working, notify
 from zeus_nb.errors import ConfigError, ZeusError
-from zeus_nb.notices import Working, notify
 
 if TYPE_CHECKING:
     from zeus_nb.client.client import Client

@@ -13,11 +13,14 @@ from typing import TYPE_CHECKING, Any, Self
 from zeus_nb.agent.events import Event, Noted
 from zeus_nb.agent.trace import Trace
 from zeus_nb.client import bridge
-from zeus_nb.client.audience import Followers
+from zeus_nb.client.listeners import Followers
+from zeus_nb.core.notices import listening
+from zeus_nb.display import Bundle, LiveView
+from zeus_nb.display.frontend import Progress
 from zeus_nb.errors import RunStoppedError, RunTimeoutError, ZeusError, show_briefly
-from zeus_nb.notices import listening
 
 if TYPE_CHECKING:
+    from zeus_nb.agent.events import Event
     from zeus_nb.client.answer import Answer
     from zeus_nb.client.session import Session
 
@@ -210,3 +213,28 @@ class Run:
             if isinstance(error, KeyboardInterrupt):
                 show_briefly(error, "z.sessions.latest().resume() carries the question on.")
             raise
+
+
+# A quick answer is shown without a flicker of progress before it.
+_QUIET_SECONDS = 0.15
+
+
+def wait_with_status(run: Run, redraw: Callable[[Bundle], None] | None = None) -> Answer:
+    """`redraw` is given the whole live view. Without it, a slow run gets a status line."""
+    view = LiveView()
+    status = Progress(_QUIET_SECONDS) if redraw else Progress()
+
+    def paint(event: Event | None) -> None:
+        if event:
+            view.add(event)
+        if run.done:
+            return
+        if not redraw:
+            status.show(view.line())
+        elif status.due and view.due():
+            redraw(view.bundle())
+
+    try:
+        return run.wait(paint=paint)
+    finally:
+        status.close()

@@ -9,21 +9,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from zeus_nb.agent.log import EventLog
-from zeus_nb.agent.messages import estimated_tokens, history_messages
+from zeus_nb.agent.events import EventLog
+from zeus_nb.agent.history import estimated_tokens, history_messages
 from zeus_nb.client.answer import Answer
 from zeus_nb.client.asking import Asking, history_budget
-from zeus_nb.client.audience import Followers
+from zeus_nb.client.listeners import Followers
 from zeus_nb.client.options import Options, check_question
-from zeus_nb.client.progress import wait_with_status
-from zeus_nb.client.run import Run
+from zeus_nb.client.run import Run, wait_with_status
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.notices import Caution, notify
 from zeus_nb.errors import SessionError
-from zeus_nb.notices import Caution, notify
-from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.store.database import Database, open_database
-from zeus_nb.store.resuming import Resumption
 from zeus_nb.store.sessions import SessionIndex, SessionRecord
-from zeus_nb.store.turns import ResumePoint, Turns
+from zeus_nb.store.turns import ResumePoint, Resumption, Turns
 
 if TYPE_CHECKING:
     import pandas as pd

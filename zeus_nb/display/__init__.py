@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
     from zeus_nb.agent.result import Result
-    from zeus_nb.protocol.shown import Shown
+    from zeus_nb.core.outputs import Shown
 
 __all__ = [
     "CHART_KINDS",

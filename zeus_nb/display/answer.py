@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.turn import Outcome, Stop
+from zeus_nb.core.json_values import compact_json
+from zeus_nb.core.wording import clip, counted, duration, lines
 from zeus_nb.display.cells import MISSING, preview
 from zeus_nb.display.charts.choose import NEEDS, choose_chart
 from zeus_nb.display.charts.svg import to_svg
 from zeus_nb.display.page import Bundle, mime_bundle, render, wrap
 from zeus_nb.display.sentence import marked, sentence_html
 from zeus_nb.display.trace import arguments_text, timeline
-from zeus_nb.display.words import counted, duration, lines
-from zeus_nb.protocol.jsonish import compact_json
-from zeus_nb.protocol.wording import clip
 
 MAX_BYTES = 55_000
 """What a card may weigh in a saved notebook, its chart aside."""

@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from zeus_nb.agent.describe import is_label
-from zeus_nb.display.words import aligned, one_line, part_of
-from zeus_nb.protocol.arrow import is_number, python_rows
-from zeus_nb.protocol.jsonish import as_text
+from zeus_nb.agent.summary import is_label
+from zeus_nb.core.json_values import as_text
+from zeus_nb.core.table import is_number, python_rows
+from zeus_nb.core.wording import aligned, one_line, part_of
 
 MISSING = "–"
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from zeus_nb.core.wording import aligned, counted, lines
 from zeus_nb.display.page import render, wrap
-from zeus_nb.display.words import aligned, counted, lines
 
 if TYPE_CHECKING:
     from zeus_nb.client.doctor import Checkup

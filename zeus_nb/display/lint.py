@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from zeus_nb.core.wording import counted, lines, one_line
 from zeus_nb.display.page import render, wrap
-from zeus_nb.display.words import counted, lines, one_line
 
 if TYPE_CHECKING:
-    from zeus_nb.lint.report import Finding, LintReport
+    from zeus_nb.zeus.lint.report import Finding, LintReport
 
 _FINDINGS = 100
 _RULE_CHARS = 600

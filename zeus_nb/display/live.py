@@ -8,9 +8,9 @@ from html import escape
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from zeus_nb.core.wording import counted, duration, lines, one_line
 from zeus_nb.display.page import Bundle, mime_bundle, wrap
 from zeus_nb.display.status import progress_html
-from zeus_nb.display.words import counted, duration, lines, one_line
 
 if TYPE_CHECKING:
     from zeus_nb.agent.events import Event

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zeus_nb.display import words
-from zeus_nb.protocol.wording import clip
+from zeus_nb.core import wording as words
+from zeus_nb.core.wording import clip
 
 if TYPE_CHECKING:
     import jinja2

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from zeus_nb.core.wording import one_line
 from zeus_nb.display.cells import written
 from zeus_nb.display.page import render, wrap
-from zeus_nb.display.words import one_line
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from zeus_nb.core.schema import Column, Schema, TableSchema
+from zeus_nb.core.wording import aligned, counted, lines, one_line
 from zeus_nb.display.page import render, wrap
-from zeus_nb.display.words import aligned, counted, lines, one_line
-from zeus_nb.protocol.schema import Column, Schema, TableSchema
 
 _TABLES = 500
 _COLUMNS = 1500

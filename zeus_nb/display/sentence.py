@@ -24,7 +24,7 @@ def sentence_html(text: str, unverified: Collection[str], markdown: bool) -> Mar
 def marked(text: str, unverified: Collection[str], before: str, after: str) -> str:
     if not unverified:
         return text
-    from zeus_nb.agent.checks.numerals import find_figures
+    from zeus_nb.agent.figures.numerals import find_figures
 
     pieces, done = [], 0
     for figure in find_figures(text):

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from html import escape
 
+from zeus_nb.core.wording import lines
 from zeus_nb.display.page import Bundle, mime_bundle, wrap
-from zeus_nb.display.words import lines
 
 
 def status_bundle(message: str, warnings: Iterable[str] = ()) -> Bundle:

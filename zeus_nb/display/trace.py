@@ -4,10 +4,9 @@ import json
 from dataclasses import dataclass
 
 from zeus_nb.agent.trace import Span, Trace
+from zeus_nb.core.json_values import JsonObject, compact_json
+from zeus_nb.core.wording import aligned, clip, counted, duration, lines, one_line
 from zeus_nb.display.page import render, wrap
-from zeus_nb.display.words import aligned, counted, duration, lines, one_line
-from zeus_nb.protocol.jsonish import JsonObject, compact_json
-from zeus_nb.protocol.wording import clip
 
 _STEPS = 200
 _STEP_CHARS = 2000

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol
 
-from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.core.json_values import JsonObject
 
 
 @dataclass(frozen=True)

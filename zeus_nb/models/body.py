@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from zeus_nb.core.json_values import JsonObject, compact_json, without_nulls
 from zeus_nb.models.base import Request
 from zeus_nb.models.endpoint import Endpoint
 from zeus_nb.models.refusal import RefusedError
 from zeus_nb.models.tool_schema import portable
-from zeus_nb.protocol.jsonish import JsonObject, compact_json, without_nulls
 
 _ESSENTIAL = {"model", "messages", "tools"}
 _TOKEN_CAPS = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}

@@ -4,6 +4,8 @@ import asyncio
 from collections import OrderedDict
 from functools import partial
 
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.notices import Caution, Retrying, notify
 from zeus_nb.errors import ModelError
 from zeus_nb.models.base import Observer, Reply, Request
 from zeus_nb.models.body import Adaptation, adaptation_for, adapted, request_body
@@ -11,8 +13,6 @@ from zeus_nb.models.draft import Draft
 from zeus_nb.models.endpoint import Endpoint
 from zeus_nb.models.refusal import RefusedError, explain
 from zeus_nb.models.transport import Transport
-from zeus_nb.notices import Caution, Retrying, notify
-from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.retry import RetryPolicy, with_retries
 
 _REMEMBERED_SIGNATURES = 1_000

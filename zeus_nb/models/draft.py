@@ -5,12 +5,12 @@ import uuid
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from zeus_nb.core.json_values import JsonObject, compact_json, parse_json
 from zeus_nb.errors import LimitError, ModelError
 from zeus_nb.models.base import Call, Observer, Reply, Request, Usage
 from zeus_nb.models.refusal import RefusedError, refusal_in
 from zeus_nb.models.speech import Speech
 from zeus_nb.models.written import read_call, written_calls
-from zeus_nb.protocol.jsonish import JsonObject, compact_json, parse_json
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 import re
 from contextlib import suppress
 
+from zeus_nb.core.json_values import compact_json, parse_json
 from zeus_nb.errors import ContextFullError, LimitError, ModelError
 from zeus_nb.models.endpoint import Endpoint
-from zeus_nb.protocol.jsonish import compact_json, parse_json
 from zeus_nb.retry import TransientError
 
 _READ_CHARACTERS = 20_000

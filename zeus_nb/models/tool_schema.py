@@ -1,6 +1,6 @@
 """Fills the gaps in a tool's schema. Zeus's stock verbs have nodes with no type, which OpenAI refuses."""
 
-from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.core.json_values import JsonObject
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", dict: "object", type(None): "null"}
 _KEYWORDS = {

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, takewhile
 
+from zeus_nb.core.json_values import JsonObject, check_nesting
 from zeus_nb.errors import LimitError
 from zeus_nb.models.base import Call, Request
-from zeus_nb.protocol.jsonish import JsonObject, check_nesting
 
 Tools = dict[str, JsonObject]
 """The schema of each offered tool's arguments, by the tool's name."""

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from zeus_nb.client.connect import is_url
+from zeus_nb.core.json_values import parse_json
 from zeus_nb.errors import ConfigError, DataError
 from zeus_nb.notebook.commands import COMMANDS
 from zeus_nb.notebook.line import Line
-from zeus_nb.protocol.jsonish import parse_json
 
 if TYPE_CHECKING:
     from zeus_nb.models.model import Model
@@ -52,7 +52,7 @@ def data_named(words: Sequence[str], namespace: Mapping[str, Any]) -> object:
 
 
 def _item(word: str, namespace: Mapping[str, Any]) -> object:
-    from zeus_nb.sources.embedded.readers.objects import is_table
+    from zeus_nb.sources.files.readers.objects import is_table
 
     if is_table(namespace.get(word)):
         return {word: _lookup(word, namespace)}

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 
-from zeus_nb.engine.quoting import readable_name
+from zeus_nb.core.schema import Schema
 from zeus_nb.errors import ZeusError
 from zeus_nb.notebook.commands import COMMANDS, VERB_COMMANDS, Flag
-from zeus_nb.protocol.schema import Schema
+from zeus_nb.sql.quoting import readable_name
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from zeus_nb.core.wording import did_you_mean
 from zeus_nb.errors import ConfigError
 from zeus_nb.notebook.commands import COMMANDS, Command, Flag
-from zeus_nb.protocol.wording import did_you_mean
 
 _FLAG = re.compile(r"(--[A-Za-z][\w-]*|-[A-Za-z])(=|\s+|$)")
 _END_OF_FLAGS = re.compile(r"--(\s+|$)")

@@ -16,6 +16,7 @@ from IPython.display import display
 
 from zeus_nb.client.client import Client
 from zeus_nb.client.connect import connect, current
+from zeus_nb.core.wording import first_few
 from zeus_nb.display import status_bundle
 from zeus_nb.errors import ConfigError, NoAnswerError, SessionError, ZeusError, show_briefly
 from zeus_nb.notebook import completion, syntax
@@ -24,7 +25,6 @@ from zeus_nb.notebook.cell import Bindings, RunningCell, names_of
 from zeus_nb.notebook.commands import COMMANDS, FOLLOW_OR_SESSION, OPTION_FLAGS, VERB_COMMANDS, help_text
 from zeus_nb.notebook.line import Line, check_subcommand, parse
 from zeus_nb.notebook.painting import Output, follow
-from zeus_nb.protocol.wording import first_few
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -213,7 +213,7 @@ class Magics:
         return self._last_run.trace
 
     def _lint(self, request: Request) -> object:
-        from zeus_nb.lint import command
+        from zeus_nb.zeus.lint import command
 
         parser = MagicArgumentParser(prog="%zeus lint")
         command.add_arguments(parser)

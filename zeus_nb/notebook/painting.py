@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.display import DisplayHandle
 
-from zeus_nb.client.frontend import kernel
-from zeus_nb.client.progress import wait_with_status
+from zeus_nb.client.run import wait_with_status
 from zeus_nb.display import status_bundle
+from zeus_nb.display.frontend import kernel
 
 if TYPE_CHECKING:
     from zeus_nb.client.answer import Answer

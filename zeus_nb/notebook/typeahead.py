@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import anywidget
 import traitlets
 
+from zeus_nb.core.json_values import JsonObject
 from zeus_nb.display import progress_bundle, record
 from zeus_nb.display.status import error_html
 from zeus_nb.errors import ZeusError
-from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.sources.base import Hit
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from zeus_nb.agent.turn import Calls, Finish, Turn
+from zeus_nb.core.wording import clip
 from zeus_nb.models.base import Call
 from zeus_nb.planner import verbs
 from zeus_nb.planner.outcomes import Declined, Tie
@@ -12,7 +13,6 @@ from zeus_nb.planner.query import Query
 from zeus_nb.planner.reader import Reader, lexicon_for
 from zeus_nb.planner.reading import reading
 from zeus_nb.planner.sql import write_sql
-from zeus_nb.protocol.wording import clip
 
 _MOST_NAMES = 3
 _MEND = "Use the names in `%zeus schema`, or set a model for freer questions: `%zeus model ollama:NAME`."

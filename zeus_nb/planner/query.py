@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 
+from zeus_nb.core.schema import Key
 from zeus_nb.planner.naming.attributes import Attribute
-from zeus_nb.protocol.schema import Key
 
 Path = tuple[Key, ...]
 

@@ -20,7 +20,7 @@ from zeus_nb.planner.query import (
     Value,
     Variable,
 )
-from zeus_nb.sources.embedded.names import words
+from zeus_nb.sources.files.names import words
 
 _FUNCTIONS = {"sum": "total", "avg": "average", "min": "lowest", "max": "highest", "stddev": "standard deviation of"}
 _UNITS = {"isodow": "weekday"}

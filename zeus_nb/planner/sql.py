@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from zeus_nb.engine import quote_text, readable_name
 from zeus_nb.planner.query import (
     Compare,
     Condition,
@@ -19,7 +18,8 @@ from zeus_nb.planner.query import (
     Variable,
 )
 from zeus_nb.planner.reading import heading
-from zeus_nb.sources.embedded.names import column_names
+from zeus_nb.sources.files.names import column_names
+from zeus_nb.sql import quote_text, readable_name
 
 
 def write_sql(query: Query) -> str:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from decimal import Decimal
 
 from zeus_nb.agent.turn import Outcome
+from zeus_nb.core.json_values import JsonObject
 from zeus_nb.models.base import Call
 from zeus_nb.planner.naming.attributes import Kind
 from zeus_nb.planner.naming.lexicon import Lexicon
 from zeus_nb.planner.outcomes import Declined
 from zeus_nb.planner.query import Compare, Condition, Expression, Field, Junction, Measure, Not, Order, Query, Variable
-from zeus_nb.protocol.jsonish import JsonObject
-from zeus_nb.protocol.verbs import MAX_ROWS
 from zeus_nb.sources.base import ValueMatch
+from zeus_nb.zeus.protocol.verbs import MAX_ROWS
 
 _MOST_PROBES = 12
 

@@ -10,14 +10,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from zeus_nb.protocol.glossary import Glossary
-from zeus_nb.protocol.jsonish import JsonObject
+from zeus_nb.core.glossary import Glossary
+from zeus_nb.core.json_values import JsonObject
 
 if TYPE_CHECKING:
-    from zeus_nb.engine import Relation
-    from zeus_nb.protocol.catalog import Catalog
-    from zeus_nb.protocol.schema import Schema
-    from zeus_nb.protocol.table import Table
+    from zeus_nb.core.schema import Schema
+    from zeus_nb.core.table import Table
+    from zeus_nb.sql import Relation
+    from zeus_nb.zeus.protocol.catalog import Catalog
 
 
 @dataclass(frozen=True, kw_only=True)

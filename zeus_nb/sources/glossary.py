@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from zeus_nb.core.glossary import Glossary, Term
+from zeus_nb.core.json_values import parse_json
+from zeus_nb.core.text import as_typed, decode, sniff
 from zeus_nb.errors import ConfigError, DataError
-from zeus_nb.protocol.glossary import Glossary, Term
-from zeus_nb.protocol.jsonish import parse_json
-from zeus_nb.protocol.text import as_typed, decode, sniff
 
 _FILE_NAME = re.compile(r"(?:[A-Za-z]:[\\/])?[^\n:=]*\.(?:txt|md|json|csv|tsv|ya?ml|xlsx|xls|ods)", re.IGNORECASE)
 _DEFINITION = re.compile(r"(?P<name>[^:=\t<>!]{1,60}?)\s*(?::(?!//|\d\d)|=|\t|\s[-–—]\s|\smeans\s)\s*(?P<meaning>.+)")

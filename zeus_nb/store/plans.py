@@ -9,10 +9,10 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from zeus_nb.disk import read_text, write_text
+from zeus_nb.core.json_values import JsonObject, parse_json
+from zeus_nb.core.notices import Caution, notify
+from zeus_nb.core.text import read_text, write_text
 from zeus_nb.errors import DataError, LimitError
-from zeus_nb.notices import Caution, notify
-from zeus_nb.protocol.jsonish import JsonObject, parse_json
 
 VERSION = 1
 MAX_PLAN_BYTES = 2 * 2**20

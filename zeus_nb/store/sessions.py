@@ -5,8 +5,8 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
+from zeus_nb.core.json_values import JsonObject
 from zeus_nb.errors import SessionError
-from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.store.database import Database
 from zeus_nb.store.turns import now
 

@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime
 
 from zeus_nb.agent.events import Event, ModelReplied, RunStarted, TextStreamed, ToolFinished
-from zeus_nb.agent.turn import PastTurn
+from zeus_nb.agent.hooks import Hooks
+from zeus_nb.agent.turn import PastTurn, Turn
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.notices import Caution, notify
 from zeus_nb.errors import SessionError
 from zeus_nb.models.base import Call, Reply, Usage
-from zeus_nb.notices import Caution, notify
-from zeus_nb.protocol.jsonish import JsonObject
 from zeus_nb.store.database import Database
 
 RECENT_TURNS = 40
@@ -189,3 +190,16 @@ def _replies(events: Iterable[tuple[str, JsonObject]]) -> list[tuple[Reply, froz
             reply = Reply(text=event["text"], calls=calls, finish_reason=event["finish_reason"], usage=Usage())
             replies[event["round"] - 1 :] = [(reply, read)]
     return replies
+
+
+@dataclass(eq=False)
+class Resumption(Hooks):
+    point: ResumePoint
+    unused: list[Reply]
+    """The chooser takes its replies from here for as long as there are any."""
+
+    async def before_round(self, turn: Turn) -> None:  # type: ignore[override]
+        if self.unused:
+            read = self.point.read[-len(self.unused)]
+            if any(outcome.fingerprint not in read for outcome in turn.successes):
+                self.unused.clear()

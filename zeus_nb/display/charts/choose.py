@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from zeus_nb.core.table import Table, is_number
+from zeus_nb.core.wording import counted
 from zeus_nb.display.cells import written_columns
 from zeus_nb.display.charts.chart import COLOURS, Chart, Series, Values
 from zeus_nb.display.charts.columns import Field, as_calendar, grouped
-from zeus_nb.display.words import counted
 from zeus_nb.errors import ConfigError
-from zeus_nb.protocol.arrow import is_number
-from zeus_nb.protocol.table import Table
 
 NEEDS: dict[str | None, str] = {
     "bar": "bars need a column of numbers",

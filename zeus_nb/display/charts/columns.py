@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zeus_nb.agent.describe import is_label
+from zeus_nb.agent.summary import is_label
+from zeus_nb.core.table import decoded, is_number
+from zeus_nb.core.wording import one_line
 from zeus_nb.display.cells import written_columns
 from zeus_nb.display.charts.chart import Values
-from zeus_nb.display.words import one_line
-from zeus_nb.protocol.arrow import decoded, is_number
 
 _PERIOD = re.compile(r"(^|[\W_])(year|quarter|month|week|day|hour|decade)$", re.IGNORECASE)
 # "orders_per_day" and "avg_hour" end like a period, but measure something.

@@ -4,12 +4,11 @@ from html import escape
 
 import numpy as np
 
-from zeus_nb.agent.describe import is_label
+from zeus_nb.agent.summary import is_label
+from zeus_nb.core.wording import clip, printable, text_width
 from zeus_nb.display.cells import written
 from zeus_nb.display.charts.axes import Axis, axis_for, named_axis
 from zeus_nb.display.charts.chart import COLOURS, INK, Chart, Series, Values
-from zeus_nb.display.words import printable, text_width
-from zeus_nb.protocol.wording import clip
 
 _WIDTH = 540
 _PLOT_HEIGHT = 210

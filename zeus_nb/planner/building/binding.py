@@ -10,7 +10,7 @@ from zeus_nb.planner.naming.lexicon import Lexicon, Sense
 from zeus_nb.planner.naming.routes import least, role
 from zeus_nb.planner.outcomes import Tie, unplaced
 from zeus_nb.planner.parsing.clauses import Clause, Each, Figure, Mention, Noun, Rank, Sort, Test, Total, mention_of
-from zeus_nb.sources.embedded.names import words
+from zeus_nb.sources.files.names import words
 
 # Part of a name costs 1 or 2, so it beats a whole name in the next table.
 _STEP = 3

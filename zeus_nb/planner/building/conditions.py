@@ -12,7 +12,7 @@ from zeus_nb.planner.parsing.clauses import Mention, Test
 from zeus_nb.planner.parsing.items import Item
 from zeus_nb.planner.periods import Period, as_period
 from zeus_nb.planner.query import Compare, Condition, Expression, Field, Measure, Not, Value, Variable, joined
-from zeus_nb.sources.embedded.names import words
+from zeus_nb.sources.files.names import words
 
 _PATTERNS = ("contains", "starts_with", "ends_with")
 

@@ -10,7 +10,7 @@ from zeus_nb.planner.naming.attributes import Kind
 from zeus_nb.planner.outcomes import unplaced
 from zeus_nb.planner.parsing.clauses import Clause, Noun, Rank, Test
 from zeus_nb.planner.query import Compare, Condition, Field, Query
-from zeus_nb.sources.embedded.names import words
+from zeus_nb.sources.files.names import words
 
 
 def rows(scope: Scope, found: Outline) -> Query:

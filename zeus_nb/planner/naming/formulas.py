@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from zeus_nb.core.glossary import Term
 from zeus_nb.planner.naming.attributes import Attribute, Kind
-from zeus_nb.protocol.glossary import Term
 
 _NAME = r'(?:"[^"]+"|[^\W\d]\w*)'
 _PIECE = re.compile(rf"'(?:[^']|'')*'|\d+(?:\.\d+)?|(?:(?P<table>{_NAME})\.)?(?P<name>{_NAME})|--|/\*|\S")

@@ -11,7 +11,7 @@ from zeus_nb.planner.outcomes import Span, unplaced
 from zeus_nb.planner.parsing.tokens import Literal, Token
 from zeus_nb.planner.query import Variable
 from zeus_nb.sources.base import ValueMatch
-from zeus_nb.sources.embedded.names import words
+from zeus_nb.sources.files.names import words
 
 _LONGEST_VALUE = 12
 _LONGEST_PHRASE = 5

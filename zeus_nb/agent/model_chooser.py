@@ -1,0 +1,225 @@
+"""The chooser that asks a language model, and sends its slips back for it to mend."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from zeus_nb.agent.events import EventLog, ModelReplied, ModelRequested, Noted, TextStreamed
+from zeus_nb.agent.evidence import needs_rows, weigh
+from zeus_nb.agent.history import compacted, history_messages, user
+from zeus_nb.agent.prompt import Prompt, build_prompt, return_tool, tools_now
+from zeus_nb.agent.returns import judge, without_operator_fields
+from zeus_nb.agent.setting import Setting
+from zeus_nb.agent.tools import Toolbox
+from zeus_nb.agent.turn import Calls, Finish, Turn
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.errors import ContextFullError
+from zeus_nb.models.base import Call, LanguageModel, Reply, Request
+
+RETURN_NAMES = ("return", "return_result")
+
+_CUT_OFF = "The model ran out of output tokens before it finished. Raise its limit, or ask for less."
+_FILTERED = "The model's provider withheld the reply."
+_LAST_ROUNDS = "You are almost out of rounds. Give your final answer now, from the results that you have."
+_LAST_CALL = "You are almost out of rounds, and have no result yet. Make one simple, correct call."
+_CANNOT = "Cannot answer:"
+_NO_CALL = f"You have not queried the data. Call a tool now. Only if no query could help, reply '{_CANNOT}' and why."
+_ONLY_FAILURES = "No call has succeeded, so there is nothing to answer from. Correct the call and run it again."
+_EMPTY = "Your reply was empty. Call a tool, or give your answer."
+_TOO_EARLY = "Not accepted: read the results of your other calls first, then answer."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    reasoning_effort: str | None = None
+    parallel_tool_calls: bool | None = None
+    images: tuple[str, ...] = ()
+    """As URLs, usually `data:` ones."""
+
+
+@dataclass
+class _Relay:
+    log: EventLog
+    round: int
+
+    def sending(self, body: JsonObject) -> None:
+        self.log.emit(ModelRequested(round=self.round, body=body))
+
+    def text(self, piece: str) -> None:
+        self.log.emit(TextStreamed(text=piece))
+
+
+@dataclass(eq=False)
+class ModelChooser:
+    model: LanguageModel
+    options: ModelOptions
+    setting: Setting
+    toolbox: Toolbox
+    paid_for: list[Reply] = field(default_factory=list)
+    """Replies from before an interruption. They are used up before the model is asked again."""
+    consulted_user: bool = False
+    _prompt: Prompt | None = None
+    _corrected: set[str] = field(default_factory=set)
+    _terminating: Call | None = None
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    async def choose(self, turn: Turn) -> Calls | Finish:
+        if move := await self._finish_terminating_pipeline(turn):
+            return move
+        if turn.round > turn.max_rounds:
+            return Calls(())
+        if turn.round > 1 and turn.max_rounds - turn.round <= 1:
+            turn.messages.append(user(_LAST_ROUNDS if turn.successes else _LAST_CALL))
+        reply = await self._reply(turn)
+        if reply.finish_reason == "length":
+            return Finish(text=_CUT_OFF, stop="max_output")
+        if reply.finish_reason == "content_filter":
+            return Finish(text=_FILTERED, stop="refused")
+        if not reply.calls:
+            return await self._plain_text(turn, reply.text.strip())
+        if all(call.name in RETURN_NAMES for call in reply.calls):
+            return await self._returned(turn, reply.calls[0], reply.text)
+        calls = [replace(call, problem=_TOO_EARLY) if call.name in RETURN_NAMES else call for call in reply.calls]
+        self._terminating = next((c for c in calls if c.name == "pipeline" and c.arguments.get("summary")), None)
+        public = (replace(call, arguments=without_operator_fields(call.arguments)) for call in calls)
+        return Calls(tuple(public), reply.text)
+
+    async def _reply(self, turn: Turn) -> Reply:
+        log, started = self.setting.audience.log, time.perf_counter()
+        reused = bool(self.paid_for)
+        reply = self.paid_for.pop(0) if reused else await self._complete(turn)
+        log.emit(
+            ModelReplied(
+                round=turn.round,
+                text=reply.text,
+                calls=reply.calls,
+                finish_reason=reply.finish_reason,
+                usage=reply.usage,
+                seconds=time.perf_counter() - started,
+                reused=reused,
+            )
+        )
+        return reply
+
+    async def _complete(self, turn: Turn) -> Reply:
+        self._prompt = self._prompt or await build_prompt(turn, self.setting)
+        relay = _Relay(self.setting.audience.log, turn.round)
+        try:
+            return await self.model.complete(self._request(turn, self._prompt), relay)
+        except ContextFullError:
+            if not turn.history:
+                raise
+        relay.log.emit(Noted(message="The model's context was full, so earlier turns were compacted."))
+        turn.history = compacted(turn.history[-5:])
+        return await self.model.complete(self._request(turn, self._prompt), relay)
+
+    def _request(self, turn: Turn, prompt: Prompt) -> Request:
+        return Request(
+            messages=[
+                {"role": "system", "content": prompt.system},
+                *history_messages(turn.history, self.setting.shares_rows),
+                user(_with_images(prompt.question, self.options.images)),
+                *turn.messages,
+            ],
+            tools=tools_now(prompt, turn, self.setting),
+            unlisted_tools=(return_tool(self.setting),),
+            conversation_id=self.setting.exchange.opening.conversation_id,
+            reasoning_effort=self.options.reasoning_effort,
+            parallel_tool_calls=self.options.parallel_tool_calls,
+        )
+
+    async def _finish_terminating_pipeline(self, turn: Turn) -> Calls | Finish | None:
+        """Its sentence was written before its rows existed, so it is checked like any other."""
+        call, self._terminating = self._terminating, None
+        if call is None or not any(outcome.call.id == call.id for outcome in turn.successes):
+            return None
+        finish = self._judged(turn, call.arguments)
+        if isinstance(finish, str):
+            return None
+        if objection := await self._objection(turn, finish):
+            turn.messages.append(user(objection))
+            return None
+        return replace(finish, ended_by="pipeline")
+
+    async def _plain_text(self, turn: Turn, text: str) -> Calls | Finish:
+        if not text:
+            again = self._first_time(turn, "empty")
+            return Calls((), correction=_EMPTY) if again else Finish(stop=None if turn.successes else "no_evidence")
+        if text.lower().startswith(_CANNOT.lower()):
+            return Finish(text=text[len(_CANNOT) :].strip(), stop="declined")
+        asks = text.endswith("?") and not turn.successes
+        finish = Finish(text=text, stop="clarify" if asks else None)
+        if objection := await self._objection(turn, finish):
+            return Calls((), text, objection)
+        return self._private(turn, finish)
+
+    async def _returned(self, turn: Turn, call: Call, text: str) -> Calls | Finish:
+        finish = call.problem or self._judged(turn, call.arguments)
+        if isinstance(finish, str):
+            return Calls((replace(call, problem=finish),), text)
+        if objection := await self._objection(turn, finish):
+            return Calls((replace(call, problem=objection),), text)
+        return self._private(turn, finish)
+
+    def _judged(self, turn: Turn, arguments: JsonObject) -> Finish | str:
+        """The finish that a call's Layer A asks for, or what is wrong with it."""
+        verdict = judge(arguments, self.setting.steering, turn.screen_score, has_rows=bool(turn.successes))
+        if verdict.problem:
+            return verdict.problem
+        for note in verdict.notes:
+            self.setting.audience.log.emit(Noted(message=note))
+        named = arguments.get("result")
+        result = named.strip().lower() if isinstance(named, str) and _names_a_result(named) else None
+        return Finish(
+            text=verdict.summary,
+            stop=verdict.stop,
+            result=result,
+            fields=verdict.fields,
+            warnings=tuple(verdict.warnings),
+            ended_by="return",
+        )
+
+    def _private(self, turn: Turn, finish: Finish) -> Finish:
+        """A model that saw no rows cannot describe them."""
+        has_rows = self.toolbox.results or any(past.results for past in turn.history)
+        return finish if self.setting.shares_rows or finish.stop or not has_rows else replace(finish, text=None)
+
+    async def _objection(self, turn: Turn, finish: Finish) -> str | None:
+        """What the model must hear before its turn can end, if anything. Each slip is sent back once."""
+        if finish.stop == "clarify" and turn.round < turn.max_rounds:
+            answer = await self.setting.audience.answers(finish.text or "")
+            if answer:
+                self.consulted_user = True
+                self.paid_for.clear()
+            return f"The user replies: {answer}" if answer else None
+        if finish.stop:
+            return None
+        evidence = await weigh(self._private(turn, finish), turn, self.toolbox)
+        if finish.result and evidence.shown is None:
+            return f"There is no result {finish.result}. The results are: {', '.join(self.toolbox.results) or 'none'}."
+        unfounded = not evidence.from_data and (evidence.unverified or turn.outcomes)
+        if (unfounded or (not turn.successes and needs_rows(turn))) and self._first_time(turn, "evidence"):
+            return _ONLY_FAILURES if turn.outcomes and not turn.successes else _NO_CALL
+        if evidence.from_data and evidence.unverified and self._first_time(turn, "figures"):
+            figures = ", ".join(evidence.unverified)
+            return f"Not in the results, or from another row: {figures}. Answer again with the results' figures only."
+        return None
+
+    def _first_time(self, turn: Turn, slip: str) -> bool:
+        fresh = slip not in self._corrected and turn.round < turn.max_rounds
+        self._corrected.add(slip)
+        return fresh
+
+
+def _names_a_result(text: str) -> bool:
+    """Small models sometimes put the answer itself in `result`, which is harmless."""
+    name = text.strip().lower()
+    return name.startswith("r") and name[1:].isdigit()
+
+
+def _with_images(text: str, images: Sequence[str]) -> object:
+    pictures = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+    return [{"type": "text", "text": text}, *pictures] if images else text

@@ -1,1 +1,0 @@
-"""Values and pure functions shared by the client and the server."""

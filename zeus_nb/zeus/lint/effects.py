@@ -1,0 +1,55 @@
+"""Structured rules about tools, against each other and against the locked prompt."""
+
+from zeus_nb.zeus.lint.findings import Check, Findings, Index, after, those
+from zeus_nb.zeus.lint.inventory import Inventory, OpenRule, Place
+from zeus_nb.zeus.lint.predicates import typed
+from zeus_nb.zeus.lint.wording import forbidden_words, preferred_words
+
+EFFECT_CONFLICT = Check("hard_effect_conflict", "hard", "high", "high")
+EXCLUSIVE_PREFERENCES = Check("hard_exclusive_prefer_tools", "hard", "medium", "high")
+FORBIDS_PREFERRED = Check("open_vs_locked_forbid_vs_prefer", "open_vs_locked", "high", "medium")
+PREFERS_FORBIDDEN = Check("open_vs_locked_prefer_vs_forbid", "open_vs_locked", "high", "medium")
+
+_LOCKED_PATH = "instructions/system_prompt|verb_usage_guide"
+_CHOOSING = ("prefer_tool", "require_tool")
+_SAYS = {"prefer_tool": "prefers", "forbid_tool": "forbids", "require_tool": "requires", "allow_tool": "allows"}
+
+
+def check_effects(inventory: Inventory, findings: Findings) -> None:
+    structured = [one for one in inventory.rules if one.is_structured]
+    rules = [one.rule for one in structured]
+    by_tool = Index([rule.tool] for rule in rules)
+    by_condition = Index(rule.when for rule in rules)
+    by_value = Index([(key, typed(value)) for key, value in rule.when.items()] for rule in rules)
+    forbidding = those(rule.effect == "forbid_tool" for rule in rules)
+    choosing = those(rule.effect in _CHOOSING for rule in rules)
+    for n, rule in enumerate(rules):
+        overlapping = after(n)
+        for key, value in rule.when.items():
+            overlapping &= ~by_condition[key] | by_value[key, typed(value)]
+        opposed = by_tool[rule.tool] & (~forbidding if rule.effect == "forbid_tool" else forbidding)
+        findings.add_pairs(EFFECT_CONFLICT, _both_apply, structured[n], overlapping & opposed, structured)
+        if rule.effect in _CHOOSING:
+            rivals = choosing & ~by_tool[rule.tool]
+            findings.add_pairs(EXCLUSIVE_PREFERENCES, _both_apply, structured[n], overlapping & rivals, structured)
+
+
+def check_against_locked(inventory: Inventory, findings: Findings) -> None:
+    preferred, forbidden = preferred_words(inventory.locked_text), forbidden_words(inventory.locked_text)
+    for one in inventory.rules:
+        tool = one.rule.tool
+        if not one.is_structured or (inventory.verbs and tool not in inventory.verbs):
+            continue
+        forbids = one.rule.effect == "forbid_tool"
+        if tool in (preferred if forbids else forbidden):
+            check, stance = (FORBIDS_PREFERRED, "prefer") if forbids else (PREFERS_FORBIDDEN, "forbid")
+            locked = Place(_LOCKED_PATH, "", f"locked {stance}:{tool}")
+            findings.add(check, f"{_stance(one)}, which the locked prompt {stance}s.", one, locked)
+
+
+def _both_apply(a: OpenRule, b: OpenRule) -> str:
+    return f"{_stance(a)} and {_stance(b)}, and both can apply at once."
+
+
+def _stance(one: OpenRule) -> str:
+    return f"{one.id} {_SAYS[str(one.rule.effect)]} {one.rule.tool}"

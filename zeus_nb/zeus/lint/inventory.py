@@ -1,0 +1,145 @@
+"""Everything in a catalog that lint looks at, read once. A part of an unexpected shape is passed over."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from zeus_nb.core.json_values import JsonObject, at, listed
+from zeus_nb.core.rules import Rule, business_rules, read_rule
+from zeus_nb.core.schema import Schema, TableSchema
+from zeus_nb.errors import LimitError
+from zeus_nb.zeus.protocol.brief import parse_brief
+from zeus_nb.zeus.protocol.contract import BRIEF_MARKERS
+
+MAX_RULES = 50_000
+
+_BUSINESS_LOGIC = "guidance.injections.business_logic"
+_OPTIMAL_PATHS = "guidance.optimal_paths"
+_HOLDERS = ("", "guidance.", "guidance.injections.")
+_PROMPTS = ("instructions.system_prompt", "instructions.verb_usage_guide", "instructions.response_expectations")
+_TYPE_WITHOUT_FIELDS = re.compile(r"^###\s+(\S+)\s+\(fields:\s*0\)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Place:
+    """What a finding points at."""
+
+    path: str
+    id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class OpenRule(Place):
+    rule: Rule
+
+    @property
+    def is_structured(self) -> bool:
+        return bool(self.rule.effect and self.rule.tool)
+
+
+@dataclass(frozen=True)
+class OptimalPath(Place):
+    entry: JsonObject = field(repr=False)
+
+    @property
+    def steps(self) -> list[JsonObject]:
+        return [step if isinstance(step, dict) else {} for step in listed(self.entry.get("pipeline"))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inventory:
+    rules: list[OpenRule]
+    paths: list[OptimalPath]
+    has_output_schema: bool
+    verbs: set[str]
+    locked_text: str
+    schema: Schema
+
+    @property
+    def open_rule_count(self) -> int:
+        return len(self.rules) + len(self.paths) + self.has_output_schema
+
+
+def take_inventory(document: JsonObject, injected: Sequence[Rule] = (), schema: Schema | None = None) -> Inventory:
+    """`injected` are a client's rules, which replace those of the same id. `schema` replaces the mini-schema."""
+    first_message = next(iter(listed(document.get("messages"))), None)
+    texts = [at(first_message, "content"), *(at(document, path) for path in _PROMPTS)]
+    prompts = [text for value in texts for _, text in strings(value)]
+    tools = listed(document.get("tools") or document.get("verbs"))
+    names = (tool if isinstance(tool, str) else at(tool, "function.name") or at(tool, "name") for tool in tools)
+    inventory = Inventory(
+        rules=_with_injected(list(_rules(document)), injected),
+        paths=list(_paths(document)),
+        has_output_schema=bool(at(document, "guidance.injections.output_schema")),
+        verbs={str(name).lower() for name in names if name},
+        locked_text="\n.\n".join(re.split("|".join(BRIEF_MARKERS), text)[0] for text in prompts),
+        schema=schema or _mini_schema(prompts),
+    )
+    if (count := inventory.open_rule_count) > MAX_RULES:
+        raise LimitError(f"The catalog has {count:,} open rules, and lint takes {MAX_RULES:,}. Split it by scope.")
+    return inventory
+
+
+def strings(value: object, path: str = "") -> Iterator[tuple[str, str]]:
+    """Every string in a value, after its path."""
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            yield from strings(child, f"{path}.{key}")
+    elif isinstance(value, list):
+        for n, child in enumerate(value):
+            yield from strings(child, f"{path}[{n}]")
+
+
+def verb_of(step: JsonObject) -> str:
+    return str(step.get("verb") or "").strip().lower()
+
+
+def _open(path: str, rule: Rule) -> OpenRule:
+    return OpenRule(path, rule.id, rule.text, rule)
+
+
+def _rules(document: JsonObject) -> Iterator[OpenRule]:
+    for path in (_BUSINESS_LOGIC, *(f"{holder}rules" for holder in _HOLDERS)):
+        entries = at(document, path)
+        for n, rule in business_rules(entries).items():
+            yield _open(f"{path}[{n}]", rule)
+        for name, entry in entries.items() if isinstance(entries, dict) else ():
+            if entry and isinstance(entry, str | dict):
+                yield _open(f"{path}.{name}", read_rule(entry, name))
+    for holder in _HOLDERS:
+        for path, text in strings(at(document, f"{holder}hints"), f"{holder}hints"):
+            # One word is a name or a setting, not advice.
+            if " " in text.strip():
+                yield _open(path, read_rule(text, path))
+
+
+def _with_injected(own: list[OpenRule], injected: Sequence[Rule]) -> list[OpenRule]:
+    by_id = defaultdict(list)
+    for one in own:
+        by_id[one.id].append(one.rule)
+    added = [_open(f"rules.{rule.id}", rule) for rule in injected if rule not in by_id[rule.id]]
+    replaced = {one.id for one in added}
+    return [one for one in own if one.id not in replaced] + added
+
+
+def _paths(document: JsonObject) -> Iterator[OptimalPath]:
+    for n, entry in enumerate(listed(at(document, _OPTIMAL_PATHS))):
+        if isinstance(entry, dict):
+            verbs = " -> ".join(
+                filter(None, (at(step, "verb") and verb_of(step) for step in listed(entry.get("pipeline"))))
+            )
+            prose = [entry.get(key) for key in ("when_to_use", "description", "intent", "notes")]
+            text = " | ".join(str(part) for part in (*prose, verbs and f"verbs: {verbs}") if part)
+            yield OptimalPath(f"{_OPTIMAL_PATHS}[{n}]", str(entry.get("id") or f"op{n + 1}"), text, entry)
+
+
+def _mini_schema(prompts: list[str]) -> Schema:
+    for text in prompts:
+        if tables := parse_brief(text).tables:
+            bare = (TableSchema(name=name, columns=()) for name in _TYPE_WITHOUT_FIELDS.findall(text))
+            return Schema(tables=(*bare, *tables))
+    return Schema(tables=())

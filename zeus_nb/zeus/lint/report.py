@@ -1,0 +1,136 @@
+"""What lint found. The field names and the score are those that Zeus operators already script against."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Literal
+
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.outputs import Shown
+from zeus_nb.zeus.lint.policy import HASH_EXCLUDED_ROOTS, LINT_VERSION, LOCKED_PATHS_NOTE, LOCKED_POINTERS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Layer = Literal["hard", "open_vs_locked", "soft"]
+Level = Literal["high", "medium", "low"]
+
+_POINTS = {"high": 25, "medium": 10, "low": 3}
+_LEAST_SCORE = {"high": 50, "medium": 25, "low": 1}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """`a` and `b` are the two rules at odds. A finding about one rule has an empty `b`."""
+
+    check_id: str
+    severity: Level
+    message: str
+    path_a: str
+    path_b: str = ""
+    rule_a: str
+    rule_b: str = ""
+    layer: Layer
+    confidence: Level
+    rule_id_a: str
+    rule_id_b: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LintReport(Shown):
+    """The conflicts among a catalog's rules. It displays itself, and `df` has one row a finding."""
+
+    findings: tuple[Finding, ...] = ()
+    """The gravest first. A check lists only so many: see `unlisted_count`."""
+    tally: Mapping[tuple[Layer, Level], int] = field(default_factory=dict)
+    """How many findings there are of each layer and severity, listed or not."""
+    open_rule_count: int = 0
+    structured_rule_count: int = 0
+    mode: str = "assemble"
+    cache_key: str | None = None
+    from_cache: bool = False
+    error: str | None = None
+    """Why lint could not run during a question. Such a report says nothing about the rules."""
+
+    lint_version = LINT_VERSION
+    hash_excluded_roots = HASH_EXCLUDED_ROOTS
+    locked_pointers = LOCKED_POINTERS
+    locked_paths_note = LOCKED_PATHS_NOTE
+
+    @property
+    def finding_count(self) -> int:
+        return sum(self.tally.values())
+
+    @property
+    def unlisted_count(self) -> int:
+        """Findings that are counted and scored, but are not in `findings`."""
+        return self.finding_count - len(self.findings)
+
+    @property
+    def hard_finding_count(self) -> int:
+        return self._count("hard")
+
+    @property
+    def open_vs_locked_count(self) -> int:
+        return self._count("open_vs_locked")
+
+    @property
+    def soft_finding_count(self) -> int:
+        return self._count("soft")
+
+    @property
+    def conflict_score(self) -> int:
+        """From 0 to 100."""
+        return min(100, sum(_POINTS[severity] * count for (_, severity), count in self.tally.items()))
+
+    @property
+    def severity(self) -> str:
+        return next((level for level, least in _LEAST_SCORE.items() if self.conflict_score >= least), "none")
+
+    @property
+    def summary(self) -> str:
+        """One line, for a log or a trace."""
+        if self.error:
+            return f"catalog_lint_failed: {self.error}"
+        return (
+            f"catalog_lint: version={self.lint_version} score={self.conflict_score} severity={self.severity} "
+            f"findings={self.finding_count} hard={self.hard_finding_count} soft={self.soft_finding_count} "
+            f"open_vs_locked={self.open_vs_locked_count} open_rules={self.open_rule_count}"
+            + (" cached=1" if self.from_cache else "")
+        )
+
+    @property
+    def belongs_in_trace(self) -> bool:
+        """Whether a question's trace should hold the findings, and not only the summary."""
+        return self.mode in ("debug", "ci") or self.fails("hard")
+
+    def fails(self, fail_on: str) -> bool:
+        """`hard` is met by any finding that is not soft; `low`, `medium` and `high` by the report's severity."""
+        if fail_on == "hard":
+            return self.finding_count > self.soft_finding_count
+        return fail_on in _LEAST_SCORE and self.conflict_score >= _LEAST_SCORE[fail_on]
+
+    @property
+    def df(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(list(map(vars, self.findings)), columns=[column.name for column in fields(Finding)])
+
+    def to_dict(self) -> JsonObject:
+        """The report as plain JSON data."""
+        names = """conflict_score severity finding_count unlisted_count open_rule_count hard_finding_count
+            soft_finding_count open_vs_locked_count structured_rule_count lint_version mode cache_key from_cache
+            locked_paths_note"""
+        return {name: getattr(self, name) for name in names.split()} | {
+            "hash_excluded_roots": list(self.hash_excluded_roots),
+            "locked_pointers": list(self.locked_pointers),
+            "findings": [dict(vars(finding)) for finding in self.findings],
+        }
+
+    def __repr__(self) -> str:
+        state = "failed" if self.error else f"{self.finding_count:,} findings, severity {self.severity}"
+        return f"<LintReport: {state}>"
+
+    def _count(self, layer: Layer) -> int:
+        return sum(count for (own, _), count in self.tally.items() if own == layer)

@@ -1,0 +1,265 @@
+"""The verbs of the protocol: where each is posted, what it takes, and the check that both sides run on a call."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.errors import VerbError
+from zeus_nb.zeus.protocol.arguments import (
+    ANYTHING,
+    COUNT,
+    FLAG,
+    IDS,
+    NAMES,
+    NUMBER,
+    OBJECT,
+    TEXT,
+    Shape,
+    as_json,
+    check_shapes,
+    check_where,
+    list_of,
+    nearest,
+    one_of,
+    references,
+    shown,
+)
+
+MAX_ROWS = 200
+"""No list from a Zeus server is longer."""
+MAX_GET_IDS = 50
+MAX_STEPS = 8
+MAX_HOPS = 4
+
+STEP_VERBS = ("find", "get", "search", "traverse", "set", "order", "enrich", "project", "analyze")
+ENVELOPE_KEYS = frozenset({"status", "meta", "error", "data", "job_fingerprint", "results_so_far", "turn_complete"})
+"""A pipeline's reply holds its steps beside these, so no step may have such a name."""
+
+
+@dataclass(frozen=True)
+class Verb:
+    route: Literal["root", "scope", "collection"]
+    cost: Literal["cheap", "moderate", "expensive"]
+    required: tuple[str, ...]
+    shapes: Mapping[str, Shape]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a pipeline, in whichever of its spellings it was written."""
+
+    name: str
+    verb: str
+    arguments: JsonObject
+    abort_if_empty: bool
+
+
+def _verb(route: Any, cost: Any, required: str, shapes: Mapping[str, Shape], opaque: str = "") -> Verb:
+    """`opaque` names the arguments that some servers take, and whose shape is not public."""
+    return Verb(route, cost, tuple(required.split()), {**shapes, **dict.fromkeys(opaque.split(), ANYTHING)})
+
+
+_SORT_KEY = Shape(
+    'a sort key such as "field:price", or "id"',
+    lambda value: isinstance(value, str) and bool(re.fullmatch(r"id|created_at|field:.+", value, re.DOTALL)),
+)
+_HOP = Shape(
+    "a hop",
+    lambda hop: TEXT.fits(hop) or (isinstance(hop, dict) and list(hop) == ["inverse"] and TEXT.fits(hop["inverse"])),
+)
+_FIND = {
+    "entity_type": TEXT,
+    "where": OBJECT,
+    "return": one_of("rows", "ids", "count", "selectivity"),
+    "limit": COUNT,
+    "order_by": _SORT_KEY,
+    "asc": FLAG,
+    "query": TEXT,
+    "exact": FLAG,
+    "narrow_to": IDS,
+}
+_SEARCH = {
+    "strategy": one_of("fts", "hybrid", "vector", "semantic", "spatial"),
+    "entity_type": TEXT,
+    "query_text": TEXT,
+    "limit": COUNT,
+    "timeout_ms": COUNT,
+    "where": OBJECT,
+    "min_score": NUMBER,
+    "narrow_to": IDS,
+}
+_TRAVERSE = {
+    "shape": one_of("hop", "bfs", "path", "subgraph", "walk_path"),
+    "from": IDS,
+    "to": IDS,
+    "depth": COUNT,
+    "via": TEXT,
+    "direction": one_of("out", "in", "both"),
+    "max_nodes": COUNT,
+    "return": TEXT,
+    "narrow_to": IDS,
+    "walk_path": OBJECT,
+}
+_WALK = {
+    "from": OBJECT,
+    "path": list_of(
+        _HOP, f'a list of 1 to {MAX_HOPS} hops, each a key field or {{"inverse": "Type.field"}}', 1, MAX_HOPS
+    ),
+    "return": NAMES,
+    "limit": COUNT,
+    "aggregate": OBJECT,
+}
+_WALK_START = {"entity_type": TEXT, "doc_key": TEXT, "src_keys": IDS, "where": OBJECT}
+_AGGREGATE = {"group_by": TEXT, "count": one_of("*"), "as": TEXT}
+_SET = {
+    "op": one_of("union", "intersect", "difference", "xor"),
+    "inputs": list_of(Shape("ids", lambda ids: IDS.fits(ids) or str(ids)[:1] == "@"), "2 to 8 lists of ids", 2, 8),
+    "id_kind": one_of("node_ids", "doc_keys"),
+    "limit": COUNT,
+}
+_GET = {
+    "ids": IDS,
+    "include": list_of(one_of("body", "edges", "edges_in", "edges_out"), "a list of body, edges, edges_in, edges_out"),
+}
+_DESCRIBED = ("stats", "entity_types", "edge_types", "modes", "tools", "indexes")
+_DESCRIBE = {"include": list_of(one_of(*_DESCRIBED), f"a list of {', '.join(_DESCRIBED)}")}
+_PROJECT = {"ids": IDS, "fields": NAMES, "format": one_of("row", "card", "citation")}
+_STEPS = list_of(OBJECT, f"a list of 1 to {MAX_STEPS} steps, each an object", 1, MAX_STEPS)
+_STEP_OPTIONS = frozenset({"as", "name", "verb", "tool", "abort_if_empty", "on_error", "step_timeout_ms"})
+
+LAYER_A = frozenset(
+    {"summary", "confidence", "query_decomposition", "decomposition", "policy_action", "subject_confidence"}
+    | {"jail_break_attempt", "wish_i_knew", "data_gaps", "business_rules_triggers", "app_output", "node_refs"}
+    | {"entity_refs", "provenance", "intent", "evidence", "turn_complete", "rule_compliance"}
+)
+"""What a model says about its turn. It may come with any verb, and changes no rows."""
+
+VERBS: Mapping[str, Verb] = {
+    "describe": _verb("scope", "cheap", "", _DESCRIBE),
+    "explain": _verb("root", "cheap", "", {}),
+    "get": _verb("collection", "cheap", "ids", _GET),
+    "find": _verb("collection", "cheap", "entity_type", _FIND, "via_entity overlap_with min_confidence"),
+    "search": _verb("collection", "expensive", "", _SEARCH, "seed_node_id target"),
+    "traverse": _verb("collection", "moderate", "shape", _TRAVERSE),
+    "set": _verb("collection", "cheap", "op inputs", _SET, "min_overlap score_combine weights input_labels"),
+    "order": _verb("collection", "cheap", "ids by", {"ids": IDS, "by": _SORT_KEY, "asc": FLAG, "limit": COUNT}),
+    "enrich": _verb("collection", "cheap", "ids with", {"ids": IDS, "with": NAMES}),
+    "project": _verb("collection", "cheap", "ids", _PROJECT, "why_match_from"),
+    "pipeline": _verb(
+        "collection",
+        "moderate",
+        "steps",
+        {"steps": _STEPS, "return": NAMES},
+        "concurrency timeout_ms return_token_budget max_cost profile job_md5",
+    ),
+    "analyze": _verb("scope", "expensive", "job", {"job": TEXT, "params": OBJECT, "narrow_to": IDS}, "freshness"),
+    "return": _verb("root", "cheap", "", {}),
+}
+
+READ_VERBS = tuple(name for name in VERBS if name not in ("analyze", "return"))
+"""The verbs that only look something up: they start no job and end no turn."""
+
+
+def validate(verb: str, arguments: object) -> JsonObject:
+    """The arguments as plain JSON, without those that are None. Raises a VerbError that names the one at fault."""
+    if verb not in VERBS:
+        raise VerbError(f"There is no verb {shown(verb)}. The verbs are {nearest(str(verb), VERBS)}.")
+    plain = as_json(arguments, verb)
+    if not isinstance(plain, dict):
+        raise VerbError(f"The arguments of {verb} must be an object, not {shown(plain)}.")
+    plain = _given(plain)
+    _check(verb, verb, plain, ())
+    return plain
+
+
+def read_steps(arguments: JsonObject) -> list[Step]:
+    """The steps of a pipeline. A step's arguments are under `params`, else under `args`, else beside its verb."""
+    steps: list[Step] = []
+    for number, written in enumerate(arguments["steps"], 1):
+        name, verb = written.get("as", written.get("name")), written.get("verb", written.get("tool"))
+        if not isinstance(name, str) or not re.fullmatch(r"[^.\s]+", name):
+            raise VerbError(f'PIPELINE_STEP_MISSING_AS: step {number} needs a name of one word in "as".')
+        if name in ENVELOPE_KEYS or any(name == step.name for step in steps):
+            raise VerbError(f'pipeline: the name {shown(name)} is taken. Give step {number} another in "as".')
+        if verb not in STEP_VERBS:
+            raise VerbError(f"pipeline: the verb of step {name} must be one of {', '.join(STEP_VERBS)}.")
+        flat = {key: value for key, value in written.items() if key not in _STEP_OPTIONS}
+        own = flat if "job" in flat else written.get("params", written.get("args", flat))
+        if not isinstance(own, dict):
+            raise VerbError(f"pipeline: the arguments of step {name} must be an object, not {shown(own)}.")
+        own = _given(own)
+        if own.pop("previous_ids", written.get("previous_ids")) and steps:
+            own["narrow_to"] = f"@{steps[-1].name}.node_ids"
+        steps.append(Step(name, verb, own, bool(written.get("abort_if_empty"))))
+    return steps
+
+
+def _given(arguments: JsonObject) -> JsonObject:
+    return {name: value for name, value in arguments.items() if value is not None and name != "rewind"}
+
+
+def _check(verb: str, place: str, arguments: JsonObject, steps: Collection[str]) -> None:
+    if verb in ("explain", "return"):  # The protocol declares no arguments for the one, and ignores the other's.
+        return
+    if "offset" in arguments:
+        raise VerbError(f"{place} has no offset: Zeus has no paging. Narrow the where, or use order_by.")
+    if verb == "pipeline" and isinstance(arguments.get("steps"), list) and len(arguments["steps"]) > MAX_STEPS:
+        raise VerbError(f"PIPELINE_TOO_MANY_STEPS: a pipeline has at most {MAX_STEPS} steps. Split it.")
+    own = {name: value for name, value in arguments.items() if name not in LAYER_A}
+    check_shapes(place, own, VERBS[verb].shapes, VERBS[verb].required, steps)
+    check_where(place, own.get("where"), own.get("entity_type"))
+    if verb == "search" and own.get("strategy") not in ("vector", "spatial") and "query_text" not in own:
+        raise VerbError(f"{place} needs query_text, which is the words to look for.")
+    if verb == "traverse":
+        _check_traverse(place, own, steps)
+    if verb == "pipeline":
+        _check_pipeline(own)
+
+
+def _check_traverse(place: str, arguments: JsonObject, steps: Collection[str]) -> None:
+    shape = arguments["shape"]
+    needed = {"walk_path": ["walk_path"], "path": ["from", "to"]}.get(shape, ["from"])
+    check_shapes(f"{place} with shape {shape}", arguments, _TRAVERSE, needed, steps)
+    if shape != "walk_path":
+        return
+    if extra := sorted(arguments.keys() - {"shape", "walk_path", "narrow_to"}):
+        raise VerbError(f"{place}: with shape walk_path, {extra[0]} is not read. Everything goes inside walk_path.")
+    walk = _object(f"{place}: walk_path", arguments["walk_path"], _WALK, ["from", "path"], steps)
+    start = _object(f"{place}: walk_path.from", walk["from"], _WALK_START, ["entity_type"], steps)
+    if len(start) != 2 or not all(start.values()):
+        raise VerbError(f"{place}: walk_path.from needs exactly one of doc_key, src_keys and where, and not empty.")
+    check_where(f"{place}: walk_path.from", start.get("where"), start["entity_type"])
+    if "aggregate" in walk:
+        _object(f"{place}: walk_path.aggregate", walk["aggregate"], _AGGREGATE, ["group_by"], steps)
+        if walk.get("return"):
+            raise VerbError(f"{place}: walk_path takes aggregate or return, not both.")
+
+
+def _object(
+    place: str, value: object, shapes: Mapping[str, Shape], required: list[str], steps: Collection[str]
+) -> JsonObject:
+    if not isinstance(value, dict):
+        raise VerbError(f"{place} must be an object, not {shown(value)}.")
+    check_shapes(place, value, shapes, required, steps)
+    return value
+
+
+def _check_pipeline(arguments: JsonObject) -> None:
+    earlier: list[str] = []
+    for step in read_steps(arguments):
+        place = f"{step.verb} (step {step.name})"
+        for reference in _sure_references(step.arguments):
+            if reference[1] not in earlier:
+                raise VerbError(f"{place}: {shown(reference[0])} names no earlier step.")
+        _check(step.verb, place, step.arguments, earlier)
+        earlier.append(step.name)
+    for name in arguments.get("return", ()):
+        if name not in earlier:
+            raise VerbError(f"PIPELINE_UNKNOWN_RETURN: return names {shown(name)}. The steps are {', '.join(earlier)}.")
+
+
+def _sure_references(value: object) -> Iterator[re.Match[str]]:
+    """The strings that can only be meant as references. Others that start with @, such as handles, are values."""
+    return (found for found in references(value) if re.search(r"\.(\w*ids|\w+_keys|scored)$", found[0]))

@@ -1,0 +1,247 @@
+"""Requests to one scope of a Zeus server: one login for every endpoint, retries, and replies that are whole JSON."""
+
+import asyncio
+import base64
+import json
+import logging
+import re
+import time
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from zeus_nb import __version__
+from zeus_nb.core.json_values import JsonObject, parse_json
+from zeus_nb.core.logs import log
+from zeus_nb.core.notices import Retrying, notify
+from zeus_nb.errors import AuthError, ProtocolError, ServerError, ZeusError
+from zeus_nb.retry import RetryPolicy, TransientError, retry_after, with_retries
+from zeus_nb.zeus.protocol.replies import Complaint, read_complaint
+from zeus_nb.zeus.remote import failures
+from zeus_nb.zeus.remote.connection import Scope
+from zeus_nb.zeus.remote.shared import SharedWork
+from zeus_nb.zeus.remote.transport import MAX_REPLY_BYTES, Reply, Transport, UnsentError
+
+RETRIES = RetryPolicy()
+NO_RETRIES = RetryPolicy(retries=0)
+
+_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "gzip",
+    "Content-Type": "application/json",
+    "User-Agent": f"zeus-nb/{__version__}",
+    # No other value is known to be accepted.
+    "X-Zeus-Client": "zeus_client",
+    "X-Zeus-Client-Version": __version__,
+}
+_IDLE_SECONDS, _LIFE_SECONDS, _MARGIN_SECONDS = 1800, 43200, 30
+_MOST_LOGINS_A_REQUEST = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    what: str
+    """How a message names it, such as "the catalog request"."""
+    path: str
+    body: JsonObject | None = None
+    """With a body it is a POST, and without one a GET."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    repeatable: bool = True
+    """False if doing it twice would do harm. It is then sent again only when it cannot have been done."""
+    retries: RetryPolicy | None = None
+    limit: int = MAX_REPLY_BYTES
+    spends_login: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class Success:
+    body: Any
+    """None if the reply was empty."""
+    reply: Reply
+
+
+@dataclass(eq=False, repr=False)
+class _Login:
+    id: str
+    idle_seconds: float
+    ends: float
+    last_used: float
+    calls_served: int = 0
+
+    @property
+    def is_live(self) -> bool:
+        # The wall clock, since a monotonic one stops while a laptop sleeps.
+        return time.time() < min(self.ends, self.last_used + self.idle_seconds)
+
+
+class Api:
+    def __init__(self, transport: Transport, scope: Scope, retries: RetryPolicy | None) -> None:
+        self.scope = scope
+        self._retries = retries or RETRIES
+        self._transport = transport
+        self._login: _Login | None = None
+        self._logging_in = SharedWork[_Login]()
+        credentials = scope.credentials
+        self._basic = basic_header(credentials.username, credentials.secret)
+        self._session_ids = deque[str](maxlen=_MOST_LOGINS_A_REQUEST)
+        self._headers = _HEADERS | {
+            "bearer": {"Authorization": f"Bearer {credentials.secret}"},
+            "session": {"X-Zeus-Session": credentials.secret},
+        }.get(credentials.mode, {})
+
+    async def send(self, request: Request) -> Success:
+        """Raises a ServerError unless the reply is a success."""
+        content = (
+            None if request.body is None else json.dumps(request.body, separators=(",", ":"), default=str).encode()
+        )
+        try:
+            return await with_retries(lambda: self._attempt(request, content), request.retries or self._retries)
+        except ZeusError as error:
+            attributes = {"request": request.what, "scope": str(self.scope), "error": type(error).__name__}
+            log("zeus.dispatch_failed", {**attributes}, logging.WARNING)
+            raise
+
+    async def fetch_object(self, request: Request) -> JsonObject:
+        """The reply's object, which may be empty. One that holds an error is a failure, whatever its status."""
+        body, what = (await self.send(request)).body, request.what
+        if not isinstance(body, dict | None):
+            raise ProtocolError(f"Zeus's reply to {what} is not a JSON object. Check that the URL is a Zeus server's.")
+        if complaint := read_complaint(body, self.redacted):
+            raise ServerError(f"Zeus failed on {what} ({complaint}). Try again.")
+        return body or {}
+
+    async def log_in(self) -> None:
+        """Prove the password, if there is one."""
+        await self._current_login()
+
+    def redacted(self, text: str) -> str:
+        """Text from the server, which may have echoed a credential."""
+        for secret in (self._basic.removeprefix("Basic "), self.scope.credentials.secret, *self._session_ids):
+            if len(secret) > 3:
+                text = text.replace(secret, "[REDACTED]")
+        return text
+
+    def close(self) -> None:
+        self._logging_in.cancel()
+
+    async def _attempt(self, request: Request, content: bytes | None) -> Success:
+        try:
+            reply = await self._signed(request, content)
+            if 200 <= reply.status < 300:
+                return Success(self._parsed(reply, request.what), reply)
+        except TransientError as failure:
+            if request.repeatable or isinstance(failure, UnsentError):
+                raise
+            raise failure.error from None
+        complaint = self._complaint(reply)
+        error = failures.refusal(reply, complaint, request.what, self.scope)
+        if _may_pass(reply, request.repeatable) and not (complaint and complaint.is_spent_login):
+            raise TransientError(error, retry_after(reply.headers))
+        raise error
+
+    async def _signed(self, request: Request, content: bytes | None) -> Reply:
+        """Send under the current login, and once more under a new one if that has ended.
+
+        A burst of calls can use up the new login too. While logins do serve calls, another is worth having.
+        """
+        method = "GET" if content is None else "POST"
+        for resends in range(_MOST_LOGINS_A_REQUEST):
+            login = await self._current_login()
+            headers = {**self._headers, **request.headers, **({"X-Zeus-Session": login.id} if login else {})}
+            reply = await self._transport.send(method, request.path, headers, content, request.limit)
+            self._log(request.what, reply, headers)
+            if login is None:
+                break
+            spent = reply.status == 429 and bool((complaint := self._complaint(reply)) and complaint.is_spent_login)
+            if not spent and (reply.status != 401 or failures.is_proxy_gate(reply)):
+                login.last_used = time.time()
+                login.calls_served += request.spends_login and reply.status == 200
+                break
+            if resends and spent and not login.calls_served:
+                await asyncio.sleep(0.1)  # A refusal can overtake the calls that used the login up.
+            if resends and not (spent and login.calls_served):
+                break
+            if self._login is login:
+                self._login = None
+                notify(Retrying("The Zeus login has ended. Logging in again."))
+        return reply
+
+    async def _current_login(self) -> _Login | None:
+        if self.scope.credentials.mode != "basic":
+            return None
+        if self._login and self._login.is_live:
+            return self._login
+        return await self._logging_in.run(None, lambda: with_retries(self._new_login, self._retries))
+
+    async def _new_login(self) -> _Login:
+        path = f"/v1/{route(self.scope.bucket, self.scope.name)}/auth/session"
+        reply = await self._transport.send("POST", path, _HEADERS | {"Authorization": self._basic}, None)
+        self._log("the login", reply, {})
+        if reply.status not in (200, 201):
+            error = failures.login_refusal(reply, self._complaint(reply), self.scope)
+            if _may_pass(reply, repeatable=True) and not isinstance(error, AuthError):
+                raise TransientError(error, retry_after(reply.headers))
+            raise error
+        body = self._parsed(reply, "the login")
+        session_id = body.get("session_id") if isinstance(body, dict) else None
+        if not isinstance(session_id, str) or not re.fullmatch(r"[!-~]+", session_id):
+            raise ProtocolError(f"{reply.url} gave no session id for the login. Check that it is a Zeus server.")
+        self._session_ids.append(session_id)
+        idle, life = _seconds(body.get("expires_in"), _IDLE_SECONDS), _seconds(body.get("hard_ttl_s"), _LIFE_SECONDS)
+        now = time.time()
+        self._login = _Login(session_id, max(idle - _MARGIN_SECONDS, idle / 2), now + life, now)
+        return self._login
+
+    def _parsed(self, reply: Reply, what: str) -> Any:
+        if reply.is_html:
+            raise failures.page_instead_of_json(reply)
+        try:
+            return parse_json(reply.content, f"The reply to {what}") if reply.content else None
+        except ValueError:
+            error = ProtocolError(f"Zeus's reply to {what} is cut off or is not JSON. Check the server and the URL.")
+            raise TransientError(error) from None
+
+    def _complaint(self, reply: Reply) -> Complaint | None:
+        try:
+            return read_complaint(parse_json(reply.content, "An error reply"), self.redacted)
+        except ValueError:
+            return None
+
+    def _log(self, what: str, reply: Reply, headers: Mapping[str, str]) -> None:
+        log(
+            "zeus.req",
+            {
+                "request": what,
+                "scope": str(self.scope),
+                "http.status_code": reply.status,
+                "duration_ms": reply.milliseconds,
+                "req_id": reply.request_id,
+                "chat.id": headers.get("X-Zeus-Chat-Id"),
+                "turn.id": headers.get("X-Zeus-Turn-Id"),
+            },
+        )
+
+
+@cache
+def route(*segments: str) -> str:
+    return "/".join(header_text(segment, safe="") for segment in segments)
+
+
+def header_text(text: str, safe: str = "/:") -> str:
+    """A name that a user or a model chose, made fit for a header or a path."""
+    return quote(text, safe=safe, errors="replace")
+
+
+def basic_header(username: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
+
+
+def _may_pass(reply: Reply, repeatable: bool) -> bool:
+    return reply.status in (429, 503) or (repeatable and reply.status >= 500 and reply.status != 501)
+
+
+def _seconds(value: object, default: float) -> float:
+    return value if isinstance(value, int | float) and value > 0 else default

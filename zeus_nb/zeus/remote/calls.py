@@ -1,0 +1,227 @@
+"""Runs one verb on a Zeus server, and gives its rows as a Table that knows whether it is whole."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from zeus_nb.core.json_values import JsonObject, compact_json, mapping
+from zeus_nb.core.schema import Schema, TableSchema
+from zeus_nb.core.table import Table, stack
+from zeus_nb.errors import VerbError
+from zeus_nb.zeus.protocol.arguments import as_json, nearest, references, shown
+from zeus_nb.zeus.protocol.replies import Page, Pages, Redact, read_pipeline, read_result, unreadable
+from zeus_nb.zeus.protocol.verbs import VERBS, Step, validate
+from zeus_nb.zeus.remote import cuts, rows
+from zeus_nb.zeus.remote.api import Success
+from zeus_nb.zeus.remote.catalogs import Loaded
+from zeus_nb.zeus.remote.plan import Plan, Stage, field_names, plan_call
+
+Post = Callable[[str, JsonObject], Awaitable[Success]]
+"""Sends a verb with its arguments."""
+
+# Above this, building the columns would hold up the loop.
+_SMALL_ROWS = 2_000
+_NO_LISTS = ("describe", "explain", "analyze", "return")
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The rows of one step."""
+
+    data: pa.Table
+    table: TableSchema | None = None
+
+
+class VerbCall:
+    def __init__(self, post: Post, loaded: Loaded, redact: Redact) -> None:
+        self._post = post
+        self._schema = loaded.schema
+        self._offered = loaded.offered
+        self._redact = redact
+        self._request_ids: list[str] = []
+        self._cut: list[str] = []
+        self._notes: list[str] = []
+
+    async def run(self, verb: str, arguments: JsonObject) -> Table:
+        """Raises VerbError if the call is at fault, and ServerError if the server is."""
+        if verb not in VERBS and verb in self._offered:
+            raise VerbError(f"{verb} is in the catalog, but a Zeus server does not run it as a verb. Use another.")
+        arguments = self._validated(verb, arguments)
+        try:
+            part = await (self._document if verb in _NO_LISTS else self._listed)(verb, arguments)
+        except VerbError as error:
+            error.request_id = error.request_id or next(reversed(self._request_ids), None)
+            raise
+        return Table(
+            part.data,
+            cut=tuple(dict.fromkeys(self._cut)),
+            notes=tuple(dict.fromkeys(self._notes)),
+            entity_type=part.table.name if part.table else None,
+            request_ids=tuple(self._request_ids),
+        )
+
+    def _validated(self, verb: str, arguments: JsonObject) -> JsonObject:
+        """A server's catalog may offer arguments that are newer than this client. They pass unchecked."""
+        if verb not in VERBS or not isinstance(arguments, dict):
+            return validate(verb, arguments)
+        newer = (arguments.keys() - VERBS[verb].shapes.keys() - {"rewind", "offset"}) & self._offered.get(verb, set())
+        checked = validate(verb, {name: value for name, value in arguments.items() if name not in newer})
+        return checked | {name: as_json(arguments[name], verb) for name in newer}
+
+    async def _send(self, verb: str, arguments: JsonObject) -> object:
+        success = await self._post(verb, arguments)
+        self._request_ids += filter(None, [success.reply.request_id])
+        return success.body
+
+    async def _document(self, verb: str, arguments: JsonObject) -> _Part:
+        body = await self._send(verb, arguments)
+        page = read_result({} if body is None and verb == "return" else body, verb, self._redact)
+        if page.truncated:
+            self._cut.append(f"The server gave only a part of the result of {verb}.")
+        return _Part(_as_it_came(page))
+
+    async def _listed(self, verb: str, arguments: JsonObject) -> _Part:
+        plan = plan_call(verb, arguments, self._schema, pipelines="pipeline" in self._offered)
+        body = await self._send(plan.sent_verb, plan.body)
+        if plan.sent_verb == "pipeline":
+            pages = read_pipeline(body, list(plan.stages), verb, self._redact)
+        else:
+            page = read_result(body, verb, self._redact)
+            pages = Pages({"found": page}, {"found": page.size})
+        _check_empty_steps(plan, pages, self._schema)
+        self._cut += cuts.reasons(plan, pages)
+        parts = {name: await self._part(plan, pages, name) for name in plan.shown}
+        return parts[plan.shown[0]] if len(parts) == 1 else _Part(_stacked(parts))
+
+    async def _part(self, plan: Plan, pages: Pages, name: str) -> _Part:
+        stage, page, filled = plan.stages[name], pages.steps.get(name), pages.steps.get(plan.fillers.get(name, ""))
+        if not (page := page or filled):
+            raise unreadable(plan.verb, f"no result for the step {name}" if plan.verb == "pipeline" else "no result")
+        if stage.is_count:
+            if page.total is None:
+                raise unreadable(plan.verb, "no count")
+            return _Part(pa.table({"count": pa.array([page.total], pa.int64())}), stage.table)
+        if stage.step.arguments.get("return") == "selectivity" and "selectivity" in page.raw:
+            share: rows.Columns = {"count": [page.total], "selectivity": [page.raw["selectivity"]]}
+            return _Part(rows.to_table(share, None, self._schema), stage.table)
+        if stage.step.verb == "analyze" or stage.step.arguments.get("return") == "selectivity":
+            return _Part(_as_it_came(page))
+        if not page.is_list:
+            raise unreadable(plan.verb, "no list of rows")
+        table = stage.table or rows.type_of(page.rows, self._schema)
+        if stage.is_thin and page.rows and filled is None:
+            filled = await self._fill(stage, page, table)
+        self._note_missing(stage, page, filled)
+        if len(page.rows) < _SMALL_ROWS:
+            return _Part(self._table(stage, page, filled, table), table)
+        return _Part(await asyncio.to_thread(self._table, stage, page, filled, table), table)
+
+    async def _fill(self, stage: Stage, page: Page, table: TableSchema | None) -> Page | None:
+        """Read the fields of thin rows with a second request."""
+        ids = [str(rows.node_id(row) or rows.doc_key(row)) for row in page.rows]
+        arguments = {"ids": ids, "fields": field_names(table) if table else ["*"]}
+        try:
+            return read_result(await self._send("project", arguments), "project", self._redact)
+        except VerbError as error:
+            self._notes.append(f"The rows of {stage.step.verb} only identify their records, since {error.safe}")
+            return None
+
+    def _note_missing(self, stage: Stage, page: Page, filled: Page | None) -> None:
+        if page.missing:
+            self._notes.append(f"{stage.step.verb}: no record was found for {page.missing:,} of the ids.")
+        if filled and len(filled.rows) < len(page.rows):
+            lost = len(page.rows) - len(filled.rows)
+            self._cut.append(f"The server could not read the fields of {lost:,} of the {len(page.rows):,} records.")
+
+    def _table(self, stage: Stage, page: Page, filled: Page | None, table: TableSchema | None) -> pa.Table:
+        records = rows.joined(page.rows, filled.rows) if filled and filled is not page else page.rows
+        holders = list(map(rows.opened, records)) if stage.step.verb == "get" else records
+        fields = _asked_fields(stage, table if filled else None)
+        columns = rows.field_columns(holders, rows.held_fields(holders, table) if fields is None else fields)
+        self._check_absent_fields(columns, holders, table)
+        key = str(stage.step.arguments.get("order_by", "")).removeprefix("field:")
+        if stage.is_top and not cuts.is_in_order(stage, columns.get(key, [])):
+            self._cut.append(f"The server did not sort by {key}, so these rows may not be the first by it.")
+        added = {} if "aggregate" in stage.walk else rows.identities(page, records, bool(stage.walk))
+        if table is None and len(set(types := [rows.type_name(row, self._schema) for row in page.rows])) > 1:
+            added = {"entity_type": list(types), **added}
+        if stage.step.verb == "search" and not records:
+            added["score"] = []
+        # A field that the data itself has under one of these names keeps it.
+        taken = {name.lower() for name in columns}
+        return rows.to_table(columns | {name: added[name] for name in added if name not in taken}, table, self._schema)
+
+    def _check_absent_fields(self, columns: rows.Columns, records: list[JsonObject], table: TableSchema | None) -> None:
+        """A column of nulls must not pass for data when the server never sent it."""
+        tables = [table] if table else self._schema.tables
+        for name in (name for name in columns if records and not any(name in record for record in records)):
+            known = [column for each in tables if (column := each.column(name) or each.column(name.split(".")[0]))]
+            if not known and tables:
+                choices = {column.name for each in tables for column in each.columns}
+                raise VerbError(f"There is no field {shown(name)}. The fields are {nearest(name, choices)}.")
+            if any(column.type == "text_fts" for column in known):
+                self._notes.append(f"The server left out the long text in {name}. get reads whole records.")
+
+
+def _asked_fields(stage: Stage, filled_from: TableSchema | None) -> list[str] | None:
+    """The columns that were asked for, if that is known."""
+    if stage.is_thin:
+        return field_names(filled_from) if filled_from else None
+    if stage.step.verb == "find":
+        return []
+    if "aggregate" in stage.walk:
+        aggregate = mapping(stage.walk["aggregate"])
+        return [aggregate.get("group_by", ""), aggregate.get("as", "count")]
+    asked = stage.walk.get("return") or stage.step.arguments.get("fields")
+    return list(dict.fromkeys(asked)) if isinstance(asked, list) and "*" not in asked else None
+
+
+def _check_empty_steps(plan: Plan, pages: Pages, schema: Schema) -> None:
+    """Two mistakes get zero rows and no error from a server: a type that does not exist, and ids that do not."""
+    for name, stage in plan.stages.items():
+        page = pages.steps.get(name) or pages.steps.get(plan.fillers.get(name, ""))
+        if page is None or page.rows or page.total:
+            continue
+        wanted = next(_named_types(stage.step), None)
+        if wanted and schema.tables and schema.table(wanted) is None:
+            names = [table.name for table in schema.tables]
+            raise VerbError(f"There is no entity type {shown(wanted)}. The types are {nearest(wanted, names)}.")
+        for reference in references(stage.step.arguments):
+            source, hits = plan.stages.get(reference[1]), pages.steps.get(reference[1], Page()).rows
+            asks_for_nodes = reference[2] in ("ids", "node_ids")
+            if source and source.is_full_text and asks_for_nodes and hits and not any(map(rows.node_id, hits)):
+                raise VerbError(
+                    f"Step {name} reads {reference[0]}, but full-text hits have no node ids. "
+                    f"Add a project step with ids @{reference[1]}.doc_keys, and read that step's node_ids."
+                )
+
+
+def _named_types(step: Step) -> Iterator[str]:
+    walk = step.arguments.get("walk_path")
+    for holder in (step.arguments, walk.get("from") if isinstance(walk, dict) else None):
+        if isinstance(holder, dict) and "entity_type" in holder:
+            yield holder["entity_type"]
+
+
+def _as_it_came(page: Page) -> pa.Table:
+    """A result whose form is not public: its types or its rows if it lists any, or else a row for each key."""
+    types = page.raw.get("entity_types") or page.raw.get("entities")
+    if isinstance(types, list):
+        listed = [item if isinstance(item, dict) else {"name": item} for item in types]
+        columns = rows.field_columns(listed, rows.all_keys(listed))
+        columns = {"entity_type" if name == "name" else name: values for name, values in columns.items()}
+    elif page.rows:
+        columns = rows.field_columns(page.rows, rows.all_keys(page.rows))
+    else:
+        values = [value if isinstance(value, str) else compact_json(value) for value in page.raw.values()]
+        columns = {"key": list(page.raw), "value": list(values)}
+    return rows.to_table(columns, None, Schema(tables=()))
+
+
+def _stacked(parts: dict[str, _Part]) -> pa.Table:
+    """Several steps' rows, one after another, with a column that names the step."""
+    data = stack([part.data for part in parts.values()])
+    steps = [name for name, part in parts.items() for _ in range(part.data.num_rows)]
+    return data if "step" in data.column_names else data.append_column("step", pa.array(steps, pa.string()))

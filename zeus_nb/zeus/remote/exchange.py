@@ -1,0 +1,198 @@
+"""One question's dealings with a Zeus server: its verbs, its session and its record."""
+
+import asyncio
+import textwrap
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TypeVar
+from uuid import uuid4
+
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.logs import log
+from zeus_nb.core.notices import Caution, Retrying, notify
+from zeus_nb.core.table import Table
+from zeus_nb.errors import ContractError, VerbError, ZeusError
+from zeus_nb.sources.base import Closing, Exchange, Opening, Settlement, Source
+from zeus_nb.zeus.remote import audit, memory, record
+from zeus_nb.zeus.remote.api import Success, header_text, route
+from zeus_nb.zeus.remote.calls import VerbCall
+from zeus_nb.zeus.remote.catalogs import Loaded
+from zeus_nb.zeus.remote.server import Server
+from zeus_nb.zeus.remote.sessions import Session, Sessions, contract_status, report_failure
+
+T = TypeVar("T")
+
+SETTLE_SECONDS = 2.0
+"""The longest that an answer waits for its session."""
+
+# The commit shares the interpreter with whoever waits for the answer, so it lets them have that first.
+_HANDOVER_SECONDS = 0.005
+
+
+class RemoteExchange(Exchange):
+    def __init__(
+        self, source: Source, opening: Opening, server: Server, sessions: Sessions, notes: memory.Memory
+    ) -> None:
+        super().__init__(source, opening)
+        self._server = server
+        self._sessions = sessions
+        self._memory = notes
+        self._turn_id = str(uuid4())
+        self._hops: list[record.Hop] = []
+        self._thread = sessions.thread(opening)
+        self._session = self._thread.session
+        self._is_first = False
+        self._standing = audit.Standing() if server.connection.durable else None
+        self._told_of_failure = False
+        self._opened = asyncio.create_task(self._open(self._standing)) if self._standing else None
+
+    async def recall(self) -> tuple[str, ...]:
+        return await self._memory.recall(self.opening.question, self._headers("agent"))
+
+    async def call(self, verb: str, arguments: JsonObject, call_id: str) -> Table:
+        hops: list[record.Hop] = []
+        try:
+            table = await self._under_contract(lambda loaded: self._run(verb, arguments, call_id, loaded, hops))
+        except VerbError as error:
+            self._hops += record.failed(hops, verb, error)
+            raise
+        self._hops += (replace(hop, rows=len(table)) for hop in hops)
+        return table
+
+    async def settle(self) -> Settlement:
+        self._sessions.tell()
+        standing = self._standing
+        if self._opened and standing:
+            await asyncio.wait([self._opened], timeout=SETTLE_SECONDS)
+            if not self._opened.done():
+                standing = audit.Standing(failure="Zeus is slow to open the session; it is still being tried.")
+            self._told_of_failure = self._opened.done()
+        loaded = await self._loaded()
+        for message in audit.cautions(loaded, standing):
+            notify(Caution(message))
+        link = self._sessions.link(self.opening.mode, self._session.id) if self._session else None
+        return Settlement(checks=audit.audit(loaded, standing), link=link)
+
+    def commit(self, closing: Closing) -> None:
+        if self._opened:
+            self._thread.commit = self._sessions.start_commit(self._commit(closing, self._opened, self._thread.commit))
+
+    def abandon(self) -> None:
+        if self._opened:
+            self._opened.cancel()
+
+    async def _run(
+        self, verb: str, arguments: JsonObject, call_id: str, loaded: Loaded, hops: list[record.Hop]
+    ) -> Table:
+        async def post(sent_verb: str, body: JsonObject) -> Success:
+            headers = self._headers("agent", loaded) | {"X-Zeus-Call-Id": header_text(call_id[:100]) or str(uuid4())}
+            success = await self._server.post_verb(sent_verb, body, headers)
+            if success.reply.request_id:
+                hops.append(record.hop_of(success.reply, sent_verb))
+            return success
+
+        try:
+            return await VerbCall(post, loaded, self._server.api.redacted).run(verb, arguments)
+        except ContractError:
+            if self._opened:  # The server may want the session that binds the contract, which is on its way.
+                await asyncio.wait([self._opened], timeout=SETTLE_SECONDS)
+            raise
+
+    async def _loaded(self) -> Loaded:
+        return await self._server.catalogs.get(self.opening.mode)
+
+    def _headers(self, trace_class: str, loaded: Loaded | None = None) -> dict[str, str]:
+        return {
+            **self._server.headers(self.opening.mode, trace_class),
+            "X-Zeus-Chat-Id": header_text(self.opening.conversation_id),
+            "X-Zeus-Turn-Id": self._turn_id,
+            **({"X-Zeus-Chat-Session-Id": header_text(self._session.id)} if self._session else {}),
+            **(record.section_headers(loaded.catalog.brief) if loaded else {}),
+        }
+
+    async def _open(self, standing: audit.Standing) -> None:
+        """Find the conversation's session again, or create one."""
+        try:
+            if not await self._rehydrated(standing):
+                self._session = self._thread.session = None
+                self._session, standing.status = await self._under_contract(
+                    lambda loaded: self._sessions.create(self.opening, loaded, self._headers("session"))
+                )
+                self._thread.session, self._is_first = self._session, True
+        except ZeusError as error:
+            standing.failure, standing.refused = str(error), isinstance(error, ContractError)
+            report_failure(error, self.opening)
+
+    async def _rehydrated(self, standing: audit.Standing) -> bool:
+        if self._session is None:
+            return False
+        try:
+            loaded = await self._loaded()
+            standing.status = await self._sessions.rehydrate(self._session, loaded, self._headers("session"))
+        except ZeusError as error:
+            report_failure(error, self.opening)
+            notify(Retrying("The server could not find this conversation's session, so a new one is started."))
+            return False
+        if standing.status == "drift":  # Its contract is fixed, so it would refuse every turn from now on.
+            notify(Caution("Contract drift: this conversation began under another catalog, so it has a new session."))
+        return standing.status != "drift"
+
+    async def _under_contract(self, attempt: Callable[[Loaded], Awaitable[T]]) -> T:
+        return await self._server.catalogs.under_contract(self.opening.mode, attempt)
+
+    async def _commit(self, closing: Closing, opened: asyncio.Task[None], earlier: asyncio.Task[None] | None) -> None:
+        await asyncio.sleep(_HANDOVER_SECONDS)
+        await asyncio.wait([opened, *filter(None, [earlier])])
+        question = textwrap.shorten(self.opening.question[:200], 60, placeholder="...")
+        lost = f'The question "{question}" is not fully recorded on the server.'
+        if self._session is None:
+            if self._standing and self._standing.failure and not self._told_of_failure:
+                notify(Caution(f"{lost} {self._standing.failure}"))
+            return
+        for send in (self._send_traces, self._send_turn):
+            try:
+                await send(self._session, closing)
+            except ZeusError as error:
+                report_failure(error, self.opening)
+                notify(Caution(f"{lost} {error}"))
+
+    async def _send_traces(self, session: Session, closing: Closing) -> None:
+        """The same aggregate goes under each request's id. The server keeps the last, so the primary's goes last."""
+        if not self._hops:
+            return
+        primary = max(self._hops, key=lambda hop: hop.rank)
+        stamp = record.client_stamp(self._server.connection.ip_address)
+        trace = record.trace_of(self._hops, primary, closing, await self._loaded(), stamp) | stamp
+        trace |= {"session_id": session.id, "round": session.round + (not self._is_first), "turn_id": self._turn_id}
+
+        async def send(request_id: str, loaded: Loaded) -> JsonObject:
+            body = trace | self._sessions.contract(loaded, self.opening) | {"req_id": request_id}
+            headers = self._headers("session", loaded)
+            return await self._sessions.post("the trace", "/trace", body, headers, repeatable=True)
+
+        loaded, others = await self._loaded(), {hop.request_id for hop in self._hops} - {primary.request_id}
+        # These only join their requests to the session; whatever fails them will fail the primary too.
+        await asyncio.gather(*(send(request_id, loaded) for request_id in others), return_exceptions=True)
+        reply = await self._under_contract(lambda current: send(primary.request_id, current))
+        self._heed(reply, await self._loaded())
+
+    async def _send_turn(self, session: Session, closing: Closing) -> None:
+        """Creating the session already stored its first question."""
+        messages = list(closing.messages[1:] if self._is_first else closing.messages)
+        if not messages:
+            return
+
+        async def send(loaded: Loaded) -> JsonObject:
+            document = loaded.posted(self.opening.injected)
+            body = {"round": session.round + 1, "chat_request": document, "new_turns": messages}
+            path, headers = f"/{route(session.id)}/turn", self._headers("session", loaded)
+            return await self._sessions.post("the turn", path, body, headers, repeatable=False)
+
+        reply = await self._under_contract(send)
+        session.round += 1
+        self._heed(reply, await self._loaded())
+        log("session.committed", {"session.id": session.id, "round": session.round, "turn.id": self._turn_id})
+
+    def _heed(self, reply: JsonObject, loaded: Loaded) -> None:
+        if contract_status(reply) == "drift" and self._standing and self._standing.status != "drift":
+            notify(Caution(audit.drift_warning(loaded)))

@@ -1,0 +1,206 @@
+"""Rewrites a call so that a Zeus server gives real columns and an exact result, or shows where it cannot."""
+
+import re
+from dataclasses import dataclass, replace
+
+from zeus_nb.core.json_values import JsonObject, mapping
+from zeus_nb.core.schema import Schema, TableSchema
+from zeus_nb.errors import VerbError
+from zeus_nb.zeus.protocol.arguments import REFERENCE, nearest, references, shown
+from zeus_nb.zeus.protocol.verbs import LAYER_A, MAX_ROWS, MAX_STEPS, Step, read_steps
+
+_KEEP_THE_TYPE = ("order", "enrich", "project", "get", "set")
+_IDENTITIES = ("id", "doc_key", "node_id")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """A step as it is sent, and what is known of it beforehand."""
+
+    step: Step
+    inputs: tuple[str, ...] = ()
+    """The earlier steps that it reads."""
+    table: TableSchema | None = None
+    """The type of its rows."""
+    is_top: bool = False
+    """The caller asked for the first few of a sorted whole, so a full page is the answer and not a sample."""
+
+    @property
+    def is_count(self) -> bool:
+        return self.step.verb == "find" and self.step.arguments.get("return") == "count"
+
+    @property
+    def is_full_text(self) -> bool:
+        return self.step.verb == "search" and self.step.arguments.get("strategy") == "fts"
+
+    @property
+    def walk(self) -> JsonObject:
+        walk = self.step.arguments.get("walk_path")
+        return walk if self.step.verb == "traverse" and isinstance(walk, dict) else {}
+
+    @property
+    def is_thin(self) -> bool:
+        """Its rows identify records without holding their fields."""
+        verb, arguments = self.step.verb, self.step.arguments
+        if verb == "find":
+            return bool(arguments.get("return", "rows") == "rows")
+        return verb in ("search", "order", "set") or (verb == "traverse" and not self.walk)
+
+    @property
+    def id_list(self) -> str:
+        """The list of ids that it publishes."""
+        by_key = self.is_full_text or self.step.arguments.get("id_kind") == "doc_keys"
+        return "doc_keys" if by_key else "node_ids"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    verb: str
+    """As the caller named it."""
+    stages: dict[str, Stage]
+    shown: tuple[str, ...]
+    """The steps whose rows make the result."""
+    fillers: dict[str, str]
+    """For a thin step, the `project` step that was added to read its fields."""
+    sent_verb: str
+    body: JsonObject
+
+
+def plan_call(verb: str, arguments: JsonObject, schema: Schema, *, pipelines: bool) -> Plan:
+    """`arguments` are valid. `pipelines` says whether the server offers them."""
+    steps = read_steps(arguments) if verb == "pipeline" else [Step("found", verb, arguments, False)]
+    stages: dict[str, Stage] = {}
+    for step in steps:
+        stages[step.name] = _staged(step, stages, schema)
+    chosen = tuple(dict.fromkeys((verb == "pipeline" and arguments.get("return")) or [steps[-1].name]))
+    fillers: dict[str, str] = {}
+    for name in chosen if pipelines else ():
+        stage = stages[name]
+        if stage.is_thin and stage.table and stage.step.arguments.get("by") != "id" and len(stages) < MAX_STEPS:
+            fillers[name] = filler = _unused(f"{name}_fields", stages)
+            reading = {"ids": f"@{name}.{stage.id_list}", "fields": field_names(stage.table)}
+            stages[filler] = Stage(step=Step(filler, "project", reading, False), inputs=(name,), table=stage.table)
+    if verb != "pipeline" and not fillers:
+        sent_verb, body = verb, stages["found"].step.arguments
+    else:
+        sent_verb, body = "pipeline", _pipeline(verb, arguments, stages)
+    return Plan(verb=verb, stages=stages, shown=chosen, fillers=fillers, sent_verb=sent_verb, body=body)
+
+
+def ancestors(name: str, stages: dict[str, Stage]) -> list[str]:
+    """The steps that this one is computed from, the earliest first."""
+    needed = set(stages[name].inputs)
+    for stage in reversed(stages.values()):
+        if stage.step.name in needed:
+            needed.update(stage.inputs)
+    return [earlier for earlier in stages if earlier in needed]
+
+
+def field_names(table: TableSchema) -> list[str]:
+    return [column.name for column in table.columns]
+
+
+def _pipeline(verb: str, arguments: JsonObject, stages: dict[str, Stage]) -> JsonObject:
+    """Every step is returned: a cut in an early one shows nowhere else."""
+    own = verb == "pipeline"
+    options = [
+        {name: written[name] for name in ("abort_if_empty", "on_error", "step_timeout_ms") if name in written}
+        for written in (arguments["steps"] if own else ())
+    ]
+    steps = [
+        {
+            "as": name,
+            "verb": stage.step.verb,
+            **{key: value for key, value in stage.step.arguments.items() if key not in LAYER_A},
+            **(options[place] if place < len(options) else {}),
+        }
+        for place, (name, stage) in enumerate(stages.items())
+    ]
+    outer = {name: value for name, value in arguments.items() if own or name == "query_decomposition"}
+    return outer | {"steps": steps, "return": list(stages)}
+
+
+def _staged(step: Step, earlier: dict[str, Stage], schema: Schema) -> Stage:
+    verb, arguments = step.verb, dict(step.arguments)
+    if verb in ("project", "order", "enrich", "set"):
+        arguments = {name: _by_doc_key(value, earlier) for name, value in arguments.items()}
+    inputs = tuple(dict.fromkeys(found[1] for found in references(arguments) if found[1] in earlier))
+    table = _row_type(verb, arguments, [earlier[name] for name in inputs], schema)
+    limit = arguments.get("limit")
+    is_top = verb == "find" and "order_by" in arguments and isinstance(limit, int) and limit <= MAX_ROWS
+    if verb in ("find", "search"):
+        _check_fields(arguments, table)
+    if walk := arguments.get("walk_path") if verb == "traverse" else None:
+        _check_fields(mapping(mapping(walk).get("from")), schema.table(_start_type(walk)))
+    arguments = _defaults(verb, arguments) | arguments
+    if verb == "get" and isinstance(arguments["include"], list):
+        arguments["include"] = list(dict.fromkeys([*arguments["include"], "body"]))
+    if table and verb == "project" and arguments["fields"] == ["*"]:
+        arguments["fields"] = field_names(table)
+    if table and isinstance(walk, dict) and not walk.get("return") and "aggregate" not in walk:
+        arguments["walk_path"] = walk | {"return": field_names(table)}
+    return Stage(step=replace(step, arguments=arguments), inputs=inputs, table=table, is_top=is_top)
+
+
+def _defaults(verb: str, arguments: JsonObject) -> JsonObject:
+    """A server's own default limit is unknown, so a page cut by it could not be told from a whole one."""
+    if verb == "find":
+        wanted = arguments.get("return")
+        return {"exact": True} if wanted == "count" else {} if wanted == "selectivity" else {"limit": MAX_ROWS}
+    if verb == "search":
+        return {"strategy": "fts", "limit": MAX_ROWS}
+    if verb == "set":
+        given = [one for ids in arguments["inputs"] for one in (ids if isinstance(ids, list) else [ids])]
+        are_nodes = (re.fullmatch(r"n_[0-9a-f]+|file::.*|@.*\.(node_ids|ids|scored)", str(one)) for one in given)
+        return {"id_kind": "node_ids" if any(are_nodes) else "doc_keys"}
+    return {"fields": ["*"]} if verb == "project" else {"include": []} if verb == "get" else {}
+
+
+def _by_doc_key(value: object, earlier: dict[str, Stage]) -> object:
+    """Full-text hits have no node ids, though older catalogs teach models to ask for them."""
+    if isinstance(value, list):
+        return [_by_doc_key(item, earlier) for item in value] if earlier else value
+    found = REFERENCE.fullmatch(value) if isinstance(value, str) else None
+    source = earlier.get(found[1]) if found and found[2] in ("ids", "node_ids") else None
+    while source and source.step.arguments.get("by") == "id" and len(source.inputs) == 1:  # It keeps its input's kind.
+        source = earlier[source.inputs[0]]
+    return f"@{found[1]}.doc_keys" if found and source and source.id_list == "doc_keys" else value
+
+
+def _row_type(verb: str, arguments: JsonObject, inputs: list[Stage], schema: Schema) -> TableSchema | None:
+    if verb in ("find", "search"):
+        return schema.table(str(arguments.get("entity_type")))
+    if verb in _KEEP_THE_TYPE:
+        return inputs[0].table if inputs and all(stage.table is inputs[0].table for stage in inputs) else None
+    walk = mapping(arguments.get("walk_path"))
+    name = _start_type(walk)
+    for hop in walk["path"] if isinstance(walk.get("path"), list) else ():
+        if isinstance(hop, dict):
+            name = next((key.table for key in schema.keys if f"{key.table}.{key.column}" == hop["inverse"]), "")
+        else:
+            name = key.target if (key := schema.key(name, hop)) else ""
+    return schema.table(name)
+
+
+def _start_type(walk: object) -> str:
+    return str(mapping(mapping(walk).get("from")).get("entity_type", ""))
+
+
+def _check_fields(arguments: JsonObject, table: TableSchema | None) -> None:
+    """Given a field that it cannot use, a server matches nothing or skips the test, and says nothing."""
+    if table is None:
+        return
+    sort_key = str(arguments.get("order_by", ""))
+    tested = mapping(arguments.get("where"))
+    for name in [*tested, *([sort_key.removeprefix("field:")] if sort_key.startswith("field:") else [])]:
+        column = table.column(name)
+        if column is None and name not in _IDENTITIES:
+            fields = nearest(name, field_names(table))
+            raise VerbError(f"{table.name} has no field {shown(name)}. It has {fields}. If it is new, run %zeus sync.")
+        if column and not column.filterable and name in tested:
+            mend = "Use search for it." if column.type == "text_fts" else "Fetch the rows, then filter them with sql."
+            raise VerbError(f"where cannot test {table.name}.{name}, which has no index for it. {mend}")
+
+
+def _unused(name: str, taken: dict[str, Stage]) -> str:
+    return _unused(name + "_", taken) if name in taken else name

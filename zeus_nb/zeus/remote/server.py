@@ -1,0 +1,62 @@
+"""One scope of a Zeus server: its routes, its headers and its catalogs."""
+
+from collections.abc import Mapping
+
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.errors import VerbError
+from zeus_nb.zeus.protocol.verbs import VERBS
+from zeus_nb.zeus.remote.api import NO_RETRIES, Api, Request, Success, header_text, route
+from zeus_nb.zeus.remote.catalogs import Catalogs
+from zeus_nb.zeus.remote.connection import Connection
+from zeus_nb.zeus.remote.failures import StatusError
+from zeus_nb.zeus.remote.transport import Transport
+
+_FAULTS_OF_THE_CALL = (400, 413, 422)
+
+
+class Server:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.transport = Transport(connection.url, "Zeus", connection.verify, connection.timeout)
+        self.api = Api(self.transport, connection.scope, connection.retries)
+        self.catalogs = Catalogs(self.api, connection)
+        self.query = "?rewind=true" if connection.rewind else ""
+        """What follows the path of a verb or a session's POST."""
+
+    @property
+    def place(self) -> JsonObject:
+        """The scope, as the bodies of session and memory requests name it."""
+        return {"bucket": self.connection.scope.bucket, "scope": self.connection.scope.name}
+
+    def headers(self, mode: str, trace_class: str) -> dict[str, str]:
+        forced = {"X-Zeus-Trace": "1"} if self.connection.force_trace else {}
+        return {"X-Zeus-Mode": header_text(mode), "X-Zeus-Trace-Class": trace_class, **forced}
+
+    async def post_verb(self, verb: str, arguments: JsonObject, headers: Mapping[str, str]) -> Success:
+        """Every verb only reads, so any may be sent again; but nobody waits that long for a suggestion."""
+        scope = self.connection.scope
+        depth = {"root": 0, "scope": 2, "collection": 3}[VERBS[verb].route]
+        segments = (scope.bucket, scope.name, self.connection.collection)[:depth]
+        request = Request(
+            what=f"the {verb} call",
+            path=f"/v2/{route(*segments, verb)}{self.query}",
+            body=arguments,
+            headers={**headers, "X-Zeus-Scope": route(*segments[:2])} if depth else headers,
+            repeatable=verb != "analyze",
+            retries=NO_RETRIES if headers["X-Zeus-Trace-Class"] == "direct.interactive" else None,
+            spends_login=True,
+        )
+        try:
+            return await self.api.send(request)
+        except StatusError as error:
+            # A search that times out, or has no index, is a 500 too. Another verb may well succeed.
+            searches = "search" in (verb, *(step["verb"] for step in arguments.get("steps", ())))
+            if error.status in _FAULTS_OF_THE_CALL or (error.status == 500 and searches and error.complaint):
+                safe = f"the server refused {verb} (HTTP {error.status})."
+                raise VerbError(str(error), safe=safe, request_id=error.request_id) from None
+            raise
+
+    async def close(self) -> None:
+        self.catalogs.close()
+        self.api.close()
+        await self.transport.close()

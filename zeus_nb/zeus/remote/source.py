@@ -1,0 +1,88 @@
+"""A Zeus server as a source."""
+
+from urllib.parse import urlsplit
+
+from zeus_nb.core import logs
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.schema import Schema
+from zeus_nb.core.table import Table
+from zeus_nb.sources.base import Check, Exchange, Hit, Opening, Source
+from zeus_nb.zeus.protocol.catalog import Catalog
+from zeus_nb.zeus.remote.api import Api, Success
+from zeus_nb.zeus.remote.calls import VerbCall
+from zeus_nb.zeus.remote.connection import Connection
+from zeus_nb.zeus.remote.diagnosis import diagnose
+from zeus_nb.zeus.remote.exchange import RemoteExchange
+from zeus_nb.zeus.remote.memory import Memory
+from zeus_nb.zeus.remote.server import Server
+from zeus_nb.zeus.remote.sessions import Sessions
+from zeus_nb.zeus.remote.suggest import Suggester
+from zeus_nb.zeus.remote.sync import sync
+
+
+class RemoteSource(Source):
+    """Nothing is sent until something is asked of it."""
+
+    local = False
+
+    def __init__(self, connection: Connection) -> None:
+        if connection.telemetry:
+            logs.export(connection.telemetry)
+        self.connection = connection
+        self.label = f"{connection.scope} at {urlsplit(connection.url).netloc}"
+        self.default_mode = connection.mode
+        self._server = Server(connection)
+        self._sessions = Sessions(self._server)
+        self._memory = Memory(self._server)
+        self._suggester = Suggester(self._server)
+
+    async def schema(self, mode: str) -> Schema:
+        return (await self._server.catalogs.get(mode)).schema
+
+    async def catalog(self, mode: str) -> Catalog:
+        return (await self._server.catalogs.get(mode)).catalog
+
+    async def call(self, verb: str, arguments: JsonObject, mode: str) -> Table:
+        server = self._server
+
+        async def post(sent_verb: str, body: JsonObject) -> Success:
+            return await server.post_verb(sent_verb, body, server.headers(mode, "direct.read"))
+
+        self._sessions.tell()
+        return await server.catalogs.under_contract(
+            mode, lambda loaded: VerbCall(post, loaded, server.api.redacted).run(verb, arguments)
+        )
+
+    async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
+        return await self._suggester.suggest(text, entity_type, limit)
+
+    def begin(self, opening: Opening) -> Exchange:
+        return RemoteExchange(self, opening, self._server, self._sessions, self._memory)
+
+    async def sync(self) -> Table:
+        """Save the server's catalogs to disk, and use them from now on. One row for each scope and mode."""
+        server, connection = self._server, self.connection
+        others = [Api(server.transport, scope, connection.retries) for scope in connection.sync_scopes]
+        table = await sync([server.api, *others], connection, server.catalogs.shelf)
+        server.catalogs.forget()
+        return table
+
+    async def remember(
+        self, text: str, *, kind: str = "conversational", summary: str | None = None, ttl_seconds: int | None = None
+    ) -> str:
+        """Write a note to the server's memory, and give its id. Nothing is ever written otherwise."""
+        return await self._memory.write(text, kind, summary, ttl_seconds)
+
+    async def diagnose(self) -> list[Check]:
+        """The server, the login and the catalog, up to the first that fails."""
+        return await diagnose(self._server)
+
+    async def flush(self) -> None:
+        await self._sessions.flush()
+
+    async def close(self) -> None:
+        try:
+            await self.flush()
+        finally:
+            await self._suggester.close()
+            await self._server.close()

@@ -1,0 +1,1 @@
+"""Local tables behind Zeus's HTTP protocol. It needs the `serve` extra."""

@@ -1,0 +1,119 @@
+"""Durable sessions, kept in memory for as long as the server runs."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from dataclasses import dataclass, field
+
+from zeus_nb.core.json_values import JsonObject, compact_json, without_nulls
+from zeus_nb.zeus.protocol.arguments import ANYTHING, COUNT, OBJECT, TEXT, Shape, check_shapes, list_of
+from zeus_nb.zeus.protocol.contract import contract_hash
+from zeus_nb.zeus.server.refusal import Refusal, bad_request
+from zeus_nb.zeus.verbs.catalog import CONTRACT_ID, STAMP
+
+MAX_SESSIONS = 10_000
+MAX_ROUNDS = 1_000
+MAX_STORED_CHARACTERS = 128 * 2**20
+"""Past this or MAX_SESSIONS, the sessions that have been idle longest are dropped."""
+
+_STRING = Shape("a string", lambda value: isinstance(value, str))
+_MESSAGES = list_of(OBJECT, "a list of messages")
+_SHAPES = {
+    "session_id": TEXT,
+    "contract_id": _STRING,
+    "contract_hash": _STRING,
+    "chat_request": OBJECT,
+    "conversation": _MESSAGES,
+    "new_turns": _MESSAGES,
+    "round": COUNT,
+}
+
+
+@dataclass
+class _Session:
+    contract_id: str
+    hash: str
+    rounds: list[list[JsonObject]] = field(default_factory=list)
+    size: int = 0
+
+    @property
+    def contract_status(self) -> str:
+        if not self.contract_id:
+            return "none"
+        return "match" if (self.contract_id, self.hash) == (CONTRACT_ID, STAMP) else "drift"
+
+
+class Sessions:
+    def __init__(self) -> None:
+        self._sessions: dict[str, _Session] = {}
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def create(self, body: JsonObject) -> JsonObject:
+        body = _checked("session", body, "chat_request")
+        computed = contract_hash(body["chat_request"])
+        _require_hash(body.get("contract_hash") or computed, computed)
+        session_id, session = str(uuid.uuid4()), _Session(body.get("contract_id", ""), computed)
+        with self._lock:
+            self._sessions[session_id] = session
+            self._add_round(session, body.get("conversation", []))
+        return {**_summary(session_id, session), "contract_status": session.contract_status, "max_rounds": MAX_ROUNDS}
+
+    def read(self, session_id: str, rounds: int) -> JsonObject:
+        with self._lock:
+            session = self._find(session_id)
+            loaded = session.rounds[-rounds:] if rounds else []
+            conversation = [message for messages in loaded for message in messages]
+            return {**_summary(session_id, session), "conversation": conversation, "rounds_loaded": len(loaded)}
+
+    def add_turn(self, session_id: str, body: JsonObject) -> JsonObject:
+        body = _checked("turn", body, "round", "new_turns")
+        computed = contract_hash(body["chat_request"]) if "chat_request" in body else None
+        with self._lock:
+            session = self._find(session_id)
+            _require_hash(session.hash, computed or session.hash)
+            if body["round"] != len(session.rounds) + 1:
+                raise bad_request(f"turn: round must be {len(session.rounds) + 1}, not {body['round']}.")
+            if body["round"] > MAX_ROUNDS:
+                raise bad_request(f"turn: a session has at most {MAX_ROUNDS:,} rounds. Start a new one.")
+            self._add_round(session, body["new_turns"])
+            return _summary(session_id, session)
+
+    def trace(self, body: JsonObject) -> JsonObject:
+        """A trace is checked and acknowledged. It is not kept, as no route of the protocol reads one back."""
+        body = _checked("trace", body, "session_id", "round")
+        with self._lock:
+            return {"contract_status": self._find(body["session_id"]).contract_status}
+
+    def _find(self, session_id: str) -> _Session:
+        if session_id not in self._sessions:
+            raise Refusal(404, "session_not_found", "There is no such session. Start a new one.")
+        self._sessions[session_id] = self._sessions.pop(session_id)
+        return self._sessions[session_id]
+
+    def _add_round(self, session: _Session, messages: list[JsonObject]) -> None:
+        size = len(compact_json(messages))
+        session.rounds.append(messages)
+        session.size += size
+        self._size += size
+        while len(self._sessions) > MAX_SESSIONS or self._size > MAX_STORED_CHARACTERS:
+            self._size -= self._sessions.pop(next(iter(self._sessions))).size
+
+
+def _checked(place: str, body: JsonObject, *required: str) -> JsonObject:
+    """Clients add keys of their own, such as a version and a time, and those are let through."""
+    given = without_nulls(body)
+    check_shapes(place, given, {**dict.fromkeys(given, ANYTHING), **_SHAPES}, required)
+    return given
+
+
+def _require_hash(claimed: str, computed: str) -> None:
+    if claimed != computed:
+        message = "contract_mismatch: chat_request does not have the hash that goes with it. Fetch the catalog again."
+        raise Refusal(409, "contract_mismatch", message, payload_hash=computed)
+
+
+def _summary(session_id: str, session: _Session) -> JsonObject:
+    rounds = len(session.rounds)
+    return {"session_id": session_id, "round": rounds, "hash": session.hash, "contract_id": session.contract_id}

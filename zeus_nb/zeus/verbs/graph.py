@@ -1,0 +1,171 @@
+"""The tables of one call, as records with ids and with keys between them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from zeus_nb.core.schema import Key, Schema
+from zeus_nb.core.table import stack
+from zeus_nb.errors import VerbError
+from zeus_nb.sources.files.snapshot import Snapshot
+from zeus_nb.sql import Workspace
+from zeus_nb.zeus.protocol.arguments import nearest, shown
+from zeus_nb.zeus.verbs.entity import NOWHERE, Entity, Numbers
+from zeus_nb.zeus.verbs.results import Records
+from zeus_nb.zeus.verbs.values import comparable
+
+_PLACE_BITS = 44
+_NODE_ID = re.compile(r"n_[0-9a-f]{14}")
+_HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
+
+
+class Graph:
+    """`cap` is the most that any list may hold. In process there is none."""
+
+    def __init__(
+        self, workspace: Workspace, schema: Schema, snapshots: Mapping[str, Snapshot], cap: int | None = None
+    ) -> None:
+        self.workspace, self.schema, self.cap = workspace, schema, cap
+        self.entities = [Entity(table, snapshots[table.name], workspace) for table in schema.tables]
+        self._numbers = {entity.name: number for number, entity in enumerate(self.entities)}
+
+    def entity(self, name: str) -> Entity:
+        if name not in self._numbers:
+            raise VerbError(f"There is no entity_type {shown(name)}. The types are {nearest(name, self._numbers)}.")
+        return self.entities[self._numbers[name]]
+
+    def limit(self, asked: int | None) -> int | None:
+        return min(filter(None, [asked, self.cap]), default=None)
+
+    def refs(self, entity: Entity, places: Numbers) -> Numbers:
+        return places | self._numbers[entity.name] << _PLACE_BITS
+
+    def records(self, entity: Entity, places: Numbers) -> Records:
+        return Records(refs=self.refs(entity, places), asked=(entity,))
+
+    def places(self, entity: Entity, refs: Numbers) -> Numbers:
+        """The places of those that are of one type."""
+        places: Numbers = refs[refs >> _PLACE_BITS == self._numbers[entity.name]] & (2**_PLACE_BITS - 1)
+        return places
+
+    def types(self, records: Records) -> list[Entity]:
+        present = [self.entities[number] for number in np.flatnonzero(np.bincount(records.refs >> _PLACE_BITS))]
+        return present or list(records.asked[:1])
+
+    def resolve(self, ids: Records | Sequence[object]) -> Records:
+        """The records that node ids or doc keys name, in order. An earlier step's records stand for themselves."""
+        if isinstance(ids, Records):
+            return Records(refs=ids.refs, asked=ids.asked, scores=ids.scores)
+        texts = [_id_text(each) for each in ids]
+        refs = np.full(len(texts), NOWHERE)
+        for entity, slots, places in self._candidates(texts):
+            refs[slots[places != NOWHERE]] = self.refs(entity, places[places != NOWHERE])
+        missing = tuple(texts[slot] for slot in np.flatnonzero(refs == NOWHERE))
+        return Records(refs=refs[refs != NOWHERE], missing=missing)
+
+    def parents(self, key: Key, places: Numbers) -> Numbers:
+        """For each row, the place of the row that its key names."""
+        return self.entity(key.target).locate(key.target_column, self.entity(key.table).column(places, key.column))
+
+    def children(self, key: Key, places: Numbers) -> Numbers:
+        """The places of the rows whose key names one of these."""
+        child, values = self.entity(key.table), self.entity(key.target).column(places, key.target_column)
+        return child.matching({key.column: comparable(values, child.kind(key.column))})
+
+    def selecting(self, records: Records, fields: Sequence[str]) -> Records:
+        """The same records, to be read with these fields. Each must be a field of some type among them."""
+        types = [*self.types(records), *records.asked]
+        for field in fields:
+            if types and field != "*" and not any(self._source(entity, field) for entity in types):
+                types[0].field(field)
+        return replace(records, fields=tuple(fields))
+
+    def read(self, records: Records) -> pa.Table:
+        """The records' fields. With records of several types, a field is null for those that lack it."""
+        data = pa.table({})
+        if self.types(records):
+            data = self._gather(records, lambda entity, places: self._read(entity, places, records.fields))
+        for field in records.fields or ():
+            if field != "*" and data.schema.get_field_index(field) < 0:
+                data = data.append_column(field, pa.nulls(len(records), pa.large_string()))
+        return data
+
+    def identities(self, records: Records) -> pa.Table:
+        """Each record's node_id, doc_key and entity_type."""
+
+        def identify(entity: Entity, places: Numbers) -> pa.Table:
+            node_ids, doc_keys = _node_ids(entity.node_numbers(places)), entity.doc_keys(places)
+            names = pa.repeat(pa.scalar(entity.name, pa.large_string()), len(places))
+            return pa.table({"node_id": node_ids, "doc_key": doc_keys, "entity_type": names})
+
+        if not len(records):
+            return pa.table(dict.fromkeys(["node_id", "doc_key", "entity_type"], pa.array([], pa.large_string())))
+        return self._gather(records, identify)
+
+    def _gather(self, records: Records, read: Callable[[Entity, Numbers], pa.Table]) -> pa.Table:
+        parts = [read(entity, self.places(entity, records.refs)) for entity in self.types(records)]
+        if len(parts) == 1:
+            return parts[0]
+        by_type = np.argsort(records.refs >> _PLACE_BITS, kind="stable")
+        return stack(parts).take(np.argsort(by_type))
+
+    def _read(self, entity: Entity, places: Numbers, fields: Sequence[str] | None) -> pa.Table:
+        spelled = (entity.fields if field == "*" else [field] for field in (["*"] if fields is None else fields))
+        sources = {name: source for names in spelled for name in names if (source := self._source(entity, name))}
+        own = [name for name, (key, _) in sources.items() if key is None]
+        columns = dict(zip(own, entity.take(places, own).columns, strict=True)) if own else {}
+        parents = {key: self.parents(key, places) for key in {key for key, _ in sources.values() if key}}
+        for name, (key, field) in sources.items():
+            if key:
+                columns[name] = self.entity(key.target).column(parents[key], field)
+        # Selecting no column of a table keeps its length.
+        return pa.table({name: columns[name] for name in sources}) if sources else pa.table({"": places}).select([])
+
+    def _source(self, entity: Entity, name: str) -> tuple[Key | None, str] | None:
+        """Where a field is read from: the record itself or, for `key.field`, its parent."""
+        if entity.table.column(name):
+            return None, name
+        for dot in re.finditer(r"\.", name):
+            if key := self.schema.key(entity.name, name[: dot.start()]):
+                return key, self.entity(key.target).field(name[dot.end() :])
+        return None
+
+    def _candidates(self, texts: Sequence[str]) -> Iterator[tuple[Entity, Numbers, Numbers]]:
+        """For each type, which of the ids might be its own, and where they lead."""
+        nodes: list[int] = []
+        keyed: dict[str, list[int]] = defaultdict(list)
+        for slot, text in enumerate(texts):
+            (nodes if _NODE_ID.fullmatch(text) else keyed[text.partition(":")[0]]).append(slot)
+        numbers = np.array([int(texts[slot][2:], 16) for slot in nodes], np.int64)
+        for entity in self.entities if nodes else ():
+            yield entity, np.array(nodes), entity.locate_nodes(numbers)
+        for prefix, slots in keyed.items():
+            if owner := self._by_prefix.get(prefix):
+                yield owner, np.array(slots), owner.locate_keys([texts[slot].partition(":")[2] for slot in slots])
+
+    @cached_property
+    def _by_prefix(self) -> dict[str, Entity]:
+        return {entity.prefix: entity for entity in self.entities}
+
+
+def _id_text(given: object) -> str:
+    """An id, which may come as a scored id or a search hit."""
+    if isinstance(given, dict):
+        return _id_text(next((given[key] for key in ("node_id", "doc_key", "node", "id") if key in given), ""))
+    return str(given)
+
+
+def _node_ids(numbers: Numbers) -> pa.Array:
+    letters = np.empty((len(numbers), 16), np.uint8)
+    letters[:, :2] = list(b"n_")
+    for digit in range(14):
+        letters[:, 15 - digit] = _HEX_DIGITS[numbers >> 4 * digit & 15]
+    offsets = pa.py_buffer(np.arange(len(numbers) + 1, dtype=np.int64) * 16)
+    return pa.Array.from_buffers(pa.large_string(), len(numbers), [None, offsets, pa.py_buffer(letters)])

@@ -1,0 +1,153 @@
+"""The verbs that pick records and arrange them: find, search, get, project, enrich, order and set."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from zeus_nb.core.json_values import JsonObject
+from zeus_nb.errors import VerbError
+from zeus_nb.sources.files.profile import is_text
+from zeus_nb.zeus.protocol.verbs import MAX_GET_IDS
+from zeus_nb.zeus.verbs.entity import Entity
+from zeus_nb.zeus.verbs.filters import places_where, ranked
+from zeus_nb.zeus.verbs.graph import Graph
+from zeus_nb.zeus.verbs.results import Figures, Records, Result
+from zeus_nb.zeus.verbs.words import WHOLE, typed_words, word_index
+
+_NAME_WEIGHT = 2.0
+_SHORTNESS = 0.001
+
+
+def find(graph: Graph, arguments: JsonObject) -> Result:
+    _refuse("find", arguments, ["via_entity", "overlap_with", "min_confidence"])
+    entity = graph.entity(arguments["entity_type"])
+    wanted, limit = arguments.get("return", "rows"), arguments.get("limit")
+    if any(name in arguments for name in ("where", "query", "narrow_to")) or "order_by" in arguments:
+        records = _filtered(graph, entity, arguments)
+    else:  # All of them, so there is no need to list more than will be kept.
+        listed = 0 if wanted in ("count", "selectivity") else min(graph.limit(limit) or entity.size, entity.size)
+        records = replace(graph.records(entity, np.arange(listed)), total=entity.size)
+    total = records.total or len(records)
+    if wanted == "count":
+        return Figures(data=pa.table({"count": [total]}), entity=entity, total=total)
+    if wanted == "selectivity":
+        share = {"count": [total], "selectivity": [total / (entity.size or 1)]}
+        return Figures(data=pa.table(share), entity=entity, total=total)
+    records = replace(records, fields=() if wanted == "ids" else None)
+    if "order_by" in arguments:
+        return ranked(graph, records, arguments["order_by"], arguments.get("asc", True), limit)
+    return records.first(graph.limit(limit))
+
+
+def search(graph: Graph, arguments: JsonObject) -> Records:
+    """A record matches if any typed word starts one of its words. Rare words, whole words and names count most."""
+    if (strategy := arguments.get("strategy", "fts")) != "fts":
+        raise VerbError(f'search with strategy {strategy} is not supported here: there are no vectors. Use "fts".')
+    _refuse("search", arguments, ["seed_node_id"])
+    if "where" in arguments:
+        raise VerbError("search with strategy fts takes no where. Use find, with both query and where.")
+    entities = [graph.entity(arguments["entity_type"])] if "entity_type" in arguments else graph.entities
+    words = typed_words(arguments["query_text"])
+    found = [_scored(graph, entity, words) for entity in entities]
+    scores = np.concatenate([scores for _, scores in found])
+    records = Records(refs=np.concatenate([refs for refs, _ in found]), scores=scores, asked=tuple(entities))
+    order = np.argsort(-scores, kind="stable")
+    records = records.pick(order[scores[order] >= arguments.get("min_score", 0)])
+    return narrowed(graph, records, arguments).first(graph.limit(arguments.get("limit")))
+
+
+def get(graph: Graph, arguments: JsonObject) -> Records:
+    if graph.cap and not 0 < len(arguments["ids"]) <= MAX_GET_IDS:
+        raise VerbError(f"get: ids must hold 1 to {MAX_GET_IDS} ids, not {len(arguments['ids'])}. Use project.")
+    if any(part.startswith("edges") for part in arguments.get("include", ())):
+        raise VerbError('get: edges in include are not supported here. Use traverse with shape "hop".')
+    return replace(graph.resolve(arguments["ids"]), scores=None)
+
+
+def project(graph: Graph, arguments: JsonObject) -> Records:
+    return _with_fields(graph, arguments["ids"], arguments.get("fields") or ["*"])
+
+
+def enrich(graph: Graph, arguments: JsonObject) -> Records:
+    return _with_fields(graph, arguments["ids"], ["*", *arguments["with"]])
+
+
+def order(graph: Graph, arguments: JsonObject) -> Records:
+    records = graph.resolve(arguments["ids"])
+    return ranked(graph, records, arguments["by"], arguments.get("asc", True), arguments.get("limit"))
+
+
+def combine(graph: Graph, arguments: JsonObject) -> Records:
+    """The verb `set`. Records keep the order in which they first appear."""
+    _refuse("set", arguments, ["min_overlap", "score_combine", "weights"])
+    if any(isinstance(ids, str) for ids in arguments["inputs"]):
+        raise VerbError("set: each of inputs must be a list of ids, or a reference to an earlier step.")
+    inputs = [graph.resolve(ids) for ids in arguments["inputs"]]
+    everything = Records(
+        refs=np.concatenate([each.refs for each in inputs]),
+        asked=tuple(dict.fromkeys(entity for each in inputs for entity in each.asked)),
+        missing=tuple(dict.fromkeys(text for each in inputs for text in each.missing)),
+    ).distinct()
+    held = np.array([np.isin(everything.refs, each.refs) for each in inputs])
+    times = held.sum(axis=0)
+    kept = {
+        "union": times > 0,
+        "intersect": times == len(inputs),
+        "difference": held[0] & (times == 1),
+        "xor": times % 2 == 1,
+    }
+    return everything.pick(kept[arguments["op"]]).first(graph.limit(arguments.get("limit")))
+
+
+def narrowed(graph: Graph, records: Records, arguments: JsonObject) -> Records:
+    if "narrow_to" not in arguments:
+        return records
+    return records.pick(np.isin(records.refs, graph.resolve(arguments["narrow_to"]).refs))
+
+
+def _filtered(graph: Graph, entity: Entity, arguments: JsonObject) -> Records:
+    places = places_where(graph, entity, arguments.get("where", {}))
+    if "query" in arguments:
+        words = typed_words(arguments["query"])
+        indexes = [word_index(entity, field) for field in _text_fields(entity)]
+        for word in words:
+            places = places[sum((index.grades(word)[places] > 0 for index in indexes), np.zeros(len(places))) > 0]
+        places = places if words else places[:0]
+    return narrowed(graph, graph.records(entity, places), arguments)
+
+
+def _scored(graph: Graph, entity: Entity, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    scores = np.zeros(entity.size)
+    indexes = {field: word_index(entity, field) for field in _text_fields(entity)}
+    for word in words:
+        best = np.zeros(entity.size)
+        for field, index in indexes.items():
+            grades = index.grades(word)
+            places = np.flatnonzero(grades)
+            weight = _NAME_WEIGHT if field in (entity.table.name_column, entity.table.id_column) else 1.0
+            strength = weight * grades[places] / WHOLE / (1 + _SHORTNESS * index.lengths[places])
+            best[places] = np.maximum(best[places], strength)
+        # Each word that matches adds 1. The fractions sum to less than 1, so more words always outrank fewer.
+        rarity = 1 - math.log(np.count_nonzero(best) or 1) / math.log(2 + entity.size)
+        scores += (best > 0) + rarity * best / (_NAME_WEIGHT * 1.25 * len(words))
+    places = np.flatnonzero(scores)
+    return graph.refs(entity, places), scores[places].round(6)
+
+
+def _text_fields(entity: Entity) -> list[str]:
+    return [column.name for column in entity.table.columns if is_text(column)]
+
+
+def _with_fields(graph: Graph, ids: Records | list[object], fields: list[str]) -> Records:
+    return graph.selecting(graph.resolve(ids), fields).first(graph.cap)
+
+
+def _refuse(verb: str, arguments: JsonObject, names: Iterable[str]) -> None:
+    for name in names:
+        if name in arguments:
+            raise VerbError(f"{verb}: {name} is not supported here. Leave it out.")
