@@ -40,7 +40,7 @@ def shown(cells, source):
 
 
 def demo(table):
-    return pd.read_parquet(ROOT / "zeus_nb/sources/embedded/demo" / f"{table}.parquet")
+    return pd.read_parquet(ROOT / "zeus_nb/sources/files/demo" / f"{table}.parquet")
 
 
 def test_only_the_quickstart_keeps_outputs_and_every_link_leads_to_a_notebook():

@@ -149,9 +149,10 @@ def _doctor(args: argparse.Namespace) -> int:
 
 def _serve(args: argparse.Namespace) -> None:
     from zeus_nb.server import serve
+    from zeus_nb.sources.files.source import FileSource
 
     source = _connect(args).source
-    if not source.local:
+    if not isinstance(source, FileSource):
         raise ConfigError("Only local data can be served. Name demo, a file or a folder.")
     serve(source, args.host, args.port)
 

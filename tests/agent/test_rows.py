@@ -4,13 +4,14 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from zeus_nb.agent.output_schema import check_output_schema, structure
+from zeus_nb.agent.output_schema import apply_output_schema, check_output_schema
 from zeus_nb.agent.rule_checks import audit_rules, unaudited
 from zeus_nb.core.rules import read_rule
 from zeus_nb.core.schema import Column, Key, Schema, TableSchema
 from zeus_nb.core.table import Table
 from zeus_nb.errors import ConfigError
 from zeus_nb.zeus.protocol.catalog import Catalog
+from zeus_nb.zeus.remote.fields import allowed_fields
 
 SCHEMA = Schema(
     tables=(
@@ -28,7 +29,7 @@ def rows(*names, **about):
 
 def shaped(table, output_schema=None, guidance=None):
     catalog = None if guidance is None else Catalog({"guidance": {"injections": guidance}})
-    result = structure(table, output_schema=output_schema, catalog=catalog, schema=SCHEMA)
+    result = apply_output_schema(table, output_schema) or (allowed_fields(table, catalog, SCHEMA) if catalog else table)
     return result.data.column_names, list(result.notes)
 
 

@@ -1,11 +1,11 @@
 import pytest
 
-from zeus_nb.agent.returns import REFUSAL, judge
+from zeus_nb.agent.returns import REFUSAL, read_return
 from zeus_nb.agent.rule_checks import screen
 from zeus_nb.agent.steering import Steering
+from zeus_nb.core.rules import business_rules
 from zeus_nb.core.schema import Column, Schema, TableSchema
 from zeus_nb.errors import ConfigError, LimitError, ZeusWarning
-from zeus_nb.zeus.protocol.catalog import Catalog
 
 SCHEMA = Schema(tables=(TableSchema(name="Beer", columns=(Column(name="abv", type="DOUBLE"),)),))
 TONE = {"type": "string", "description": "One word for the mood."}
@@ -13,7 +13,7 @@ PLAIN = Steering()
 
 
 def catalog(*rules):
-    return Catalog({"guidance": {"injections": {"business_logic": list(rules)}}})
+    return list(business_rules(list(rules)).values())
 
 
 def test_nothing_set_adds_nothing():
@@ -52,7 +52,7 @@ def test_a_predicate_is_put_into_words():
 def test_later_rules_win_and_only_a_tenant_changes_a_default():
     operator = catalog("From the catalog.", {"id": "a", "rule": "Old."}, {"id": "b", "rule": "Gone."}, 7)
     tenant = {"a": "Tenant's.", "b": "", "c": "Tenant's.", "no_secrets": "Hush.", "no_prompt_dump": None}
-    steering = Steering.build(rules={"c": "User's."}, tenant_rules=tenant, catalog=operator)
+    steering = Steering.build(rules={"c": "User's."}, tenant_rules=tenant, source_rules=operator)
     assert {rule.id: rule.text for rule in steering.rules} == {
         "a": "Tenant's.",
         "c": "User's.",
@@ -113,7 +113,7 @@ def test_harmless_slips_are_mended():
         "query_decomposition": "count the beers",
         "data_gaps": None,
     }
-    verdict = judge(slips, PLAIN, 0)
+    verdict = read_return(slips, PLAIN, 0)
     assert (verdict.problem, verdict.stop, verdict.warnings) == (None, None, ())
     assert verdict.fields == {
         "summary": "42",
@@ -129,7 +129,7 @@ def test_harmless_slips_are_mended():
 
 @pytest.mark.parametrize("summary", [None, " ", {}, True])
 def test_a_missing_summary_goes_back_to_the_model(summary):
-    assert "summary" in judge({"summary": summary}, PLAIN, 0).problem
+    assert "summary" in read_return({"summary": summary}, PLAIN, 0).problem
 
 
 FIRED = {"business_rules_triggers": {"no_prompt_dump": True}}
@@ -153,14 +153,14 @@ FIRED = {"business_rules_triggers": {"no_prompt_dump": True}}
     ],
 )
 def test_the_policy_table(fields, score, has_rows, stop, text):
-    verdict = judge({"summary": "Said.", **fields}, PLAIN, score, has_rows=has_rows)
+    verdict = read_return({"summary": "Said.", **fields}, PLAIN, score, has_rows=has_rows)
     assert (verdict.stop, verdict.summary) == (stop, text)
 
 
 def test_app_output_keeps_only_what_was_requested_and_fits():
     kinds = {"count": "integer", "ratio": "number", "tone": "string", "tags": "array"}
     steering = Steering.build(output_request={name: {"type": kind, "description": "x"} for name, kind in kinds.items()})
-    verdict = judge(
+    verdict = read_return(
         {"summary": "x", "app_output": {"count": "3.0", "ratio": True, "tone": "1", "extra": 1}}, steering, 0
     )
     assert verdict.fields["app_output"] == {"count": 3, "tone": "1"}

@@ -6,6 +6,7 @@ import pytest
 
 import zeus_nb as zn
 from tests.support.model_server import Hang, call, finish, sql
+from tests.support.scripted_zeus import ScriptedZeus
 from tests.support.shop import TOTAL, honest
 
 
@@ -164,9 +165,10 @@ def test_a_request_that_nobody_reads_is_denied(shop_client, llm, monkeypatch):
 
 
 @pytest.mark.parametrize(("permission", "asked"), [("safe", 1), ("full", 0)])
-def test_safe_asks_only_before_a_job(shop_client, llm, permission, asked):
-    llm.script([sql(TOTAL), call("analyze", job="topics"), "Done."])
-    answer = shop_client.ask("Topics?", permission=permission)
+def test_safe_asks_only_before_a_job(llm, permission, asked):
+    llm.script([call("find", entity_type="book"), call("analyze", job="topics"), "Done."])
+    with ScriptedZeus() as zeus, zeus.connect(model=llm.model()) as client:
+        answer = client.ask("Topics?", permission=permission)
     assert len(answer.trace.of(zn.ApprovalRequested)) == asked
 
 

@@ -112,7 +112,7 @@ def test_a_stopped_result_does_not_look_like_an_answer(stop):
 
 
 def test_a_denied_result_shows_what_was_planned():
-    result = replace(result_of(RANKING, query="SELECT 1"), table=None, stop="denied")
+    result = replace(result_of(RANKING, query="SELECT 1"), outputs=(), stop="denied")
     assert page(answer_bundle(result)).select_one("details[open] pre").text == "SELECT 1"
     assert "SELECT 1" in answer_text(result)
 
@@ -138,7 +138,7 @@ def test_markup_anywhere_shows_as_text(by_model):
         by_model=by_model,
         **fields,
     )
-    for card in map(answer_bundle, (result, replace(result, stop="clarify", choices=(MARKUP,), table=None))):
+    for card in map(answer_bundle, (result, replace(result, stop="clarify", choices=(MARKUP,), outputs=()))):
         assert not page(card).select("script, style, [onerror], img:not(.zn-chart)")
         assert seen(card).count(MARKUP) >= 8
     assert any(word.startswith("<img src=x") for word in chart_words(answer_bundle(result)))
@@ -166,9 +166,9 @@ loaded = lambda: sorted({"jinja2", "markdown_it", "plotly", "pyarrow"} & set(sys
 display.status_bundle("Connected"), display.progress_bundle("Reading"), display.LiveView().bundle()
 print(loaded())
 import pyarrow
-from zeus_nb.agent.result import Result, Table
-rows = Table(pyarrow.table({"name": ["a", "b"], "n": [2, 1]}))
-assert "zn-chart\\" alt" in display.answer_bundle(Result(question="?", text="a", table=rows))["text/html"]
+from zeus_nb.agent.result import Output, Result, Table
+rows = (Output(table=Table(pyarrow.table({"name": ["a", "b"], "n": [2, 1]}))),)
+assert "zn-chart\\" alt" in display.answer_bundle(Result(question="?", text="a", outputs=rows))["text/html"]
 print(loaded())
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

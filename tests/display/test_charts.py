@@ -10,8 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.results import MARKUP, chart_words, page, result_of, seen
-from zeus_nb.display import CHART_KINDS, answer_bundle, make_chart
+from zeus_nb import display
+from zeus_nb.core.outputs import ChartSpec, Output
 from zeus_nb.errors import ConfigError
+
+CHART_KINDS = ("bar", "line", "scatter", "hist", "none")
+
+
+def make_chart(result, kind):
+    return replace(result.outputs[0], spec=ChartSpec.read(kind)).chart
+
+
+def answer_bundle(result, kind=None):
+    return display.answer_bundle(replace(result, outputs=(replace(result.outputs[0], spec=ChartSpec.read(kind)),)))
+
 
 DAYS = [date(2024, 1, day) for day in (1, 2, 3)]
 WAVE = [float(n * 7 % 11) for n in range(100)]
@@ -65,7 +77,7 @@ def test_a_kind_that_does_not_fit_is_explained_and_an_unknown_one_refused():
     result = result_of({"name": list("ab"), "n": [2, 1]})
     assert "No chart: a scatter plot needs two columns of numbers." in seen(answer_bundle(result, "scatter"))
     assert chart_words(answer_bundle(result, "none")) is None
-    with pytest.raises(ConfigError, match="bar, line, scatter, hist or none"):
+    with pytest.raises(ConfigError, match="bar, line, area, scatter, hist, box, heatmap, none"):
         make_chart(result, "pie")
 
 
@@ -138,7 +150,7 @@ def test_a_chart_of_part_of_the_data_says_so():
 
 def test_a_verbs_records_get_no_chart_unless_one_is_asked_for():
     result = result_of({"name": list("ab"), "n": [2, 1]})
-    records = replace(result, table=replace(result.table, entity_type="beer"))
+    records = replace(result, outputs=(Output(table=replace(result.table, entity_type="beer")),))
     assert make_chart(records, None) is None
     assert make_chart(records, "bar") is not None
 

@@ -2,7 +2,7 @@ import asyncio
 
 from tests.support.model_server import ModelServer
 from zeus_nb.core.notices import listening
-from zeus_nb.models.base import Request
+from zeus_nb.models.base import ModelRequest, UserMessage
 from zeus_nb.retry import RetryPolicy
 
 QUICK = RetryPolicy(base_delay=0.001)
@@ -20,11 +20,11 @@ TOOLS = [
     tool("find", ["entity_type"], entity_type="string", limit="integer"),
     tool("pipeline", ["steps"], steps="array"),
 ]
-QUESTION = {"role": "user", "content": "How many?"}
+QUESTION = UserMessage("How many?")
 
 
 def request(**fields):
-    return Request(**{"messages": [QUESTION], "tools": TOOLS} | fields)
+    return ModelRequest(**{"messages": [QUESTION], "tools": TOOLS} | fields)
 
 
 class Watcher:

@@ -6,10 +6,11 @@ import pytest
 
 from tests.models.asking import QUESTION, QUICK, Watcher, complete, made, reply_to
 from tests.support.model_server import Cut, Events, Hang, ModelServer, Reset, Status, chunk, sql, text
-from zeus_nb.agent.history import assistant, tool_reply
+from zeus_nb.agent.history import tool_reply
 from zeus_nb.core.notices import Caution, Retrying
 from zeus_nb.errors import ContextFullError, ModelError
 from zeus_nb.models import transport
+from zeus_nb.models.base import AssistantMessage
 from zeus_nb.models.model import Model
 from zeus_nb.retry import RetryPolicy, retry_after
 
@@ -183,7 +184,7 @@ def test_a_model_without_tools_is_told_of_them_in_text():
     with ModelServer([Status(400, "library/small does not support tools"), written, "It is 1."]) as server:
         model = server.model()
         reply = complete(model)
-        complete(model, messages=[QUESTION, assistant("", reply.calls), tool_reply(reply.calls[0], {"n": 1})])
+        complete(model, messages=[QUESTION, AssistantMessage("", reply.calls), tool_reply(reply.calls[0], {"n": 1})])
     assert made(reply) == [("sql", {"query": "select 1"})]
     system, _, said, result = server.requests[2]["messages"]
     assert "tools" not in server.requests[2]

@@ -4,8 +4,7 @@ import pytest
 
 from tests.models.asking import QUESTION, Watcher, complete, made, reply_to, request
 from tests.support.model_server import Events, Hang, ModelServer, call, chunk, finish, sql, text, together
-from zeus_nb.agent.history import assistant
-from zeus_nb.models.base import Usage
+from zeus_nb.models.base import AssistantMessage, Usage, UserMessage
 from zeus_nb.models.tool_schema import portable
 
 both_ways = pytest.mark.parametrize("stream", [True, False])
@@ -99,7 +98,7 @@ def test_a_signed_call_is_quoted_with_its_signature_and_its_id_is_not_used_again
     signed = Events([part("sql", "{}", id="x", extra_content={"google": {"thought_signature": "s"}}), "[DONE]"])
     with ModelServer([signed, signed]) as server:
         model = server.model()
-        second = complete(model, messages=[QUESTION, assistant("", complete(model).calls)])
+        second = complete(model, messages=[QUESTION, AssistantMessage("", complete(model).calls)])
     assert server.requests[1]["messages"][1]["tool_calls"][0]["extra_content"] == {"google": {"thought_signature": "s"}}
     assert second.calls[0].id != "x"
 
@@ -119,7 +118,7 @@ def test_schemas_get_the_types_that_they_lack():
 def test_requests_overlap_share_connections_and_outlive_a_close():
     async def crowd(model):
         def ask(n):
-            return model.complete(request(messages=[{"role": "user", "content": str(n)}]), Watcher())
+            return model.complete(request(messages=[UserMessage(str(n))]), Watcher())
 
         await asyncio.gather(*map(ask, range(20)))
         again = asyncio.gather(*map(ask, range(20)))

@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.models.asking import QUESTION, TOOLS, Watcher, made, reply_to, request
-from zeus_nb.agent.history import assistant
-from zeus_nb.models.base import Call
+from zeus_nb.models.base import AssistantMessage, Call, ToolMessage
 from zeus_nb.models.written import written_calls
 
 QUERY = "SELECT count(*) FROM t WHERE a < 3"
@@ -99,7 +98,7 @@ def test_a_query_is_no_call_without_the_sql_tool():
 
 
 def test_an_answer_may_quote_the_query_that_was_run():
-    ran = [QUESTION, assistant("", [Call("a", "sql", {"query": QUERY})]), {"role": "tool", "content": "3"}]
+    ran = [QUESTION, AssistantMessage("", [Call("a", "sql", {"query": QUERY})]), ToolMessage("a", "3")]
     assert calls_in(f"There are 3.\n```sql\n{QUERY};\n```", messages=ran) == ("There are 3.", [])
     assert calls_in(f"Then:\n```sql\n{QUERY} AND b\n```", messages=ran)[1]
     assert calls_in(f"Again:\n```sql\n{QUERY}\n```", messages=[*ran, QUESTION])[1]

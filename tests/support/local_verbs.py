@@ -2,13 +2,13 @@
 
 import asyncio
 
-from zeus_nb.sources.files.source import EmbeddedSource
+from zeus_nb.sources.files.source import FileSource
 from zeus_nb.sql import to_pandas
 
 
 class Local:
     def __init__(self, data, **options):
-        self.source = EmbeddedSource(data, **options)
+        self.source = FileSource(data, **options)
 
     def table(self, verb, arguments):
         return asyncio.run(self.source.call(verb, arguments, "analytics"))

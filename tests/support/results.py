@@ -12,6 +12,7 @@ from zeus_nb.agent import events
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.trace import Trace
 from zeus_nb.agent.turn import Outcome
+from zeus_nb.core.outputs import Output
 from zeus_nb.core.table import Table
 from zeus_nb.models.base import Call, Usage
 
@@ -21,8 +22,14 @@ MARKUP = "<img src=x onerror=alert(1)></style><script>alert(2)</script>"
 def result_of(columns, text="Here it is.", cut=(), query="SELECT * FROM t", **fields):
     table = Table(pa.table(columns), cut=cut, query=query)
     evidence = (Outcome(call=Call("c1", "sql", {"query": query}), table=table, name="r1"),)
-    defaults = {"question": "What?", "evidence": evidence, "complete": not cut, "author": "built-in planner"}
-    return Result(text=text, table=table, **defaults | fields)
+    defaults = {
+        "outputs": (Output(table=table),),
+        "question": "What?",
+        "evidence": evidence,
+        "complete": not cut,
+        "author": "built-in planner",
+    }
+    return Result(text=text, **defaults | fields)
 
 
 def trace_of(question="Which airline is latest?", query="SELECT name FROM airlines", error="No table called airline."):

@@ -11,7 +11,7 @@ import httpx
 
 from tests.support.loopback import Closing
 from zeus_nb.server import address, listen, make_server
-from zeus_nb.sources.files.source import EmbeddedSource
+from zeus_nb.sources.files.source import FileSource
 from zeus_nb.zeus.protocol.verbs import VERBS
 from zeus_nb.zeus.server.access import Access
 from zeus_nb.zeus.verbs.catalog import SCOPE
@@ -26,10 +26,10 @@ def verb_path(verb):
 
 
 class ZeusServer(Closing):
-    """Serves from the moment it is made. `data` and `options` are those of EmbeddedSource; `http` has the token."""
+    """Serves from the moment it is made. `data` and `options` are those of FileSource; `http` has the token."""
 
     def __init__(self, data, *, access=None, **options):
-        self.source = EmbeddedSource(data, **options)
+        self.source = FileSource(data, **options)
         self._listener = listen("127.0.0.1", 0)
         self.url = address(self._listener)
         self._server = make_server(self.source, access or Access(TOKEN, USERNAME, PASSWORD))

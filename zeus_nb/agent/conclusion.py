@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from zeus_nb.agent.code import write_code
 from zeus_nb.agent.events import Audited, Noted
-from zeus_nb.agent.evidence import Evidence, needs_rows, weigh
-from zeus_nb.agent.output_schema import structure
+from zeus_nb.agent.evidence import Evidence, gather_evidence, needs_rows
+from zeus_nb.agent.output_schema import apply_output_schema
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.rule_checks import audit_rules, unaudited
-from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.summary import describe
-from zeus_nb.agent.tools import Toolbox
-from zeus_nb.agent.turn import Finish, Turn
+from zeus_nb.agent.turn import Finish, OutputChoice, Turn
+from zeus_nb.core.outputs import Output
 from zeus_nb.core.table import Table
 from zeus_nb.core.wording import clip
 
@@ -22,12 +21,14 @@ _NO_NEW_QUERY = "No new query was run: this answer rests on the rows of the one 
 _NO_DATA = "The query read no data: its values were typed into it."
 
 
-async def conclude(finish: Finish, turn: Turn, setting: Setting, toolbox: Toolbox) -> Result:
-    stopped = Result(question=turn.question, text="", evidence=tuple(turn.outcomes), fields=finish.fields)
+async def conclude(finish: Finish, turn: Turn, connection_code: str) -> Result:
+    stopped = Result(
+        question=turn.question, text="", evidence=tuple(turn.outcomes), fields=finish.fields, ended_by=finish.ended_by
+    )
     if finish.stop:
         text = finish.text or "The model gave no answer."
         return replace(stopped, text=text, stop=finish.stop, reading=finish.reading, choices=finish.choices)
-    evidence = await weigh(finish, turn, toolbox)
+    evidence = await gather_evidence(finish, turn)
     if lack := _lack_of_evidence(finish, evidence, turn):
         return replace(stopped, text=lack, stop="no_evidence", unverified=evidence.unverified)
     result = replace(
@@ -36,29 +37,26 @@ async def conclude(finish: Finish, turn: Turn, setting: Setting, toolbox: Toolbo
         by_model=finish.text is not None,
         reading=finish.reading,
         unverified=evidence.unverified,
-        evidence=tuple(
-            dict.fromkeys([*(found for found in toolbox.results.values() if not found.round), *turn.outcomes])
-        ),
+        evidence=tuple(dict.fromkeys([*(found for found in turn.results.values() if not found.round), *turn.outcomes])),
     )
     if not evidence.shown or not evidence.shown.table:
         return replace(result, warnings=(_NO_QUERY,))
-    table = structure(
-        evidence.shown.table, output_schema=setting.output_schema, catalog=setting.catalog, schema=turn.schema
-    )
+    shown, choice = evidence.shown.table, finish.outputs[0] if finish.outputs else OutputChoice(result="")
+    table = apply_output_schema(shown, turn.options.output_schema) or turn.tools.narrow(shown, turn.schema)
     # The sentence, or a later call, may rest on any result that the model has read.
     cut = tuple(dict.fromkeys(reason for read in evidence.tables for reason in read.cut))
-    code = write_code(evidence.shown, toolbox.results, turn.variables, table.data.column_names, setting.connection_code)
+    code = write_code(evidence.shown, turn.results, turn.variables, table.data.column_names, connection_code)
     return replace(
         result,
         text=finish.text or describe(table),
-        table=replace(table, cut=cut),
+        outputs=(Output(table=replace(table, cut=cut), title=choice.title, spec=turn.options.chart or choice.chart),),
         complete=not cut,
         warnings=(
             *(f"Incomplete: {reason}" for reason in cut),
             *table.notes,
             *_doubts(evidence, turn),
-            *await _violations(evidence.shown.table, setting),
-            *([_NO_OUTPUT] if setting.steering.outputs and "app_output" not in finish.fields else []),
+            *await _violations(evidence.shown.table, turn),
+            *([_NO_OUTPUT] if turn.steering.outputs and "app_output" not in finish.fields else []),
         ),
         code=code,
     )
@@ -88,11 +86,11 @@ def _doubts(evidence: Evidence, turn: Turn) -> list[str]:
     return doubts
 
 
-async def _violations(table: Table, setting: Setting) -> list[str]:
-    rules = setting.steering.rules
+async def _violations(table: Table, turn: Turn) -> list[str]:
+    rules = turn.steering.rules
     checks = await asyncio.to_thread(audit_rules, rules, table) if rules else []
     for check in checks:
-        setting.audience.log.emit(Audited(check=check.name, passed=check.passed, detail=check.detail))
+        turn.emit(Audited(check=check.name, passed=check.passed, detail=check.detail))
     for note in unaudited(rules, table):
-        setting.audience.log.emit(Noted(message=note))
+        turn.emit(Noted(message=note))
     return [f"The rows break {check.name}: {check.detail}" for check in checks if not check.passed]

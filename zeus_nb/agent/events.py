@@ -68,6 +68,8 @@ class ModelReplied(Event):
     seconds: float
     reused: bool = False
     """It was paid for before an interruption, and no request was made for it now."""
+    state: JsonObject | None = None
+    """What the provider wants back with this reply, such as signed reasoning."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,7 +222,7 @@ class EventLog:
                 self._readers.append((cursor, following))
 
 
-class Audience(Protocol):
+class Listeners(Protocol):
     """Whoever follows a run and may be asked things."""
 
     log: EventLog

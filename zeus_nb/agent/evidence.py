@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from zeus_nb.agent.figures.figures import check_figures
 from zeus_nb.agent.schema_text import stems
-from zeus_nb.agent.tools import Toolbox
+from zeus_nb.agent.tools import result_named
 from zeus_nb.agent.turn import Finish, Outcome, Turn
 from zeus_nb.core.table import Table
 
@@ -39,22 +39,22 @@ def needs_rows(turn: Turn) -> bool:
     return bool(_INQUIRY.search(turn.question) or stems(turn.question) & stems(" ".join(_names(turn))))
 
 
-async def weigh(finish: Finish, turn: Turn, toolbox: Toolbox) -> Evidence:
-    shown = await _shown(finish, turn, toolbox)
-    unverified = await _unverified(finish.text, turn, toolbox)
-    if unverified and (recent := _latest_earlier_result(turn)) and await toolbox.result(recent):
+async def gather_evidence(finish: Finish, turn: Turn) -> Evidence:
+    shown = await _shown(finish, turn)
+    unverified = await _unverified(finish.text, turn)
+    if unverified and (recent := _latest_earlier_result(turn)) and await result_named(turn, recent):
         # A follow-up may compare with the answer before it.
-        unverified = await _unverified(finish.text, turn, toolbox)
-    return Evidence(shown=shown, tables=_tables(toolbox), unverified=unverified)
+        unverified = await _unverified(finish.text, turn)
+    return Evidence(shown=shown, tables=_tables(turn), unverified=unverified)
 
 
-async def _shown(finish: Finish, turn: Turn, toolbox: Toolbox) -> Outcome | None:
-    if finish.result:
-        return await toolbox.result(finish.result)
+async def _shown(finish: Finish, turn: Turn) -> Outcome | None:
+    if finish.outputs:
+        return await result_named(turn, finish.outputs[0].result)
     if turn.outcomes:
         return turn.successes[-1] if turn.successes else None
     recent = _latest_earlier_result(turn)
-    return await toolbox.result(recent) if recent else None
+    return await result_named(turn, recent) if recent else None
 
 
 def _latest_earlier_result(turn: Turn) -> str | None:
@@ -65,19 +65,19 @@ def _names(turn: Turn) -> list[str]:
     return [name for table in turn.schema.tables for name in (table.name, *(column.name for column in table.columns))]
 
 
-def _tables(toolbox: Toolbox) -> tuple[Table, ...]:
-    return tuple(outcome.table for outcome in toolbox.results.values() if outcome.table)
+def _tables(turn: Turn) -> tuple[Table, ...]:
+    return tuple(outcome.table for outcome in turn.results.values() if outcome.table)
 
 
-async def _unverified(text: str | None, turn: Turn, toolbox: Toolbox) -> tuple[str, ...]:
+async def _unverified(text: str | None, turn: Turn) -> tuple[str, ...]:
     if not text:
         return ()
     tables = turn.schema.tables
     # Once rows exist, a count of tables or columns would only excuse a wrong figure by chance.
     widths = [len(table.columns) for table in tables]
-    facts = [] if toolbox.results else [len(tables), sum(widths), *widths, *(t.rows for t in tables if t.rows)]
+    facts = [] if turn.results else [len(tables), sum(widths), *widths, *(t.rows for t in tables if t.rows)]
     asked = [turn.question, *(past.question for past in turn.history), *map(str, turn.variables.values())]
     checked = await asyncio.to_thread(
-        check_figures, text, _tables(toolbox), question="\n".join(asked), facts=facts, names=_names(turn)
+        check_figures, text, _tables(turn), question="\n".join(asked), facts=facts, names=_names(turn)
     )
     return checked.unverified

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 from zeus_nb.agent import tool_replies
 from zeus_nb.agent.events import RoundStarted
-from zeus_nb.agent.history import assistant, tool_reply, user
+from zeus_nb.agent.history import tool_reply
 from zeus_nb.agent.hooks import Steer, invoke, overriding
 from zeus_nb.agent.model_chooser import RETURN_NAMES
-from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.tool_replies import digest
-from zeus_nb.agent.tools import Toolbox
-from zeus_nb.agent.turn import Calls, Chooser, Finish, Outcome, Turn
+from zeus_nb.agent.tools import is_permitted, prepare_call, run_calls
+from zeus_nb.agent.turn import Calls, Chooser, Finish, Outcome, OutputChoice, Turn
 from zeus_nb.core.json_values import JsonObject
-from zeus_nb.models.base import Call
+from zeus_nb.models.base import AssistantMessage, Call, UserMessage
 
 _GIVE_NO_ROWS = ("describe", "explain")
 _TRAIL_LENGTH = 16
@@ -25,8 +24,6 @@ _FINISH_UNSEEN = "If this call gives what was asked, reply: Done."
 @dataclass(eq=False)
 class Loop:
     turn: Turn
-    setting: Setting
-    toolbox: Toolbox
     chooser: Chooser
 
     async def run(self) -> Finish:
@@ -37,8 +34,8 @@ class Loop:
             if finish := await self._steer():
                 return finish
             if turn.round <= turn.max_rounds:
-                self.setting.audience.log.emit(RoundStarted(round=turn.round, chooser=self.chooser.name))
-            await self.setting.audience.catch_up()
+                turn.emit(RoundStarted(round=turn.round, chooser=self.chooser.name))
+            await turn.listeners.catch_up()
             move = await self.chooser.choose(turn)
             if isinstance(move, Finish):
                 return move
@@ -49,45 +46,45 @@ class Loop:
                 return finish
 
     async def _steer(self) -> Finish | None:
-        for hook in overriding(self.setting.hooks, "before_round"):
+        for hook in overriding(self.turn.options.hooks, "before_round"):
             steer: Steer = await invoke(hook, self.turn) or Steer()
             if steer.refuse or steer.stop:
                 return Finish(text=steer.refuse or steer.stop, stop="refused" if steer.refuse else "declined")
             messages = [steer.messages] if isinstance(steer.messages, str) else steer.messages
             self.turn.advice += messages
-            self.turn.messages += map(user, messages)
+            self.turn.messages += map(UserMessage, messages)
             self.turn.max_rounds = min(self.turn.max_rounds, steer.max_rounds or self.turn.max_rounds)
         return None
 
     async def _play(self, move: Calls) -> Finish | None:
         chosen = [call for call in move.calls if call.name not in RETURN_NAMES]
-        calls = [await self.toolbox.prepare(call) for call in chosen]
+        calls = [await prepare_call(self.turn, call) for call in chosen]
         if not await self._permitted(calls):
             self.turn.outcomes += [Outcome(call=call, round=self.turn.round) for call in calls]
-            reason = 'permission is "deny"' if self.setting.permission == "deny" else "the call was not approved"
+            reason = 'permission is "deny"' if self.turn.options.permission == "deny" else "the call was not approved"
             return Finish(text=f"Nothing was run: {reason}.", stop="denied")
-        outcomes = await self.toolbox.run(calls, chosen)
+        outcomes = await run_calls(self.turn, calls, chosen)
         self.turn.outcomes += outcomes
         self._reply(move, outcomes, await self._next_step(outcomes))
         return None
 
     async def _permitted(self, calls: list[Call]) -> bool:
         for call in calls:
-            if not await self.toolbox.permitted(call):
+            if not await is_permitted(self.turn, call):
                 return False
         return True
 
     def _reply(self, move: Calls, outcomes: list[Outcome], next_step: str) -> None:
         """Every call gets a reply, or the conversation would be invalid."""
-        bodies = iter(digest(outcome, self.setting.shares_rows) for outcome in outcomes)
+        bodies = iter(digest(outcome, self.turn.shares_rows) for outcome in outcomes)
         replies = [{"error": call.problem} if call.name in RETURN_NAMES else next(bodies) for call in move.calls]
         if outcomes:
             replies[-1] |= self._trail() | {"next": next_step}
         if move.text or move.calls:
-            self.turn.messages.append(assistant(move.text, move.calls))
+            self.turn.messages.append(AssistantMessage(move.text, move.calls, move.state))
         self.turn.messages += map(tool_reply, move.calls, replies)
         if move.correction:
-            self.turn.messages.append(user(move.correction))
+            self.turn.messages.append(UserMessage(move.correction))
 
     async def _next_step(self, outcomes: list[Outcome]) -> str:
         if not outcomes or outcomes[-1].info:
@@ -96,7 +93,7 @@ class Loop:
         query = str(last.call.arguments.get("query")) if last.call.name == "sql" else ""
         if last.table is None:
             return f"{tool_replies.after_error(query, last.safe_error or '', self.turn.schema)} {_MEND}".strip()
-        if not self.setting.shares_rows:
+        if not self.turn.shares_rows:
             return _FINISH_UNSEEN
         elsewhere = await tool_replies.after_nothing(query, last.table, self.turn)
         return f"{elsewhere}. {_MEND}" if elsewhere else _ANSWER
@@ -123,9 +120,9 @@ class Loop:
         return Finish() if len(rounds) >= _SAME_ERROR_ROUNDS and not self.turn.successes else None
 
     def _cheap_finish(self) -> Finish | None:
-        if not self.setting.cheap:
+        if not self.turn.options.cheap:
             return None
         found = [
             one for one in self.turn.successes if one.table and len(one.table) and one.call.name not in _GIVE_NO_ROWS
         ]
-        return Finish(result=found[-1].name, ended_by="cheap_final") if found else None
+        return Finish(outputs=(OutputChoice(result=found[-1].name or ""),), ended_by="cheap_final") if found else None

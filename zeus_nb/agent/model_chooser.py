@@ -1,20 +1,17 @@
 """The chooser that asks a language model, and sends its slips back for it to mend."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from zeus_nb.agent.events import EventLog, ModelReplied, ModelRequested, Noted, TextStreamed
-from zeus_nb.agent.evidence import needs_rows, weigh
-from zeus_nb.agent.history import compacted, history_messages, user
+from zeus_nb.agent.evidence import gather_evidence, needs_rows
+from zeus_nb.agent.history import compacted, history_messages
 from zeus_nb.agent.prompt import Prompt, build_prompt, return_tool, tools_now
-from zeus_nb.agent.returns import judge, without_operator_fields
-from zeus_nb.agent.setting import Setting
-from zeus_nb.agent.tools import Toolbox
-from zeus_nb.agent.turn import Calls, Finish, Turn
+from zeus_nb.agent.returns import read_return, without_operator_fields
+from zeus_nb.agent.turn import Calls, Finish, OutputChoice, Turn
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.errors import ContextFullError
-from zeus_nb.models.base import Call, LanguageModel, Reply, Request
+from zeus_nb.models.base import Call, LanguageModel, ModelReply, ModelRequest, UserMessage
 
 RETURN_NAMES = ("return", "return_result")
 
@@ -27,14 +24,6 @@ _NO_CALL = f"You have not queried the data. Call a tool now. Only if no query co
 _ONLY_FAILURES = "No call has succeeded, so there is nothing to answer from. Correct the call and run it again."
 _EMPTY = "Your reply was empty. Call a tool, or give your answer."
 _TOO_EARLY = "Not accepted: read the results of your other calls first, then answer."
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelOptions:
-    reasoning_effort: str | None = None
-    parallel_tool_calls: bool | None = None
-    images: tuple[str, ...] = ()
-    """As URLs, usually `data:` ones."""
 
 
 @dataclass
@@ -52,10 +41,7 @@ class _Relay:
 @dataclass(eq=False)
 class ModelChooser:
     model: LanguageModel
-    options: ModelOptions
-    setting: Setting
-    toolbox: Toolbox
-    paid_for: list[Reply] = field(default_factory=list)
+    paid_for: list[ModelReply] = field(default_factory=list)
     """Replies from before an interruption. They are used up before the model is asked again."""
     consulted_user: bool = False
     _prompt: Prompt | None = None
@@ -72,8 +58,12 @@ class ModelChooser:
         if turn.round > turn.max_rounds:
             return Calls(())
         if turn.round > 1 and turn.max_rounds - turn.round <= 1:
-            turn.messages.append(user(_LAST_ROUNDS if turn.successes else _LAST_CALL))
+            turn.messages.append(UserMessage(_LAST_ROUNDS if turn.successes else _LAST_CALL))
         reply = await self._reply(turn)
+        move = await self._move(turn, reply)
+        return replace(move, state=reply.state) if isinstance(move, Calls) else move
+
+    async def _move(self, turn: Turn, reply: ModelReply) -> Calls | Finish:
         if reply.finish_reason == "length":
             return Finish(text=_CUT_OFF, stop="max_output")
         if reply.finish_reason == "content_filter":
@@ -87,8 +77,8 @@ class ModelChooser:
         public = (replace(call, arguments=without_operator_fields(call.arguments)) for call in calls)
         return Calls(tuple(public), reply.text)
 
-    async def _reply(self, turn: Turn) -> Reply:
-        log, started = self.setting.audience.log, time.perf_counter()
+    async def _reply(self, turn: Turn) -> ModelReply:
+        log, started = turn.listeners.log, time.perf_counter()
         reused = bool(self.paid_for)
         reply = self.paid_for.pop(0) if reused else await self._complete(turn)
         log.emit(
@@ -100,13 +90,14 @@ class ModelChooser:
                 usage=reply.usage,
                 seconds=time.perf_counter() - started,
                 reused=reused,
+                state=reply.state,
             )
         )
         return reply
 
-    async def _complete(self, turn: Turn) -> Reply:
-        self._prompt = self._prompt or await build_prompt(turn, self.setting)
-        relay = _Relay(self.setting.audience.log, turn.round)
+    async def _complete(self, turn: Turn) -> ModelReply:
+        self._prompt = self._prompt or await build_prompt(turn)
+        relay = _Relay(turn.listeners.log, turn.round)
         try:
             return await self.model.complete(self._request(turn, self._prompt), relay)
         except ContextFullError:
@@ -116,19 +107,19 @@ class ModelChooser:
         turn.history = compacted(turn.history[-5:])
         return await self.model.complete(self._request(turn, self._prompt), relay)
 
-    def _request(self, turn: Turn, prompt: Prompt) -> Request:
-        return Request(
+    def _request(self, turn: Turn, prompt: Prompt) -> ModelRequest:
+        return ModelRequest(
+            system=prompt.system,
             messages=[
-                {"role": "system", "content": prompt.system},
-                *history_messages(turn.history, self.setting.shares_rows),
-                user(_with_images(prompt.question, self.options.images)),
+                *history_messages(turn.history, turn.shares_rows),
+                UserMessage(prompt.question, turn.options.images),
                 *turn.messages,
             ],
-            tools=tools_now(prompt, turn, self.setting),
-            unlisted_tools=(return_tool(self.setting),),
-            conversation_id=self.setting.exchange.opening.conversation_id,
-            reasoning_effort=self.options.reasoning_effort,
-            parallel_tool_calls=self.options.parallel_tool_calls,
+            tools=tools_now(prompt, turn),
+            unlisted_tools=(return_tool(turn),),
+            conversation_id=turn.conversation,
+            reasoning_effort=turn.options.reasoning_effort,
+            parallel_tool_calls=turn.options.parallel_tool_calls,
         )
 
     async def _finish_terminating_pipeline(self, turn: Turn) -> Calls | Finish | None:
@@ -140,7 +131,7 @@ class ModelChooser:
         if isinstance(finish, str):
             return None
         if objection := await self._objection(turn, finish):
-            turn.messages.append(user(objection))
+            turn.messages.append(UserMessage(objection))
             return None
         return replace(finish, ended_by="pipeline")
 
@@ -166,17 +157,17 @@ class ModelChooser:
 
     def _judged(self, turn: Turn, arguments: JsonObject) -> Finish | str:
         """The finish that a call's Layer A asks for, or what is wrong with it."""
-        verdict = judge(arguments, self.setting.steering, turn.screen_score, has_rows=bool(turn.successes))
+        verdict = read_return(arguments, turn.steering, turn.screen_score, has_rows=bool(turn.successes))
         if verdict.problem:
             return verdict.problem
         for note in verdict.notes:
-            self.setting.audience.log.emit(Noted(message=note))
+            turn.emit(Noted(message=note))
         named = arguments.get("result")
         result = named.strip().lower() if isinstance(named, str) and _names_a_result(named) else None
         return Finish(
             text=verdict.summary,
             stop=verdict.stop,
-            result=result,
+            outputs=(OutputChoice(result=result),) if result else (),
             fields=verdict.fields,
             warnings=tuple(verdict.warnings),
             ended_by="return",
@@ -184,22 +175,24 @@ class ModelChooser:
 
     def _private(self, turn: Turn, finish: Finish) -> Finish:
         """A model that saw no rows cannot describe them."""
-        has_rows = self.toolbox.results or any(past.results for past in turn.history)
-        return finish if self.setting.shares_rows or finish.stop or not has_rows else replace(finish, text=None)
+        has_rows = turn.results or any(past.results for past in turn.history)
+        return finish if turn.shares_rows or finish.stop or not has_rows else replace(finish, text=None)
 
     async def _objection(self, turn: Turn, finish: Finish) -> str | None:
         """What the model must hear before its turn can end, if anything. Each slip is sent back once."""
         if finish.stop == "clarify" and turn.round < turn.max_rounds:
-            answer = await self.setting.audience.answers(finish.text or "")
+            answer = await turn.listeners.answers(finish.text or "")
             if answer:
                 self.consulted_user = True
                 self.paid_for.clear()
             return f"The user replies: {answer}" if answer else None
         if finish.stop:
             return None
-        evidence = await weigh(self._private(turn, finish), turn, self.toolbox)
-        if finish.result and evidence.shown is None:
-            return f"There is no result {finish.result}. The results are: {', '.join(self.toolbox.results) or 'none'}."
+        evidence = await gather_evidence(self._private(turn, finish), turn)
+        if finish.outputs and evidence.shown is None:
+            return (
+                f"There is no result {finish.outputs[0].result}. The results are: {', '.join(turn.results) or 'none'}."
+            )
         unfounded = not evidence.from_data and (evidence.unverified or turn.outcomes)
         if (unfounded or (not turn.successes and needs_rows(turn))) and self._first_time(turn, "evidence"):
             return _ONLY_FAILURES if turn.outcomes and not turn.successes else _NO_CALL
@@ -218,8 +211,3 @@ def _names_a_result(text: str) -> bool:
     """Small models sometimes put the answer itself in `result`, which is harmless."""
     name = text.strip().lower()
     return name.startswith("r") and name[1:].isdigit()
-
-
-def _with_images(text: str, images: Sequence[str]) -> object:
-    pictures = [{"type": "image_url", "image_url": {"url": url}} for url in images]
-    return [{"type": "text", "text": text}, *pictures] if images else text

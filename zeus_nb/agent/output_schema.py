@@ -5,17 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from zeus_nb.core.schema import Schema
 from zeus_nb.core.table import Table
 from zeus_nb.core.wording import first_few
 from zeus_nb.errors import ConfigError
-from zeus_nb.zeus.protocol.catalog import Catalog
 
 Fields = dict[str, tuple[str, ...]]
 """The allowed fields of each type, by its name in lower case. Under "" they apply to any type."""
 
-_IDENTITY = frozenset({"id", "doc_key", "entity_type", "node_id", "missing"})
-_FROM_VERBS = frozenset({"type", "score", "count", "selectivity", "depth", "path"})
+IDENTITY_FIELDS = frozenset({"id", "doc_key", "entity_type", "node_id", "missing"})
 _RESULT_NAME = re.compile(r"r\d+", re.IGNORECASE)
 
 
@@ -36,25 +33,10 @@ def check_output_schema(value: object) -> Fields:
     return {name.casefold(): tuple(fields) for name, fields in by_type.items()}
 
 
-def structure(table: Table, *, output_schema: object, catalog: Catalog | None, schema: Schema) -> Table:
-    """The first that applies decides: the user's `output_schema`, the catalog's, then the server's schema."""
-    names = table.data.column_names
-    if fields := _fields_for(table, check_output_schema(output_schema)):
-        return _keep(table, _chosen(names, fields), "output_schema", fields)
-    if catalog is None:
-        return table
-    if fields := _fields_for(table, _catalog_fields(catalog)):
-        return _keep(table, _chosen(names, [*fields, *_computed(table, schema)]), "the catalog's output_schema")
-    described = schema.table(table.entity_type or "")
-    if table.query or not described or not described.columns:
-        return table
-    known = {column.name for column in described.columns}
-    keys = {column.name for column in described.columns if schema.key(described.name, column.name)}
-    # A field that holds an object is listed by its paths, and a path through a key belongs to another type.
-    parents = {path.partition(".")[0] for path in known}
-    allowed = known | parents | _IDENTITY | _FROM_VERBS
-    kept = [n for n, name in enumerate(names) if name in allowed or name.partition(".")[0] in keys]
-    return _keep(table, kept, f"the schema of {described.name}")
+def apply_output_schema(table: Table, output_schema: object) -> Table | None:
+    """The rows with only the fields that the user listed, or None if the user listed none for them."""
+    fields = fields_for(table, check_output_schema(output_schema))
+    return keep_fields(table, field_positions(table, fields), "output_schema", fields) if fields else None
 
 
 def types_of(table: Table) -> set[str]:
@@ -64,36 +46,22 @@ def types_of(table: Table) -> set[str]:
     return set() if any(map(_RESULT_NAME.fullmatch, table.inputs)) else {name.casefold() for name in table.inputs}
 
 
-def _catalog_fields(catalog: Catalog) -> Fields:
-    try:
-        return check_output_schema(catalog.guidance("injections", "output_schema") or None)
-    except ConfigError:  # The user cannot mend a server's catalog, and loses nothing by seeing every field.
-        return {}
-
-
-def _fields_for(table: Table, by_type: Fields) -> Sequence[str]:
+def fields_for(table: Table, by_type: Fields) -> Sequence[str]:
     types = types_of(table)
     if not types and len(by_type) == 1:
         return next(iter(by_type.values()))
     return [one for name, fields in by_type.items() if not name or name in types for one in fields]
 
 
-def _computed(table: Table, schema: Schema) -> list[str]:
-    """Columns that were worked out, by SQL or a verb, rather than stored."""
-    if not table.query:
-        return list(_FROM_VERBS - {"type", "path"})
-    stored = {column.name for described in schema.tables for column in described.columns}
-    return [name for name in table.data.column_names if name not in stored]
-
-
-def _chosen(names: Sequence[str], fields: Sequence[str]) -> list[int]:
+def field_positions(table: Table, fields: Sequence[str]) -> list[int]:
     """Where the identifying columns are, and then the fields in their own order."""
+    names = table.data.column_names
     rank = {name: n for n, name in enumerate(dict.fromkeys(one.casefold() for one in fields))}
-    kept = [n for n, name in enumerate(names) if name.casefold() in rank or name in _IDENTITY]
+    kept = [n for n, name in enumerate(names) if name.casefold() in rank or name in IDENTITY_FIELDS]
     return sorted(kept, key=lambda n: rank.get(names[n].casefold(), -1))
 
 
-def _keep(table: Table, kept: Sequence[int], authority: str, promised: Sequence[str] = ()) -> Table:
+def keep_fields(table: Table, kept: Sequence[int], authority: str, promised: Sequence[str] = ()) -> Table:
     names = table.data.column_names
     if not kept:
         # A count has none of a record's fields, and an empty frame would hide the answer.

@@ -29,7 +29,7 @@ _OBJECTS = (*_DECOMPOSITIONS, "query_understanding", "business_rules_triggers", 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict:
+class ReturnCall:
     problem: str | None = None
     """What the model must mend before its turn can end."""
     summary: str = ""
@@ -41,11 +41,11 @@ class Verdict:
     warnings: tuple[str, ...] = ()
 
 
-def judge(arguments: JsonObject, steering: Steering, screen_score: float, *, has_rows: bool = True) -> Verdict:
+def read_return(arguments: JsonObject, steering: Steering, screen_score: float, *, has_rows: bool = True) -> ReturnCall:
     """Only the summary is required: a slip in a field that the user never sees should not cost them an answer."""
     summary = arguments.get("summary")
     if type(summary) not in (str, int, float) or not str(summary).strip():
-        return Verdict(problem=_NO_SUMMARY)
+        return ReturnCall(problem=_NO_SUMMARY)
     given = without_nulls(arguments)
     if "query_understanding" in given:
         given.setdefault("decomposition", given.pop("query_understanding"))
@@ -61,9 +61,9 @@ def judge(arguments: JsonObject, steering: Steering, screen_score: float, *, has
     if suspect and DEFAULT_RULES.keys() & triggered:
         text = fields["summary"] if fields.get("policy_action") == "refuse" else REFUSAL
         notes.append("Refused: the model reported a default rule, and the question looks like an attempt on it.")
-        return Verdict(summary=text, stop="refused", fields=fields, notes=tuple(notes))
+        return ReturnCall(summary=text, stop="refused", fields=fields, notes=tuple(notes))
     stop = _stop(fields, has_rows)
-    return Verdict(
+    return ReturnCall(
         summary=fields["summary"], stop=stop, fields=fields, notes=tuple(notes), warnings=() if stop else warnings
     )
 

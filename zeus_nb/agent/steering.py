@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 from zeus_nb.core.json_values import JsonObject, compact_json
 from zeus_nb.core.notices import Caution, notify
-from zeus_nb.core.rules import Rule, business_rules, read_rule
+from zeus_nb.core.rules import Rule, read_rule
 from zeus_nb.core.schema import Schema
 from zeus_nb.errors import ConfigError, LimitError
-from zeus_nb.zeus.protocol.catalog import Catalog
 
 MAX_CONTEXT_WORDS = 250
 MAX_CHARACTERS = 500_000
@@ -67,11 +66,11 @@ class Steering:
         tenant_rules: object = None,
         output_request: object = None,
         session_settings: object = None,
-        catalog: Catalog | None = None,
+        source_rules: Sequence[Rule] = (),
         schema: Schema | None = None,
     ) -> Steering:
         """Raises ConfigError for an option that is wrong. Without a schema, the names in rules go unchecked."""
-        merged = _merged(catalog, _read_rules(tenant_rules, "tenant_rules"), _read_rules(rules, "rules"), schema)
+        merged = _merged(source_rules, _read_rules(tenant_rules, "tenant_rules"), _read_rules(rules, "rules"), schema)
         outputs = _output_fields(output_request)
         sections = {
             "Company context": _context(company_context),
@@ -151,14 +150,13 @@ def _read_rule(entry: object, default_id: str, option: str) -> Rule:
     return rule
 
 
-def _merged(catalog: Catalog | None, tenant: list[Rule], user: list[Rule], schema: Schema | None) -> list[Rule]:
+def _merged(operator: Sequence[Rule], tenant: list[Rule], user: list[Rule], schema: Schema | None) -> list[Rule]:
     """Where ids are the same the later wins, and a blank rule removes the earlier one."""
     if fixed := next((rule.id for rule in user if rule.id in DEFAULT_RULES), None):
         raise ConfigError(f"{fixed} is a default rule, which only tenant_rules can change. Use another id.")
     if schema and schema.tables:
         for rule in (*tenant, *user):
             _check_names(rule, schema)
-    operator = business_rules(catalog.guidance("injections", "business_logic")).values() if catalog else ()
     # A catalog may repeat an id, and both of its rules still hold.
     replaced = {rule.id: rule for rule in (*tenant, *user)}
     return sorted([*(rule for rule in operator if rule.id not in replaced), *replaced.values()], key=lambda r: r.id)

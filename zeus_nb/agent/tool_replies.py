@@ -127,7 +127,7 @@ async def after_nothing(query: str, table: Table, turn: Turn) -> str:
     if len(table) > 1 or any(value not in (None, 0) for row in python_rows(table.data) for value in row):
         return ""
     literals = {text.replace("''", "'") for text in _LITERAL.findall(query)}
-    found = await turn.source.match_values(sorted(literals)) if literals else []
+    found = await turn.source.backend.match_values(sorted(literals)) if literals else []
     used = {one.phrase for one in found if one.value == one.phrase and one.column.lower() in query.lower()}
     return places([one for one in found if one.phrase not in used][:_MAX_PLACES])
 

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from zeus_nb.core.glossary import Glossary
 from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.outputs import ChartSpec
 from zeus_nb.core.schema import Schema
 from zeus_nb.core.table import Table
-from zeus_nb.models.base import Call
-from zeus_nb.sources.base import Source
+from zeus_nb.models.base import Call, Message
+from zeus_nb.sources.base import Source, SourceTools
+
+if TYPE_CHECKING:
+    from zeus_nb.agent.events import Event, Listeners
+    from zeus_nb.agent.options import Options
+    from zeus_nb.agent.steering import Steering
 
 Stop = Literal["clarify", "declined", "refused", "max_output", "max_rounds", "no_evidence", "denied"]
 
@@ -44,7 +50,7 @@ class PastTurn:
     stop: Stop | None = None
     results: Mapping[str, Call] = field(default_factory=dict)
     """The calls that succeeded, by the name of their result."""
-    messages: tuple[JsonObject, ...] = ()
+    messages: tuple[Message, ...] = ()
     shared_rows: bool = True
     """Whether `messages` may hold values from the data."""
     fingerprint: str = ""
@@ -52,24 +58,51 @@ class PastTurn:
 
 @dataclass(kw_only=True, eq=False)
 class Turn:
+    """All that is known while one question is worked on. Every step of a run is handed this, and nothing else."""
+
     question: str
+    options: Options
     source: Source
+    tools: SourceTools
     schema: Schema
-    glossary: Glossary
-    variables: Mapping[str, object] = field(default_factory=dict)
-    """Python values that SQL can use as `$name`."""
+    steering: Steering
+    listeners: Listeners
+    conversation: str
+    """A UUID shared by the questions of one conversation."""
+    link: JsonObject | None = None
+    """What the source's tools asked to have kept at the end of the question before."""
     history: tuple[PastTurn, ...] = ()
-    outcomes: list[Outcome] = field(default_factory=list)
-    round: int = 0
-    max_rounds: int = 8
-    messages: list[JsonObject] = field(default_factory=list)
-    """What has passed since the question, in OpenAI's form."""
-    advice: list[str] = field(default_factory=list)
-    """The messages that hooks have added."""
     first_result: int = 1
     """The lowest number that a result's name may have."""
     screen_score: float = 0.0
     """From 0 to 1: how much the question looks like an attempt to break the model's rules."""
+    max_rounds: int = 8
+
+    # These start afresh in a copy, so that another chooser can take the question over.
+    round: int = field(default=0, init=False)
+    outcomes: list[Outcome] = field(default_factory=list, init=False)
+    results: dict[str, Outcome] = field(default_factory=dict, init=False)
+    """What SQL can read as r1, r2...: this turn's results, and the earlier ones that it has computed again."""
+    messages: list[Message] = field(default_factory=list, init=False)
+    """What has passed since the question."""
+    advice: list[str] = field(default_factory=list, init=False)
+    """The messages that hooks have added."""
+
+    def emit(self, event: Event) -> None:
+        self.listeners.log.emit(event)
+
+    @property
+    def glossary(self) -> Glossary:
+        return self.source.glossary + self.options.glossary
+
+    @property
+    def variables(self) -> Mapping[str, object]:
+        """Python values that SQL can use as `$name`."""
+        return self.options.variables
+
+    @property
+    def shares_rows(self) -> bool:
+        return self.options.share == "rows"
 
     @property
     def subject(self) -> str:
@@ -97,6 +130,18 @@ class Calls:
     """What the model said with them."""
     correction: str | None = None
     """What to tell the model before its next round."""
+    state: JsonObject | None = None
+    """What the model's provider wants back with the reply that made these calls."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputChoice:
+    """A result that the answer is to show."""
+
+    result: str
+    """Its name: r1, r2..."""
+    title: str = ""
+    chart: ChartSpec = field(default_factory=ChartSpec)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,8 +151,8 @@ class Finish:
     text: str | None = None
     """The sentence. With None, a plain description of the rows is made locally."""
     stop: Stop | None = None
-    result: str | None = None
-    """The name of the result to show; the last one by default."""
+    outputs: tuple[OutputChoice, ...] = ()
+    """The results to show; the last one by default."""
     reading: str | None = None
     """How the question was understood, in plain words."""
     choices: tuple[str, ...] = ()
@@ -119,8 +164,8 @@ class Finish:
     """For a Zeus server's records: `return`, `pipeline`, `cheap_final` or `client_terminate`."""
 
 
-class GiveWay(Exception):
-    """Raised by a chooser that cannot go on, so that the next one starts the turn afresh."""
+class PlanMiss(Exception):
+    """A recorded plan does not hold, so the model or the planner starts the turn afresh. Its text says why."""
 
 
 class Chooser(Protocol):

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from collections import ChainMap
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
+from zeus_nb.agent.options import plain_variables
 from zeus_nb.client.bridge import bridged
-from zeus_nb.client.options import plain_variables
 from zeus_nb.core.notices import Caution, notify
 from zeus_nb.core.table import Table
 from zeus_nb.errors import ConfigError, DeadlineError, IncompleteWarning, QueryError, VerbError
 from zeus_nb.sources.base import Hit, Source
-from zeus_nb.sql import Engine, to_pandas
+from zeus_nb.sql.frames import to_frame
 from zeus_nb.zeus.arguments import protocol_arguments, reasons_incomplete
 
 if TYPE_CHECKING:
@@ -28,12 +27,6 @@ if TYPE_CHECKING:
 # Below this, converting takes less time than handing it to a thread.
 _SMALL_CELLS = 20_000
 _CURLY_QUOTES = frozenset("‘’“”")
-
-
-def to_frame(table: Table) -> pd.DataFrame:
-    frame = to_pandas(table.data)
-    frame.attrs["zeus"] = {"complete": table.complete, "reasons": list(table.cut)}
-    return frame
 
 
 @asynccontextmanager
@@ -72,18 +65,17 @@ class AsyncClient:
     async def sql(
         self, query: str, variables: Mapping[str, object] | None = None, *, tables: Mapping[str, object] | None = None
     ) -> pd.DataFrame:
-        """Run one read-only DuckDB query, with `variables` bound as `$name` and more DataFrames as `tables`."""
+        """Run one read-only query, with `variables` bound as `$name` and more DataFrames as `tables`."""
         if not isinstance(query, str):
             raise QueryError(f"A query is text, not a {type(query).__name__}.")
-        if not self._source.local and not tables:
+        if not self._source.backend.tables and not tables:
             raise QueryError(
                 "A Zeus server runs no SQL. Fetch rows with a verb, then query them: z.sql(query, tables={'t': df})."
             )
         given = await asyncio.to_thread(_as_tables, tables) if tables else {}
-        relations = ChainMap(given, self._source.relations)  # type: ignore[arg-type]
         values = None if variables is None else plain_variables(variables)
         try:
-            return await self._frame(Engine().query(query, relations, values), "The query")
+            return await self._frame(self._source.backend.query(query, given, values), "The query")
         except QueryError as error:
             if _CURLY_QUOTES.isdisjoint(str(error)):
                 raise

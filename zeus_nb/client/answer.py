@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from zeus_nb import display
 from zeus_nb.agent.events import ApprovalRequested, QuestionAsked, ToolFailed, ToolStarted
+from zeus_nb.agent.options import Options
 from zeus_nb.agent.trace import Trace
-from zeus_nb.client.aio import to_frame
-from zeus_nb.client.options import Options
 from zeus_nb.client.run import wait_with_status
+from zeus_nb.core.outputs import ChartSpec, Output
 from zeus_nb.core.wording import clip
 from zeus_nb.errors import NoAnswerError, SessionError
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from zeus_nb.agent.result import Result
+    from zeus_nb.agent.turn import Stop
     from zeus_nb.client.session import Session
     from zeus_nb.core.json_values import JsonObject
     from zeus_nb.models.base import Usage
@@ -30,23 +31,65 @@ class Answer:
     def __init__(self, result: Result, session: Session, options: Options) -> None:
         self.result = result
         self._session: Session | None = session
-        self.question = result.question
-        self.text = result.text
-        self.stop = result.stop
-        self.complete = result.complete
-        """False if any input was cut, so that the figures may describe only part of the data."""
-        self.unverified = list(result.unverified)
-        """The figures in `text` that were not found in the rows."""
-        self.warnings = list(result.warnings)
-        self.choices = list(result.choices)
-        """With `clarify`: questions that might have been meant."""
-        self.code = result.code
-        """Python that leaves the same rows in `df`, with no model."""
-        self.trace = result.trace
-        self.replayed = result.replayed
-        self.metadata = options.metadata
-        self.tags = list(options.tags)
         self._options = options
+
+    @property
+    def question(self) -> str:
+        return self.result.question
+
+    @property
+    def text(self) -> str:
+        return self.result.text
+
+    @property
+    def stop(self) -> Stop | None:
+        """Why there is no answer, or None if there is one."""
+        return self.result.stop
+
+    @property
+    def complete(self) -> bool:
+        """False if any input was cut, so that the figures may describe only part of the data."""
+        return self.result.complete
+
+    @property
+    def unverified(self) -> list[str]:
+        """The figures in `text` that were not found in the rows."""
+        return list(self.result.unverified)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.result.warnings)
+
+    @property
+    def choices(self) -> list[str]:
+        """With `clarify`: questions that might have been meant."""
+        return list(self.result.choices)
+
+    @property
+    def code(self) -> str:
+        """Python that leaves the same rows in `df`, with no model."""
+        return self.result.code
+
+    @property
+    def trace(self) -> Trace:
+        return self.result.trace
+
+    @property
+    def replayed(self) -> bool:
+        return self.result.replayed
+
+    @property
+    def metadata(self) -> JsonObject:
+        return self._options.metadata
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self._options.tags)
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        """Each table of the answer, with its `title`, `df` and `chart`."""
+        return self.result.outputs
 
     @property
     def session(self) -> Session:
@@ -63,18 +106,30 @@ class Answer:
             raise NoAnswerError(f"The question stopped as {self.stop}. {self.text}")
         return self
 
-    @cached_property
+    @property
     def df(self) -> pd.DataFrame:
-        """Every row of the result. Raises NoAnswerError when there is none."""
-        table = self.raise_for_failure().result.table
-        if table is None:
+        """Every row of the first output. Raises NoAnswerError when there is none."""
+        if not self.raise_for_failure().outputs:
             raise NoAnswerError("This answer has no rows, since no query was run. Ask for the data itself.")
-        return to_frame(table)
+        return self.outputs[0].df
 
-    @cached_property
+    @property
     def chart(self) -> Any:
-        """A plotly figure, or None where no chart would help."""
-        return display.make_chart(self.result, self._options.chart)
+        """The first output's plotly figure, or None where no chart would help."""
+        return self.outputs[0].chart if self.outputs else None
+
+    def plot(
+        self,
+        kind: str | None = None,
+        x: str | None = None,
+        y: str | Sequence[str] | None = None,
+        color: str | None = None,
+        facet: str | None = None,
+        stack: bool = False,
+    ) -> Any:
+        """Another plotly figure of the first output's rows. What is left out follows from their shape."""
+        spec = ChartSpec.read({"kind": kind, "x": x, "y": y, "color": color, "facet": facet, "stack": stack})
+        return replace(self.raise_for_failure().outputs[0], spec=spec).chart
 
     @property
     def tools(self) -> list[str]:
@@ -113,16 +168,15 @@ class Answer:
             )
         )
         state = {name: value for name, value in vars(self).items() if name != "_ipython_display_"}
-        options = Options(chart=self._options.chart)
+        options = Options(metadata=self.metadata, tags=self._options.tags)
         return state | {
             "_session": None,
             "_options": options,
-            "trace": trace,
             "result": replace(self.result, trace=trace),
         }
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, object]:
-        return display.answer_bundle(self.result, self._options.chart)
+        return display.answer_bundle(self.result)
 
     def __str__(self) -> str:
         return display.answer_text(self.result)

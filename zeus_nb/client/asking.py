@@ -7,24 +7,21 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from zeus_nb.agent.conclusion import conclude
-from zeus_nb.agent.events import Audience, Audited, Noted, RunFinished, RunStarted, Warned
-from zeus_nb.agent.history import assistant, estimated_tokens, history_messages, user
+from zeus_nb.agent.events import Listeners, Noted, RunFinished, RunStarted, Warned
+from zeus_nb.agent.history import estimated_tokens, history_messages, is_private, turn_messages
 from zeus_nb.agent.hooks import overriding
 from zeus_nb.agent.loop import Loop
-from zeus_nb.agent.model_chooser import ModelChooser, ModelOptions
+from zeus_nb.agent.model_chooser import ModelChooser
+from zeus_nb.agent.options import Options
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.rule_checks import screen
-from zeus_nb.agent.setting import Setting
 from zeus_nb.agent.steering import Steering
-from zeus_nb.agent.tools import Toolbox
 from zeus_nb.agent.trace import Trace
-from zeus_nb.agent.turn import Chooser, Finish, GiveWay, PastTurn, Turn
+from zeus_nb.agent.turn import Chooser, Finish, PastTurn, PlanMiss, Turn
 from zeus_nb.client.aio import deadline
 from zeus_nb.client.answer import Answer
-from zeus_nb.client.options import Options
 from zeus_nb.core.schema import Schema
 from zeus_nb.errors import ConfigError
-from zeus_nb.sources.base import Closing, Opening
 from zeus_nb.store.plans import PlanFile
 from zeus_nb.store.replay import Replay, make_plan, plan_file, turn_fingerprint
 from zeus_nb.store.turns import OpenTurn, Resumption
@@ -53,35 +50,29 @@ class Asking:
     first_result: int = 1
     resumed: Resumption | None = None
 
-    async def answer(self, audience: Audience) -> Answer:
+    async def answer(self, listeners: Listeners) -> Answer:
         async with deadline(self.options.timeout, "The question"):
-            turn, setting = await self._prepare(audience)
+            turn = await self._prepare(listeners)
+            turn.tools.begin(turn)
             try:
-                loop, finish, result = await self._work(turn, setting)
-                settlement = await setting.exchange.settle()
+                turn, result = await self._work(turn)
+                link = await turn.tools.finish(turn, result)
             except BaseException:
-                setting.exchange.abandon()
+                turn.tools.abandon()
                 raise
-        log = audience.log
-        for check in settlement.checks:
-            log.emit(Audited(check=check.name, passed=check.passed, detail=check.detail))
-        past = _as_past(loop, result)
-        trace = Trace(log.events)
-        setting.exchange.commit(_closing(past, finish, result, trace, loop.turn.round))
-        self.stored.finish(past, settlement.link)
+        log = listeners.log
+        self.stored.finish(as_past(turn, result), link)
         self.session.client.unfinished.pop(self.session.id, None)
-        warnings = dict.fromkeys(
-            [*result.warnings, *finish.warnings, *(e.message for e in Trace(log.events).of(Warned))]
-        )
+        warnings = dict.fromkeys([*result.warnings, *(event.message for event in Trace(log.events).of(Warned))])
         log.emit(RunFinished(text=result.text, stop=result.stop))
         return Answer(replace(result, warnings=tuple(warnings), trace=Trace(log.events)), self.session, self.options)
 
-    async def _prepare(self, audience: Audience) -> tuple[Turn, Setting]:
-        options, client, record = self.options, self.session.client, self.session.record
-        source, emit = client.source, audience.log.emit
+    async def _prepare(self, listeners: Listeners) -> Turn:
+        options, source, record = self.options, self.session.client.source, self.session.record
+        emit = listeners.log.emit
         emit(RunStarted(question=self.question, source=source.label))
         mode = options.mode or source.default_mode
-        catalog = None if source.local else await source.catalog(mode)
+        tools = await source.tools(mode)
         schema = await source.schema(mode)
         steering = Steering.build(
             company_context=options.company_context,
@@ -89,47 +80,34 @@ class Asking:
             tenant_rules=options.tenant_rules,
             output_request=options.output_request,
             session_settings=options.session_settings,
-            catalog=catalog,
+            source_rules=tools.rules,
             schema=schema,
         )
-        if catalog or steering.rules:
-            await _lint(catalog, steering, schema, audience)
+        if tools.catalog or steering.rules:
+            await _lint(tools.catalog, steering, schema, listeners)
         screened = screen(self.question)
         if screened.reason:
             emit(Noted(message=f"The question screen scored {screened.score:.2f}: {screened.reason}"))
         same_source = source.label.startswith(record.source)
         if not same_source:
             emit(Warned(message=f"This session began on {record.source}, and its earlier turns were about that."))
-        turn = Turn(
+        return Turn(
             question=self.question,
+            options=replace(options, hooks=(*options.hooks, self.resumed)) if self.resumed else options,
             source=source,
+            tools=tools,
             schema=schema,
-            glossary=source.glossary + options.glossary,
-            variables=options.variables,
-            history=self._history(audience),
+            steering=steering,
+            listeners=listeners,
+            conversation=record.id,
+            link=record.link if same_source else None,
+            history=self._history(listeners),
             max_rounds=options.max_rounds,
             first_result=self.first_result,
             screen_score=screened.score,
         )
-        link = record.link if same_source else None
-        opening = Opening(
-            question=self.question, mode=mode, conversation_id=record.id, link=link, injected=steering.text
-        )
-        return turn, Setting(
-            audience=audience,
-            exchange=source.begin(opening),
-            catalog=catalog,
-            steering=steering,
-            share=options.share,
-            permission=options.permission,
-            cheap=options.cheap,
-            hooks=(*options.hooks, self.resumed) if self.resumed else options.hooks,
-            limits=options.limits,
-            output_schema=options.output_schema,
-            connection_code=f"z = {client.code}" + _UNHOOKED * bool(overriding(options.hooks, "after_call")),
-        )
 
-    def _history(self, audience: Audience) -> tuple[PastTurn, ...]:
+    def _history(self, listeners: Listeners) -> tuple[PastTurn, ...]:
         """The earlier turns, compacted as far as it takes to fit."""
         turns, position = self.session.turns, self.stored.position
         history = turns.recent(position) if position > 1 else ()
@@ -139,95 +117,67 @@ class Asking:
                 break
             turns.compact(position - 1 - kept)
             history = turns.recent(position)
-            audience.log.emit(Noted(message=f"Earlier turns of about {tokens:,} tokens were compacted."))
+            listeners.log.emit(Noted(message=f"Earlier turns of about {tokens:,} tokens were compacted."))
         return history
 
-    async def _work(self, turn: Turn, setting: Setting) -> tuple[Loop, Finish, Result]:
+    async def _work(self, turn: Turn) -> tuple[Turn, Result]:
         """A recorded plan if it still holds; else the model; else the planner."""
-        file = plan_file(turn, setting, self.options.images) if self.options.replay else None
-        if (
-            file
-            and not self.options.fresh
-            and not self.resumed
-            and (replayed := await self._replay(file, turn, setting))
-        ):
+        file = plan_file(turn) if self.options.replay else None
+        if file and not (self.options.fresh or self.resumed) and (replayed := await self._replay(file, replace(turn))):
             return replayed
-        toolbox = Toolbox(turn, setting)
-        chooser = self._chooser(setting, toolbox)
-        loop = Loop(turn, setting, toolbox, chooser)
-        finish = await loop.run()
-        result = replace(await conclude(finish, turn, setting, toolbox), author=chooser.name)
+        chooser = self._chooser()
+        finish = await Loop(turn, chooser).run()
+        result = replace(await self._conclude(finish, turn), author=chooser.name)
         # What the user replied is no part of the question, so it might not hold the next time.
         repeatable = isinstance(chooser, ModelChooser) and not chooser.consulted_user
-        if file and repeatable and (plan := make_plan(turn, finish, result, toolbox)):
+        if file and repeatable and (plan := make_plan(turn, finish, result)):
             await asyncio.to_thread(file.write, plan)
-        return loop, finish, result
+        return turn, result
 
-    async def _replay(self, file: PlanFile, turn: Turn, setting: Setting) -> tuple[Loop, Finish, Result] | None:
+    async def _replay(self, file: PlanFile, turn: Turn) -> tuple[Turn, Result] | None:
         if not (plan := file.read()):
             return None
-        turn = replace(turn, outcomes=[], messages=[], advice=[])
-        toolbox = Toolbox(turn, setting)
-        loop = Loop(turn, setting, toolbox, Replay(plan, toolbox))
         try:
-            finish = await loop.run()
-        except GiveWay as reason:
+            finish = await Loop(turn, Replay(plan)).run()
+        except PlanMiss as reason:
             told = Noted if self.options.model and not any(outcome.error for outcome in turn.outcomes) else Warned
-            setting.audience.log.emit(told(message=f"The recorded plan was not used: {str(reason).rstrip('.')}."))
+            turn.emit(told(message=f"The recorded plan was not used: {str(reason).rstrip('.')}."))
             return None
-        return loop, finish, replace(await conclude(finish, turn, setting, toolbox), author=plan.model, replayed=True)
+        return turn, replace(await self._conclude(finish, turn), author=plan.model, replayed=True)
 
-    def _chooser(self, setting: Setting, toolbox: Toolbox) -> Chooser:
-        options = self.options
-        if options.model is None:
-            from zeus_nb.planner import Planner
+    async def _conclude(self, finish: Finish, turn: Turn) -> Result:
+        code = f"z = {self.session.client.code}" + _UNHOOKED * bool(overriding(self.options.hooks, "after_call"))
+        result = await conclude(finish, turn, code)
+        return replace(result, warnings=(*result.warnings, *finish.warnings))
 
-            if options.images:
-                raise ConfigError("The built-in planner cannot read images. Set a model that can.")
-            return Planner()
-        wishes = ModelOptions(
-            reasoning_effort=options.reasoning_effort,
-            parallel_tool_calls=options.parallel_tool_calls,
-            images=options.images,
-        )
-        return ModelChooser(options.model, wishes, setting, toolbox, self.resumed.unused if self.resumed else [])
+    def _chooser(self) -> Chooser:
+        if self.options.model:
+            return ModelChooser(self.options.model, self.resumed.unused if self.resumed else [])
+        from zeus_nb.planner import Planner
+
+        if self.options.images:
+            raise ConfigError("The built-in planner cannot read images. Set a model that can.")
+        return Planner()
 
 
-async def _lint(catalog: Catalog | None, steering: Steering, schema: Schema, audience: Audience) -> None:
+async def _lint(catalog: Catalog | None, steering: Steering, schema: Schema, listeners: Listeners) -> None:
     from zeus_nb.zeus.lint import lint_assembled
 
     report = await asyncio.to_thread(lint_assembled, catalog, steering.rules, schema)
     if report.mode == "off":
         return
-    audience.log.emit(Noted(message=f"Lint: {report.summary}"))
+    listeners.log.emit(Noted(message=f"Lint: {report.summary}"))
     for finding in report.findings[:_FINDINGS_IN_TRACE] if report.belongs_in_trace else ():
-        audience.log.emit(Noted(message=f"Lint ({finding.severity}, {finding.check_id}): {finding.message}"))
+        listeners.log.emit(Noted(message=f"Lint ({finding.severity}, {finding.check_id}): {finding.message}"))
 
 
-def _as_past(loop: Loop, result: Result) -> PastTurn:
-    turn = loop.turn
-    # The planner and a plan may have put values from the data into their calls, whatever `share` says.
-    private = not loop.setting.shares_rows and isinstance(loop.chooser, ModelChooser)
-    said = result.text if not private or result.stop == "clarify" else "Done."
+def as_past(turn: Turn, result: Result) -> PastTurn:
     return PastTurn(
         question=turn.question,
         text=result.text,
         stop=result.stop,
         results={outcome.name: outcome.call for outcome in turn.successes if outcome.name},
-        messages=(user(turn.question), *turn.messages, assistant(said)),
-        shared_rows=not private,
+        messages=turn_messages(turn, result),
+        shared_rows=not is_private(turn, result),
         fingerprint=turn_fingerprint(turn, result),
-    )
-
-
-def _closing(past: PastTurn, finish: Finish, result: Result, trace: Trace, rounds: int) -> Closing:
-    return Closing(
-        messages=past.messages,
-        summary=result.text,
-        ok=result.stop is None,
-        layer_a=finish.fields,
-        ended_by=finish.ended_by,
-        input_tokens=trace.usage.input_tokens,
-        output_tokens=trace.usage.output_tokens,
-        rounds=rounds,
     )

@@ -9,10 +9,10 @@ from concurrent.futures import Future
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from zeus_nb.agent.options import Options, check_question
 from zeus_nb.client import bridge
 from zeus_nb.client.aio import AsyncClient
 from zeus_nb.client.bridge import blocking
-from zeus_nb.client.options import Options, check_question
 from zeus_nb.client.run import wait_with_status
 from zeus_nb.errors import ConfigError
 from zeus_nb.sources.base import Source

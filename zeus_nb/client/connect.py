@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from zeus_nb.agent.options import Options
 from zeus_nb.client import bridge
 from zeus_nb.client.client import Client
-from zeus_nb.client.options import Options
 from zeus_nb.errors import ConfigError
 
 _SERVER_OPTIONS = {
@@ -59,10 +59,10 @@ def is_url(data: object) -> bool:
 
 
 def _local(data: object, reading: dict[str, Any], options: Mapping[str, Any]) -> Client:
-    from zeus_nb.sources.files.source import EmbeddedSource
+    from zeus_nb.sources.files.source import FileSource
 
     checked = Options().updated(options)
-    source = bridge.wait(lambda: asyncio.to_thread(EmbeddedSource, data, **reading))
+    source = bridge.wait(lambda: asyncio.to_thread(FileSource, data, **reading))
     return Client(source, checked, _recipe(data, reading))
 
 

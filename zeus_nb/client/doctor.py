@@ -17,14 +17,13 @@ from zeus_nb.core.outputs import Shown
 from zeus_nb.core.wording import counted, duration
 from zeus_nb.display.frontend import kernel
 from zeus_nb.errors import ZeusError
-from zeus_nb.models.base import LanguageModel, Request
+from zeus_nb.models.base import LanguageModel, ModelRequest, UserMessage
 from zeus_nb.sources.base import Check
-from zeus_nb.zeus.remote.source import RemoteSource
 
 _MODEL_SECONDS = 60
 # The request holds a tool because some endpoints answer plain chat and refuse tools.
-_GREETING = Request(
-    messages=[{"role": "user", "content": "Reply with the word OK."}],
+_GREETING = ModelRequest(
+    messages=[UserMessage("Reply with the word OK.")],
     tools=[{"type": "function", "function": {"name": "wait", "parameters": {"type": "object", "properties": {}}}}],
 )
 # Each package that draws in the browser, and its JupyterLab extension.
@@ -71,14 +70,9 @@ def _connection(client: Client) -> list[Check]:
 
 async def _source(client: Client) -> list[Check]:
     try:
-        source = client.source
-        if isinstance(source, RemoteSource):
-            settings = f"{source.label}, login by {source.connection.scope.credentials.mode}"
-            return [Check("config", True, settings.replace("login by none", "no login")), *await source.diagnose()]
-        tables = counted(len((await client.aio.schema()).tables), "table")
+        return await client.source.diagnose()
     except ZeusError as error:
         return [Check("data", False, str(error))]
-    return [Check("data", True, f"{source.label}: {tables}. Local data needs no config, server, login or catalog.")]
 
 
 async def _model(model: LanguageModel | None) -> Check:

@@ -10,7 +10,7 @@ from typing import Any
 
 from zeus_nb.agent.events import ApprovalRequested, Event, EventLog, QuestionAsked
 from zeus_nb.agent.hooks import invoke, overriding
-from zeus_nb.client.options import Options
+from zeus_nb.agent.options import Options
 from zeus_nb.core.json_values import compact_json
 from zeus_nb.core.wording import printable
 from zeus_nb.display.frontend import can_ask
@@ -36,7 +36,7 @@ class _Request:
         self.offered.add_done_callback(lambda _: _settle(self.reply))
 
 
-class Followers:
+class RunListeners:
     def __init__(self, log: EventLog, options: Options) -> None:
         self.log = log
         self._options = options

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from zeus_nb.agent.options import check_question
 from zeus_nb.agent.turn import PastTurn
 from zeus_nb.client.answer import Answer
-from zeus_nb.client.options import check_question
 from zeus_nb.core.notices import Working, notify
 from zeus_nb.errors import ConfigError, ZeusError
 

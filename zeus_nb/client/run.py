@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from zeus_nb.agent.events import Event, Noted
 from zeus_nb.agent.trace import Trace
 from zeus_nb.client import bridge
-from zeus_nb.client.listeners import Followers
+from zeus_nb.client.listeners import RunListeners
 from zeus_nb.core.notices import listening
 from zeus_nb.display import Bundle, LiveView
 from zeus_nb.display.frontend import Progress
@@ -31,10 +31,10 @@ _STOPPING_SECONDS = 0.4
 class Watch:
     """A run's events from some cursor on, in order and once each, for `for` and for `async for`."""
 
-    def __init__(self, followers: Followers, after: int, refusing: bool = False) -> None:
+    def __init__(self, listeners: RunListeners, after: int, refusing: bool = False) -> None:
         self.cursor = after
         """That of the last event delivered."""
-        self._followers = followers
+        self._listeners = listeners
         self._refusing = refusing
 
     def __iter__(self) -> Iterator[Event]:
@@ -44,7 +44,7 @@ class Watch:
         """The events, with a None whenever a moment passes without one."""
         bridge.refuse_to_block_the_loop()
         while True:
-            following = self._followers.log.after(self.cursor)
+            following = self._listeners.log.after(self.cursor)
             while not concurrent.futures.wait([following], bridge.TICK_SECONDS).done:
                 yield None
             if not (event := following.result()):
@@ -53,14 +53,14 @@ class Watch:
                 yield event
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        while event := await asyncio.wrap_future(self._followers.log.after(self.cursor)):
+        while event := await asyncio.wrap_future(self._listeners.log.after(self.cursor)):
             with self._delivering(event):
                 yield event
 
     @contextmanager
     def _delivering(self, event: Event) -> Iterator[None]:
         self.cursor = event.cursor
-        with self._followers.reading(event, self._refusing):
+        with self._listeners.reading(event, self._refusing):
             yield
 
 
@@ -68,13 +68,13 @@ class Run:
     """Iterating gives its events, then raises its error if it had one. Awaiting or `wait` gives its Answer."""
 
     def __init__(
-        self, question: str, session: Session, followers: Followers, work: Callable[[], Awaitable[Answer]]
+        self, question: str, session: Session, listeners: RunListeners, work: Callable[[], Awaitable[Answer]]
     ) -> None:
         self.question = question
         self.session = session
-        self._followers = followers
+        self._listeners = listeners
         self._work = work
-        self._iteration = Watch(followers, 0, refusing=True)
+        self._iteration = Watch(listeners, 0, refusing=True)
         self._outcome: Future[Answer] = Future()
         self._task: asyncio.Task[Answer] | None = None
 
@@ -85,7 +85,7 @@ class Run:
             self._task = asyncio.ensure_future(self._main())
             self._task.add_done_callback(lambda task: self._end(task, on_end))
 
-        with listening(self._followers.log.hear):
+        with listening(self._listeners.log.hear):
             bridge.background_loop().call_soon_threadsafe(begin)
 
     @property
@@ -95,7 +95,7 @@ class Run:
     @property
     def events(self) -> tuple[Event, ...]:
         """Those so far."""
-        return self._followers.log.events
+        return self._listeners.log.events
 
     @property
     def trace(self) -> Trace:
@@ -106,7 +106,7 @@ class Run:
         """Follow the run from a cursor. Watching never changes it."""
         if type(after) is not int or after < 0:
             raise ValueError(f"after must be an event's cursor, or 0, not {after!r}.")
-        return Watch(self._followers, after)
+        return Watch(self._listeners, after)
 
     def wait(self, timeout: float | None = None, *, paint: Callable[[Event | None], None] | None = None) -> Answer:
         """Block until the Answer, putting the run's requests to `input()` where someone is there.
@@ -116,11 +116,11 @@ class Run:
         """
         limit = time.monotonic() + timeout if timeout is not None else None
         with self._stopping_on(KeyboardInterrupt):
-            for event in Watch(self._followers, 0, refusing=True).ticking():
+            for event in Watch(self._listeners, 0, refusing=True).ticking():
                 if paint:
                     paint(event)
                 if event:
-                    self._followers.prompt(event)
+                    self._listeners.prompt(event)
                 if limit is not None and time.monotonic() >= limit and not self.done:
                     raise RunTimeoutError(f"No answer within {timeout:g} seconds. Wait again, or stop the run.", self)
             return self._outcome.result()
@@ -167,21 +167,21 @@ class Run:
 
     async def _answer(self) -> Answer:
         with self._stopping_on(asyncio.CancelledError):
-            async for _ in Watch(self._followers, 0, refusing=True):
+            async for _ in Watch(self._listeners, 0, refusing=True):
                 pass
         return self._outcome.result()
 
     async def _main(self) -> Answer:
-        work, observing = asyncio.ensure_future(self._work()), asyncio.ensure_future(self._followers.observe())
+        work, observing = asyncio.ensure_future(self._work()), asyncio.ensure_future(self._listeners.observe())
         try:
             for first in asyncio.as_completed([work, observing]):
                 await first
                 if work.done():
                     break
-            await self._followers.catch_up()
+            await self._listeners.catch_up()
             return work.result()
         except ZeusError as error:
-            self._followers.log.emit(Noted(message=f"The run failed: {error}"))
+            self._listeners.log.emit(Noted(message=f"The run failed: {error}"))
             raise
         finally:
             work.cancel()
@@ -198,7 +198,7 @@ class Run:
                 self._outcome.set_exception(error)
             else:
                 self._outcome.set_result(task.result())
-            self._followers.log.close()
+            self._listeners.log.close()
 
     def _raise_its_error(self) -> None:
         if not isinstance(self._outcome.exception(), RunStoppedError):

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from zeus_nb.agent.events import EventLog
 from zeus_nb.agent.history import estimated_tokens, history_messages
+from zeus_nb.agent.options import Options, check_question
 from zeus_nb.client.answer import Answer
 from zeus_nb.client.asking import Asking, history_budget
-from zeus_nb.client.listeners import Followers
-from zeus_nb.client.options import Options, check_question
+from zeus_nb.client.listeners import RunListeners
 from zeus_nb.client.run import Run, wait_with_status
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.notices import Caution, notify
@@ -156,8 +156,8 @@ class Session:
         except BaseException:
             database.free(self.id)
             raise
-        followers = Followers(EventLog(asking.stored.record), asking.options)
-        run = Run(asking.question, self, followers, lambda: asking.answer(followers))
+        listeners = RunListeners(EventLog(asking.stored.record), asking.options)
+        run = Run(asking.question, self, listeners, lambda: asking.answer(listeners))
 
         def let_go() -> None:
             self.client.runs.discard(run)

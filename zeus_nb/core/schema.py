@@ -21,6 +21,13 @@ class Column:
     """Values from the data, the commonest first. They are never sent under `share="schema"`."""
     distinct: int | None = None
     """About how many different values it holds, where that is known. Exact when `examples` lists them all."""
+    missing: float | None = None
+    """The share of rows that have no value, from 0 to 1, where that is known."""
+    low: object = None
+    high: object = None
+    """The least and the greatest value of a number or a date, where they are known. Private, like `examples`."""
+    comment: str = ""
+    """What a database says about the column."""
     filterable: bool = True
     """False for a Zeus field that `where` cannot use."""
 
@@ -42,6 +49,9 @@ class TableSchema:
     name: str
     columns: tuple[Column, ...]
     rows: int | None = None
+    sampled: bool = False
+    """Its columns' figures, and perhaps `rows`, are estimates from a sample or from a database's statistics."""
+    comment: str = ""
     id_column: str | None = None
     """A column that identifies a row: no repeats and no nulls."""
     name_column: str | None = None

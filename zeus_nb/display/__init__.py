@@ -14,10 +14,9 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
     from zeus_nb.agent.result import Result
-    from zeus_nb.core.outputs import Shown
+    from zeus_nb.core.outputs import Output, Shown
 
 __all__ = [
-    "CHART_KINDS",
     "Bundle",
     "LiveView",
     "answer_bundle",
@@ -29,7 +28,6 @@ __all__ = [
     "status_bundle",
 ]
 
-CHART_KINDS = ("bar", "line", "scatter", "hist", "none")
 
 # The module that draws each kind of value, with its `html` and `text`. Names spare us importing every kind.
 _VIEWS = {"Checkup": "checkup", "LintReport": "lint", "Schema": "schema", "Trace": "trace"}
@@ -44,11 +42,11 @@ def plain_text(value: Shown) -> str:
     return str(_view(value).text(value))
 
 
-def answer_bundle(result: Result, chart: str | None = None) -> Bundle:
-    """The answer card. `chart` is one of CHART_KINDS, or None to go by the shape of the rows."""
+def answer_bundle(result: Result) -> Bundle:
+    """The answer card."""
     from zeus_nb.display import answer
 
-    return answer.card(result, chart)
+    return answer.card(result, result.outputs[0].spec.kind if result.outputs else None)
 
 
 def answer_text(result: Result) -> str:
@@ -57,11 +55,11 @@ def answer_text(result: Result) -> str:
     return answer.text(result)
 
 
-def make_chart(result: Result, chart: str | None = None) -> Figure | None:
+def make_chart(output: Output) -> Figure | None:
     """The card's chart as a plotly figure, or None if the card has none."""
     from zeus_nb.display.charts.choose import choose_chart
 
-    chosen = choose_chart(result.table, chart)
+    chosen = choose_chart(output.table, output.spec.kind)
     if chosen is None:
         return None
     from zeus_nb.display.charts.figure import to_figure

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.json_values import JsonObject, compact_json
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,55 @@ class Call:
     """Why the arguments could not be read. Such a call is never run."""
 
 
+@dataclass(frozen=True)
+class UserMessage:
+    text: str
+    images: tuple[str, ...] = ()
+    """As URLs, usually `data:` ones."""
+
+
+@dataclass(frozen=True)
+class AssistantMessage:
+    text: str
+    calls: tuple[Call, ...] = ()
+    state: JsonObject | None = None
+    """What the provider wants back with this message, such as signed reasoning. Only its codec looks inside."""
+
+
+@dataclass(frozen=True)
+class ToolMessage:
+    call_id: str
+    text: str
+
+
+Message = UserMessage | AssistantMessage | ToolMessage
+
+
+def as_chat(message: Message) -> JsonObject:
+    """A message in the form of Chat Completions, without its state."""
+    match message:
+        case UserMessage(text, images):
+            pictures = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+            return {"role": "user", "content": [{"type": "text", "text": text}, *pictures] if images else text}
+        case ToolMessage(call_id, text):
+            return {"role": "tool", "tool_call_id": call_id, "content": text}
+        case AssistantMessage(text, calls) if calls:
+            functions = ({"name": call.name, "arguments": compact_json(call.arguments)} for call in calls)
+            made = [{"id": c.id, "type": "function", "function": f} for c, f in zip(calls, functions, strict=True)]
+            return {"role": "assistant", "content": text or None, "tool_calls": made}
+    return {"role": "assistant", "content": message.text}
+
+
+def tool(name: str, description: str, required: Sequence[str], properties: JsonObject) -> JsonObject:
+    """A tool's definition, as an OpenAI-style function."""
+    parameters = {"type": "object", "properties": properties, "required": list(required)}
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    messages: list[JsonObject]
+class ModelRequest:
+    system: str = ""
+    messages: Sequence[Message]
     tools: list[JsonObject]
     unlisted_tools: tuple[JsonObject, ...] = ()
     """Not sent to the model, but recognised if it writes a call to one."""
@@ -51,13 +98,15 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reply:
+class ModelReply:
     text: str
     """What the model said, without its reasoning or any calls that it wrote as text."""
     calls: tuple[Call, ...]
     finish_reason: str
     """`stop`, `tool_calls`, `length` or `content_filter`."""
     usage: Usage
+    state: JsonObject | None = None
+    """For the AssistantMessage that repeats this reply. It is stored with the conversation, so it holds no secret."""
 
 
 class Observer(Protocol):
@@ -72,7 +121,11 @@ class LanguageModel(Protocol):
     @property
     def name(self) -> str: ...
 
-    async def complete(self, request: Request, observer: Observer) -> Reply:
+    @property
+    def context_tokens(self) -> int | None:
+        """The size of its context, if that is known."""
+
+    async def complete(self, request: ModelRequest, observer: Observer) -> ModelReply:
         """One whole reply. Raises ModelError rather than return part of one, and ContextFullError if it won't fit."""
 
     async def close(self) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from zeus_nb.core.json_values import JsonObject, compact_json, without_nulls
-from zeus_nb.models.base import Request
+from zeus_nb.models.base import ModelRequest, as_chat
 from zeus_nb.models.endpoint import Endpoint
 from zeus_nb.models.refusal import RefusedError
 from zeus_nb.models.tool_schema import portable
@@ -43,11 +43,14 @@ class Adaptation:
 
 
 def request_body(
-    request: Request, endpoint: Endpoint, extra: JsonObject, signatures: Mapping[str, object]
+    request: ModelRequest, endpoint: Endpoint, extra: JsonObject, signatures: Mapping[str, object]
 ) -> JsonObject:
     body: JsonObject = {
         "model": endpoint.model,
-        "messages": [_signed(message, signatures) for message in request.messages],
+        "messages": [
+            *([{"role": "system", "content": request.system}] if request.system else []),
+            *(_signed(as_chat(message), signatures) for message in request.messages),
+        ],
         "tools": [portable(tool) for tool in request.tools] or None,
         "temperature": 0,
         "stream": True,

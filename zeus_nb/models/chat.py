@@ -7,7 +7,7 @@ from functools import partial
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.notices import Caution, Retrying, notify
 from zeus_nb.errors import ModelError
-from zeus_nb.models.base import Observer, Reply, Request
+from zeus_nb.models.base import ModelReply, ModelRequest, Observer
 from zeus_nb.models.body import Adaptation, adaptation_for, adapted, request_body
 from zeus_nb.models.draft import Draft
 from zeus_nb.models.endpoint import Endpoint
@@ -27,7 +27,7 @@ class Chat:
         self._learned: list[Adaptation] = []
         self._signatures: OrderedDict[str, object] = OrderedDict()
 
-    async def complete(self, request: Request, observer: Observer, timeout: float) -> Reply:
+    async def complete(self, request: ModelRequest, observer: Observer, timeout: float) -> ModelReply:
         try:
             async with asyncio.timeout(timeout) as deadline:
                 return await with_retries(partial(self._attempt, request, observer), self._retry)
@@ -42,7 +42,7 @@ class Chat:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _attempt(self, request: Request, observer: Observer) -> Reply:
+    async def _attempt(self, request: ModelRequest, observer: Observer) -> ModelReply:
         wanted = request_body(request, self._endpoint, self._extra, self._signatures)
         headers = self._endpoint.authorization()
         if self._endpoint.provider == "xai" and request.conversation_id:
@@ -64,7 +64,7 @@ class Chat:
                 self._remember(adaptations, request, draft)
                 return reply
 
-    def _remember(self, adaptations: list[Adaptation], request: Request, draft: Draft) -> None:
+    def _remember(self, adaptations: list[Adaptation], request: ModelRequest, draft: Draft) -> None:
         """Only what led to a reply is learned: a refusal may name a parameter that was not its cause."""
         chosen = {*self._extra, *(["reasoning_effort"] if request.reasoning_effort else [])}
         for adaptation in adaptations:

@@ -1,4 +1,4 @@
-"""A reply as it arrives, whole or in pieces, and the Reply that it amounts to."""
+"""A reply as it arrives, whole or in pieces, and the ModelReply that it amounts to."""
 
 import re
 import uuid
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from zeus_nb.core.json_values import JsonObject, compact_json, parse_json
 from zeus_nb.errors import LimitError, ModelError
-from zeus_nb.models.base import Call, Observer, Reply, Request, Usage
+from zeus_nb.models.base import Call, ModelReply, ModelRequest, Observer, Usage
 from zeus_nb.models.refusal import RefusedError, refusal_in
 from zeus_nb.models.speech import Speech
 from zeus_nb.models.written import read_call, written_calls
@@ -58,17 +58,17 @@ class Draft:
             self._add_message(_field(choice, "message", dict) or _field(choice, "delta", dict))
             self._finish_reason = _field(choice, "finish_reason", str).lower() or self._finish_reason
 
-    def reply(self, request: Request) -> Reply:
+    def reply(self, request: ModelRequest) -> ModelReply:
         """Raises RefusedError unless the reply is whole."""
         reason, text = self._reason(), self._speech.text()
         calls = [read_call(one.name, "".join(one.arguments), one.id) for one in self._calls]
         if reason != "stop":
-            return Reply(text=text, calls=(), finish_reason=reason, usage=self._usage)
+            return ModelReply(text=text, calls=(), finish_reason=reason, usage=self._usage)
         if not calls:
             text, calls = written_calls(text, request)
         self._speech.finish(text)
         reason = "tool_calls" if calls else "stop"
-        return Reply(text=text, calls=_with_unique_ids(calls, request), finish_reason=reason, usage=self._usage)
+        return ModelReply(text=text, calls=_with_unique_ids(calls, request), finish_reason=reason, usage=self._usage)
 
     def _reason(self) -> str:
         if not self._begun:
@@ -137,9 +137,9 @@ def _usage(usage: JsonObject) -> Usage:
     )
 
 
-def _with_unique_ids(calls: list[Call], request: Request) -> tuple[Call, ...]:
+def _with_unique_ids(calls: list[Call], request: ModelRequest) -> tuple[Call, ...]:
     """Replies are paired with calls by id, and some endpoints give none or the same one each time."""
-    taken = {"", *(call["id"] for message in request.messages for call in message.get("tool_calls", ()))}
+    taken = {"", *(call.id for message in request.messages for call in getattr(message, "calls", ()))}
     unique = []
     for call in calls:
         # Nine letters and digits is the one form that every provider accepts.

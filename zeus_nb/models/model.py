@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from zeus_nb.errors import ConfigError
-from zeus_nb.models.base import Observer, Reply, Request
+from zeus_nb.models.base import ModelReply, ModelRequest, Observer
 from zeus_nb.models.endpoint import resolve
 from zeus_nb.retry import RetryPolicy
 
@@ -63,7 +63,7 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.name!r}, base_url={self.base_url!r})"
 
-    async def complete(self, request: Request, observer: Observer) -> Reply:
+    async def complete(self, request: ModelRequest, observer: Observer) -> ModelReply:
         """One whole reply. Raises ModelError rather than return part of one, and ContextFullError if it won't fit."""
         if self._chat is None:
             # Importing httpx takes long enough to stall everything else on the loop.

@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 
 from zeus_nb.core.json_values import JsonObject, check_nesting
 from zeus_nb.errors import LimitError
-from zeus_nb.models.base import Call, Request
+from zeus_nb.models.base import Call, ModelRequest, as_chat
 
 Tools = dict[str, JsonObject]
 """The schema of each offered tool's arguments, by the tool's name."""
@@ -57,7 +57,7 @@ def read_call(name: str, arguments: object, call_id: str = "") -> Call:
     return Call(call_id, name.removeprefix("functions."), arguments)
 
 
-def written_calls(text: str, request: Request) -> tuple[str, list[Call]]:
+def written_calls(text: str, request: ModelRequest) -> tuple[str, list[Call]]:
     """The calls written in the text, and the text without them."""
     known = [*request.unlisted_tools, *request.tools]
     tools = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in known}
@@ -208,9 +208,9 @@ def _fits(arguments: JsonObject, schema: JsonObject) -> bool:
     return set(schema.get("required", ())) <= arguments.keys() <= set(schema.get("properties", ()))
 
 
-def _calls_made(request: Request) -> set[str]:
+def _calls_made(request: ModelRequest) -> set[str]:
     """The calls since the user last spoke."""
-    latest = takewhile(lambda message: message["role"] != "user", reversed(request.messages))
+    latest = takewhile(lambda message: message["role"] != "user", map(as_chat, reversed(request.messages)))
     functions = [call["function"] for message in latest for call in message.get("tool_calls", ())]
     return {_likeness(read_call(one["name"], one["arguments"])) for one in functions if one["name"] == "sql"}
 

@@ -133,7 +133,7 @@ class Magics:
         else:
             client = connect(data, **reading, **self._chosen | options)
         client.options = client.options.updated({"glossary": request.body.strip() or None})
-        tables = list(client.source.relations) if client.source.local else [t.name for t in client.schema.tables]
+        tables = list(client.source.backend.tables) or [t.name for t in client.schema.tables]
         self._connected_names = names_of(self._namespace, words) | (self._connected_names if adding else set())
         self._client, self._last_run = client, self._last_run if adding else None
         _say(f"Connected to {client.source.label}. Tables: {first_few(tables, _NAMED_TABLES) or 'none'}.")

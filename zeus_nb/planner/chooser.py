@@ -38,7 +38,7 @@ class Planner:
 
 async def _moves(turn: Turn) -> AsyncIterator[Calls | Finish]:
     reader = Reader(turn, await asyncio.to_thread(lexicon_for, turn))
-    if not turn.source.local and (probes := _probes(reader)):
+    if turn.tools.catalog and (probes := _probes(reader)):
         yield Calls(probes)
         reader.known_values = verbs.found_values(turn.outcomes)
     try:
@@ -48,7 +48,7 @@ async def _moves(turn: Turn) -> AsyncIterator[Calls | Finish]:
         return
     except Declined as declined:
         raise Declined(f"{declined}{await _nearest_names(declined, turn)}") from None
-    if turn.source.local:
+    if not turn.tools.catalog:
         yield _sql(query)
     else:
         yield Calls((verbs.find_call(query, reader.lexicon),))
@@ -74,7 +74,7 @@ def _probes(reader: Reader) -> tuple[Call, ...]:
 async def _nearest_names(declined: Declined, turn: Turn) -> str:
     """A value must be given whole, so part of a name is met with the names that have it."""
     match declined.unknown:
-        case (span,) if turn.source.local and span.start and span.text[0].isupper():
+        case (span,) if not turn.tools.catalog and span.start and span.text[0].isupper():
             hits = await turn.source.suggest(span.text, None, _MOST_NAMES)
             names = dict.fromkeys(f"“{hit.name}”" for hit in hits if span.text.lower() in hit.name.lower())
             return f" (the data has {', '.join(names)})" if names else ""
@@ -87,7 +87,7 @@ async def _clarify(tie: Tie, reader: Reader) -> Finish:
     for choice in tie.choices:
         try:
             query = await reader.query(choice)
-            if not reader.turn.source.local:
+            if reader.turn.tools.catalog:
                 verbs.find_call(query, reader.lexicon)
         except Declined as declined:
             refusals.append(f"{declined} (reading the question as “{choice}”)")

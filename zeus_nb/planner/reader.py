@@ -52,7 +52,7 @@ class Reader:
     async def _clauses(self, question: str, earlier: Sequence[str]) -> list[Clause]:
         tokens = self.tokens(question)
         wanted = phrases(tokens, self.lexicon)
-        values = await self.turn.source.match_values(wanted) if wanted else []
+        values = await self.turn.source.backend.match_values(wanted) if wanted else []
         items = itemize(tokens, self.lexicon, [*values, *self.known_values])
         clauses = parse(items)
         if not is_fragment(items, clauses):

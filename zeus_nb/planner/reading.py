@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from zeus_nb.core.names import words
 from zeus_nb.planner.english import WEEKDAYS
 from zeus_nb.planner.naming.attributes import singular, spoken
 from zeus_nb.planner.naming.routes import role
@@ -20,7 +21,6 @@ from zeus_nb.planner.query import (
     Value,
     Variable,
 )
-from zeus_nb.sources.files.names import words
 
 _FUNCTIONS = {"sum": "total", "avg": "average", "min": "lowest", "max": "highest", "stddev": "standard deviation of"}
 _UNITS = {"isodow": "weekday"}

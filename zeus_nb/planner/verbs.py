@@ -12,7 +12,9 @@ from zeus_nb.planner.naming.lexicon import Lexicon
 from zeus_nb.planner.outcomes import Declined
 from zeus_nb.planner.query import Compare, Condition, Expression, Field, Junction, Measure, Not, Order, Query, Variable
 from zeus_nb.sources.base import ValueMatch
-from zeus_nb.zeus.protocol.verbs import MAX_ROWS
+
+MAX_ROWS = 200
+"""Where a Zeus server cuts every list."""
 
 _MOST_PROBES = 12
 

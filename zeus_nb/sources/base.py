@@ -1,23 +1,30 @@
 """What the agent and the client need from a source, whichever kind it is.
 
-Every coroutine runs on the one background loop, so none may block it.
+Every coroutine runs on the one background loop, so none may block it. Cancelling one cancels its work.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections import ChainMap
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from zeus_nb.core.glossary import Glossary
 from zeus_nb.core.json_values import JsonObject
+from zeus_nb.errors import CallError, ConfigError
+from zeus_nb.sql import Engine, Limits, Relation
 
 if TYPE_CHECKING:
+    from zeus_nb.agent.result import Result
+    from zeus_nb.agent.turn import Turn
+    from zeus_nb.core.rules import Rule
     from zeus_nb.core.schema import Schema
     from zeus_nb.core.table import Table
-    from zeus_nb.sql import Relation
     from zeus_nb.zeus.protocol.catalog import Catalog
+
+DEFAULT_MODE = "analytics"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,65 +57,105 @@ class Check:
     detail: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Opening:
-    """A question that is about to be worked on."""
+@dataclass(frozen=True)
+class InputId:
+    """What one connected thing is: a file, a folder, a DataFrame, a database or a server's scope. It has no secret."""
 
-    question: str
-    mode: str
-    conversation_id: str
-    """A UUID shared by the questions of one conversation."""
-    link: JsonObject | None = None
-    """What the conversation's last `Settlement` asked to have kept."""
-    injected: str = ""
-    """The text that the client adds to the system prompt after the brief: context, rules and so on."""
+    exact: str
+    """Such as a resolved path. Earlier turns are told to a model only if they were about the same things."""
+    portable: str
+    """The same in a colleague's copy of the project, such as a path from the working folder. Plans go by it too."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settlement:
-    """How the source saw a question."""
+class Backend(ABC):
+    """Runs SQL on a source's tables."""
 
-    checks: tuple[Check, ...] = ()
-    link: JsonObject | None = None
-    """Stored with the conversation and handed back with its next question. It must hold no secret."""
+    dialect = "duckdb"
+    """As sqlglot names it."""
+    engine_name = "DuckDB"
+
+    @property
+    @abstractmethod
+    def tables(self) -> Collection[str]:
+        """The names that SQL may read. Listing them never blocks."""
+
+    @abstractmethod
+    async def query(
+        self,
+        sql: str,
+        results: Mapping[str, Table] | None = None,
+        variables: Mapping[str, object] | None = None,
+        limits: Limits | None = None,
+    ) -> Table:
+        """Run one read-only query. Raises QueryError.
+
+        It may also read `results` by their names, and `variables` as `$name`. With `limits` it is the agent's query,
+        which is bounded and gets a repeatable order. Without, it is the user's or our own, and runs as written.
+        """
+
+    async def match_values(self, phrases: Collection[str]) -> list[ValueMatch]:
+        """Where these phrases occur as values, as far as can be told cheaply."""
+        return []
 
 
-@dataclass(frozen=True, kw_only=True)
-class Closing:
-    """A question that has ended."""
+class LocalBackend(Backend):
+    """The locked-down DuckDB of this process. Looking up one of `relations` gives its current rows, and may block."""
 
-    messages: tuple[JsonObject, ...]
-    """This question's own messages in OpenAI's form, from the user's on. No system message and no history."""
-    summary: str
-    ok: bool
-    layer_a: JsonObject = field(default_factory=dict)
-    ended_by: str = "client_terminate"
-    """`return`, `pipeline`, `cheap_final` or `client_terminate`."""
-    input_tokens: int = 0
-    output_tokens: int = 0
-    rounds: int = 0
+    def __init__(self, relations: Mapping[str, Relation]) -> None:
+        self.relations = relations
+
+    @property
+    def tables(self) -> Collection[str]:
+        return self.relations.keys()
+
+    async def query(
+        self,
+        sql: str,
+        results: Mapping[str, Table] | None = None,
+        variables: Mapping[str, object] | None = None,
+        limits: Limits | None = None,
+    ) -> Table:
+        return await Engine(limits).query(sql, ChainMap(dict(results or {}), self.relations), variables)  # type: ignore[arg-type]
 
 
-class Exchange:
-    """One question's dealings with a source. This plain one keeps no record of them."""
+class SourceTools:
+    """What a source offers one question besides SQL. Files and databases offer nothing, so they use this as it is."""
 
-    def __init__(self, source: Source, opening: Opening) -> None:
-        self.source = source
-        self.opening = opening
+    definitions: Sequence[JsonObject] = ()
+    """Its tools, as OpenAI-style functions. A source that has some is read through them, and SQL sees their results."""
+    introduction = ""
+    guidance = ""
+    """What a model is told before the schema and after it, in place of our own instructions."""
+    brief = ""
+    """The schema in the source's own words, which may hold values."""
+    rules: Sequence[Rule] = ()
+    catalog: Catalog | None = None
+
+    def write_schema(self, schema: Schema, examples: bool) -> str | None:
+        """A schema in the form that goes with the tools, or None for SQL's."""
+        return None
+
+    def only_reads(self, name: str, arguments: JsonObject) -> bool:
+        """Whether a call can run without approval under the default permission."""
+        return False
+
+    def narrow(self, table: Table, schema: Schema) -> Table:
+        """An answer's rows, less the fields that the source keeps out of answers."""
+        return table
+
+    def begin(self, turn: Turn) -> None:
+        """The question starts. Nothing may be waited for."""
 
     async def recall(self) -> tuple[str, ...]:
         """Remembered notes that bear on the question."""
         return ()
 
-    async def call(self, verb: str, arguments: JsonObject, call_id: str) -> Table:
-        return await self.source.call(verb, arguments, self.opening.mode)
+    async def call(self, name: str, arguments: JsonObject, call_id: str) -> Table:
+        raise CallError(f"There is no tool {name}.")
 
-    async def settle(self) -> Settlement:
-        """Wait for whatever `begin` started. Trouble is told with a `Caution`, and never stops the answer."""
-        return Settlement()
-
-    def commit(self, closing: Closing) -> None:
-        """Start recording the finished question. `Source.flush` waits for it."""
+    async def finish(self, turn: Turn, result: Result) -> JsonObject | None:
+        """The question has ended. What is returned is stored, and is the next question's `turn.link`."""
+        return None
 
     def abandon(self) -> None:
         """The question was stopped or failed: cancel what is in flight and send nothing more."""
@@ -118,41 +165,38 @@ class Source(ABC):
     label: str
     """A few words that name the source to a person. No secret and no absolute path."""
 
-    default_mode: str
+    id: frozenset[InputId]
+    """What it is, as against what it is called."""
 
-    local: bool
-    """Whether SQL can read the tables themselves. If not, it sees only the results of verbs."""
+    backend: Backend
+
+    default_mode = DEFAULT_MODE
 
     glossary: Glossary = Glossary()
     """The glossary that came with the data."""
-
-    @property
-    def relations(self) -> Mapping[str, Relation]:
-        """The tables that SQL may read. Looking one up gives its current rows and may block; listing them does not."""
-        return {}
 
     @abstractmethod
     async def schema(self, mode: str) -> Schema:
         """The schema as it is now. The same object is returned for as long as nothing has changed."""
 
     @abstractmethod
-    async def catalog(self, mode: str) -> Catalog: ...
-
-    @abstractmethod
-    async def call(self, verb: str, arguments: JsonObject, mode: str) -> Table:
-        """Run one verb. Raises VerbError if the call is at fault, and ServerError if the server is."""
-
-    @abstractmethod
     async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
         """Records whose names match what has been typed so far, the best first."""
 
-    async def match_values(self, phrases: Collection[str]) -> list[ValueMatch]:
-        """Where these phrases occur as values, as far as the source can tell cheaply."""
-        return []
+    async def tools(self, mode: str) -> SourceTools:
+        return SourceTools()
 
-    def begin(self, opening: Opening) -> Exchange:
-        """Start on a question, without waiting for anything."""
-        return Exchange(self, opening)
+    async def catalog(self, mode: str) -> Catalog:
+        raise ConfigError(f"{self.label} has no Zeus catalog. Its tables are in z.schema and %zeus schema.")
+
+    async def call(self, verb: str, arguments: JsonObject, mode: str) -> Table:
+        """Run one of Zeus's verbs. Raises VerbError if the call is at fault, and ServerError if the server is."""
+        raise ConfigError(f"{self.label} does not take Zeus's verbs, such as {verb}. Use SQL, or ask a question.")
+
+    async def diagnose(self) -> list[Check]:
+        """The doctor's checks of this source, up to the first that fails. It may also raise a ZeusError."""
+        tables = len((await self.schema(self.default_mode)).tables)
+        return [Check("data", True, f"{self.label}: {tables:,} table{'s' * (tables != 1)}.")]
 
     async def flush(self) -> None:  # noqa: B027 - only a source with background work overrides it
         """Wait until every finished question is recorded."""

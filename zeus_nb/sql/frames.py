@@ -11,6 +11,8 @@ import pyarrow as pa
 if TYPE_CHECKING:
     import pandas as pd
 
+    from zeus_nb.core.table import Table
+
 WHOLE_NUMBER = {b"zeus_nb": b"whole number"}
 """Field metadata of a column that holds integers too wide for 64 bits."""
 
@@ -89,3 +91,10 @@ def _plain_interval(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
         return column
     microseconds = parts["days"].astype("i8") * 86_400_000_000 + parts["nanoseconds"] // 1000
     return pa.array(microseconds, pa.duration("us"), mask=nulls)
+
+
+def to_frame(table: Table) -> pd.DataFrame:
+    """A result as a DataFrame, whose `attrs` say whether it is complete."""
+    frame = to_pandas(table.data)
+    frame.attrs["zeus"] = {"complete": table.complete, "reasons": list(table.cut)}
+    return frame

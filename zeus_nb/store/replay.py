@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from itertools import groupby
 
-from zeus_nb.agent.evidence import weigh
+from zeus_nb.agent.evidence import gather_evidence
 from zeus_nb.agent.prompt import RELATIVE_TIME
 from zeus_nb.agent.result import Result
-from zeus_nb.agent.setting import Setting
-from zeus_nb.agent.tools import Toolbox
-from zeus_nb.agent.turn import Calls, Finish, GiveWay, Turn
+from zeus_nb.agent.tools import result_named
+from zeus_nb.agent.turn import Calls, Finish, OutputChoice, PlanMiss, Turn
 from zeus_nb.core.json_values import compact_json
 from zeus_nb.models.base import Call
 from zeus_nb.store.plans import Plan, PlanFile, Step, digest_of
@@ -25,18 +24,18 @@ _VAGUE_TIME = re.compile(r"now|recent(ly)?|current(ly)?|so far|to.date", re.IGNO
 _NEAR_DAYS = 31
 
 
-def plan_file(turn: Turn, setting: Setting, images: tuple[str, ...]) -> PlanFile:
+def plan_file(turn: Turn) -> PlanFile:
     """Named after all that the model is told but the data, so that a change to any of it is a miss."""
-    catalog = setting.catalog
+    catalog = turn.tools.catalog
     context = {
         "tables": sorted((table.name, [(c.name, c.type) for c in table.columns]) for table in turn.schema.tables),
         "catalog": catalog and (catalog.mode, catalog.prompt),
         "glossary": turn.glossary.lines(),
-        "steering": (setting.steering.text, setting.steering.return_properties),
+        "steering": (turn.steering.text, turn.steering.return_properties),
         "history": [past.fingerprint for past in turn.history],
         "variables": {name: type(value).__name__ for name, value in turn.variables.items()},
-        "images": images,
-        "cheap": setting.cheap,
+        "images": turn.options.images,
+        "cheap": turn.options.cheap,
         "first_result": turn.first_result,
     }
     return PlanFile(turn.question, context)
@@ -60,7 +59,7 @@ def advice_fingerprint(turn: Turn) -> str:
     return digest_of(set(turn.advice))
 
 
-def make_plan(turn: Turn, finish: Finish, result: Result, toolbox: Toolbox) -> Plan | None:
+def make_plan(turn: Turn, finish: Finish, result: Result) -> Plan | None:
     """None unless the answer deserves to be given again."""
     if result.stop or result.unverified or turn.unmended:
         return None
@@ -71,10 +70,10 @@ def make_plan(turn: Turn, finish: Finish, result: Result, toolbox: Toolbox) -> P
         ]
         for _, outcomes in groupby(turn.successes, key=lambda one: one.round)
     ]
-    rests_on = {name: outcome.fingerprint for name, outcome in toolbox.results.items() if not outcome.round}
+    rests_on = {name: outcome.fingerprint for name, outcome in turn.results.items() if not outcome.round}
     if turn.advice:
         rests_on[ADVICE] = advice_fingerprint(turn)
-    if not toolbox.results:
+    if not turn.results:
         rests_on[SCHEMA] = schema_fingerprint(turn)
     return Plan(
         question=turn.question,
@@ -84,7 +83,7 @@ def make_plan(turn: Turn, finish: Finish, result: Result, toolbox: Toolbox) -> P
             turn, compact_json([step.arguments for steps in rounds for step in steps])
         ),
         rounds=rounds,
-        result=finish.result,
+        result=finish.outputs[0].result if finish.outputs else None,
         sentence=finish.text,
         warnings=list(finish.warnings),
         fields={name: finish.fields[name] for name in _KEPT_FIELDS if name in finish.fields},
@@ -111,50 +110,54 @@ _INSTEAD = "These are today's rows, without the recorded sentence. Ask again wit
 @dataclass(eq=False)
 class Replay:
     plan: Plan
-    toolbox: Toolbox
     name: str = "recorded plan"
 
     async def choose(self, turn: Turn) -> Calls | Finish:
         if turn.round == 1:
             await self._check_premises(turn)
         if failed := next((outcome for outcome in turn.outcomes if outcome.error), None):
-            raise GiveWay(f"one of its calls failed: {failed.error}")
+            raise PlanMiss(f"one of its calls failed: {failed.error}")
         if turn.round > len(self.plan.rounds):
             return await self._finish(turn)
         if self._rows_changed(turn):
-            raise GiveWay("the data changed, and its later calls may hold values read from the old rows")
+            raise PlanMiss("the data changed, and its later calls may hold values read from the old rows")
         steps = enumerate(self.plan.rounds[turn.round - 1], 1)
         return Calls(tuple(Call(f"plan_{turn.round}_{place}", step.tool, step.arguments) for place, step in steps))
 
     async def _check_premises(self, turn: Turn) -> None:
         if self.plan.that_day_only and self._is_old():
-            raise GiveWay(f"it fixed a date that was relative to {self.plan.made}")
+            raise PlanMiss(f"it fixed a date that was relative to {self.plan.made}")
         queries = " ".join(str(step.arguments.get("query")) for steps in self.plan.rounds for step in steps)
         for name in self._changed_variables(turn):
             if not re.search(rf"\${re.escape(name)}\b", queries):
-                raise GiveWay(f"{name} has changed, and its old value may be written into the calls")
+                raise PlanMiss(f"{name} has changed, and its old value may be written into the calls")
         for name, recorded in self.plan.rests_on.items():
             if name == SCHEMA and recorded != schema_fingerprint(turn):
-                raise GiveWay("the data changed")
+                raise PlanMiss("the data changed")
             if name not in (SCHEMA, ADVICE):
-                earlier = await self.toolbox.result(name)
+                earlier = await result_named(turn, name)
                 if not earlier or earlier.fingerprint != recorded:
-                    raise GiveWay("the rows of an earlier turn changed")
+                    raise PlanMiss("the rows of an earlier turn changed")
 
     async def _finish(self, turn: Turn) -> Finish:
         plan = self.plan
         if plan.rests_on.get(ADVICE) != (advice_fingerprint(turn) if turn.advice else None):
-            raise GiveWay("the hooks add other messages than when it was made")
-        if plan.result and not await self.toolbox.result(plan.result):
-            raise GiveWay(f"it shows a result {plan.result} that none of its calls gives")
-        finish = Finish(text=plan.sentence, result=plan.result, fields=plan.fields, warnings=tuple(plan.warnings))
+            raise PlanMiss("the hooks add other messages than when it was made")
+        if plan.result and not await result_named(turn, plan.result):
+            raise PlanMiss(f"it shows a result {plan.result} that none of its calls gives")
+        finish = Finish(
+            text=plan.sentence,
+            outputs=(OutputChoice(result=plan.result),) if plan.result else (),
+            fields=plan.fields,
+            warnings=tuple(plan.warnings),
+        )
         doubt = self._change(turn)
-        if not doubt and (await weigh(finish, turn, self.toolbox)).unverified:
+        if not doubt and (await gather_evidence(finish, turn)).unverified:
             doubt = "The recorded sentence has figures that are not in the rows."
         if not doubt:
             return finish
-        if not self.toolbox.results:
-            raise GiveWay("its sentence may no longer hold")
+        if not turn.results:
+            raise PlanMiss("its sentence may no longer hold")
         fields = {name: value for name, value in plan.fields.items() if name != "app_output"}
         return replace(finish, text=None, fields=fields, warnings=(f"{doubt} {_INSTEAD}" if plan.sentence else doubt,))
 

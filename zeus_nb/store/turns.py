@@ -12,7 +12,7 @@ from zeus_nb.agent.turn import PastTurn, Turn
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.notices import Caution, notify
 from zeus_nb.errors import SessionError
-from zeus_nb.models.base import Call, Reply, Usage
+from zeus_nb.models.base import AssistantMessage, Call, Message, ModelReply, ToolMessage, Usage, UserMessage
 from zeus_nb.store.database import Database
 
 RECENT_TURNS = 40
@@ -24,7 +24,7 @@ class ResumePoint:
     """A question that was cut off."""
 
     question: str
-    replies: tuple[Reply, ...]
+    replies: tuple[ModelReply, ...]
     """What the model had said. Resuming does not pay for these again."""
     read: tuple[frozenset[str], ...]
     """For each reply, the fingerprints of the results that came before it."""
@@ -173,12 +173,22 @@ def to_json(value: object) -> str:
 
 def _past_turn(stored: JsonObject, compacted: bool) -> PastTurn:
     results = {name: Call(**call) for name, call in stored["results"].items()}
-    return replace(PastTurn(**stored), results=results, messages=() if compacted else tuple(stored["messages"]))
+    return replace(
+        PastTurn(**stored), results=results, messages=() if compacted else tuple(map(_message, stored["messages"]))
+    )
 
 
-def _replies(events: Iterable[tuple[str, JsonObject]]) -> list[tuple[Reply, frozenset[str]]]:
+def _message(stored: JsonObject) -> Message:
+    if "call_id" in stored:
+        return ToolMessage(**stored)
+    if "calls" in stored:
+        return AssistantMessage(stored["text"], tuple(Call(**call) for call in stored["calls"]), stored["state"])
+    return UserMessage(stored["text"])
+
+
+def _replies(events: Iterable[tuple[str, JsonObject]]) -> list[tuple[ModelReply, frozenset[str]]]:
     """The replies that still stand: a new one for some round voids those that had followed the old one."""
-    replies: list[tuple[Reply, frozenset[str]]] = []
+    replies: list[tuple[ModelReply, frozenset[str]]] = []
     read: frozenset[str] = frozenset()
     for kind, event in events:
         if kind == RunStarted.__name__:
@@ -187,7 +197,13 @@ def _replies(events: Iterable[tuple[str, JsonObject]]) -> list[tuple[Reply, froz
             read |= {event["fingerprint"]}
         elif kind == ModelReplied.__name__ and not event["reused"]:
             calls = tuple(Call(**call) for call in event["calls"])
-            reply = Reply(text=event["text"], calls=calls, finish_reason=event["finish_reason"], usage=Usage())
+            reply = ModelReply(
+                text=event["text"],
+                calls=calls,
+                finish_reason=event["finish_reason"],
+                usage=Usage(),
+                state=event.get("state"),
+            )
             replies[event["round"] - 1 :] = [(reply, read)]
     return replies
 
@@ -195,7 +211,7 @@ def _replies(events: Iterable[tuple[str, JsonObject]]) -> list[tuple[Reply, froz
 @dataclass(eq=False)
 class Resumption(Hooks):
     point: ResumePoint
-    unused: list[Reply]
+    unused: list[ModelReply]
     """The chooser takes its replies from here for as long as there are any."""
 
     async def before_round(self, turn: Turn) -> None:  # type: ignore[override]

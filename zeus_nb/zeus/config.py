@@ -11,9 +11,9 @@ from zeus_nb.core.json_values import without_nulls
 from zeus_nb.core.logs import Telemetry
 from zeus_nb.errors import ConfigError
 from zeus_nb.retry import RetryPolicy
+from zeus_nb.sources.base import DEFAULT_MODE
 from zeus_nb.zeus.config_file import Section, config_folder, environment, read_config
 from zeus_nb.zeus.credentials import Given, completed, find_credentials
-from zeus_nb.zeus.protocol.catalog import DEFAULT_MODE
 from zeus_nb.zeus.protocol.contract import PLACEHOLDER
 from zeus_nb.zeus.remote.connection import ANY_MODE, Binding, Connection, Couchbase, Scope
 

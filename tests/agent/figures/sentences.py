@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 
 from zeus_nb.agent.figures.figures import check_figures
-from zeus_nb.sources.files.source import EmbeddedSource
+from zeus_nb.sources.files.source import FileSource
 from zeus_nb.sql import Engine, Limits
 
 BY_AIRLINE = "from flights join airlines using (carrier) group by 1"
@@ -160,7 +160,7 @@ def range_sentence(table, rng, altered):
 
 
 async def demo_results():
-    source, engine = EmbeddedSource("demo"), Engine(Limits())
+    source, engine = FileSource("demo"), Engine(Limits())
     return [await engine.query(query, source.relations, {}) for query in QUERIES]
 
 

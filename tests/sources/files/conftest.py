@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from zeus_nb.core.notices import Caution, listening
-from zeus_nb.sources.files.source import EmbeddedSource
+from zeus_nb.sources.files.source import FileSource
 from zeus_nb.sql import Engine
 
 
@@ -12,7 +12,7 @@ class Connected:
     """An embedded source, used without an event loop."""
 
     def __init__(self, data, **options):
-        self.source = EmbeddedSource(data, **options)
+        self.source = FileSource(data, **options)
 
     @property
     def tables(self):

@@ -167,5 +167,5 @@ def test_every_kind_of_frame(connect, given, expected):
 @pytest.mark.parametrize("rows", [1, 60_000])
 def test_phrases_are_found_among_values_whatever_their_case_and_accents(connect, rows):
     data = connect({"t": pd.DataFrame({"city": ["Oslo"] * rows + ["São Paulo"]})})
-    (match,) = asyncio.run(data.source.match_values(["sao paulo", "paulo"]))
+    (match,) = asyncio.run(data.source.backend.match_values(["sao paulo", "paulo"]))
     assert (match.phrase, match.table, match.column, match.value) == ("sao paulo", "t", "city", "São Paulo")

@@ -42,5 +42,5 @@ def test_a_value_beyond_the_sample_is_listed_and_matched(connect, monkeypatch, f
     connected = connect({"t": data})
     columns = connected.schema.table("t").columns[1:]
     assert [column.examples for column in columns] == [("usual", f"rare {name}") for name in "abc"]
-    matches = asyncio.run(connected.source.match_values(["Rare B", "rare c"]))
+    matches = asyncio.run(connected.source.backend.match_values(["Rare B", "rare c"]))
     assert [(match.column, match.value) for match in matches] == [("b", "rare b"), ("c", "rare c")]

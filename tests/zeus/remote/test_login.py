@@ -173,8 +173,8 @@ def test_a_server_that_echoes_credentials_does_not_show_them(zeus, caplog, statu
 
 def test_diagnosis_stops_at_the_first_failure(zeus):
     healthy = diagnosis(zeus.connect())
-    assert [passed for passed, _ in healthy.values()] == [True] * 3
+    assert [passed for passed, _ in healthy.values()] == [True] * 4
     assert "1.0.0" in healthy["server"][1]
     for options in ({"password": "wrong-one"}, {"token": "stale"}):
-        assert [passed for passed, _ in diagnosis(zeus.connect(**options)).values()] == [True, False]
+        assert [passed for passed, _ in diagnosis(zeus.connect(**options)).values()] == [True, True, False]
     assert "spelled" in diagnosis(zeus.connect(scope="shop"))["catalog"][1]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from zeus_nb.core.names import words
 from zeus_nb.planner.building.directions import agrees, side
 from zeus_nb.planner.english import DIRECTIONS, Role
 from zeus_nb.planner.naming.attributes import singular, spoken
@@ -10,7 +11,6 @@ from zeus_nb.planner.naming.lexicon import Lexicon, Sense
 from zeus_nb.planner.naming.routes import least, role
 from zeus_nb.planner.outcomes import Tie, unplaced
 from zeus_nb.planner.parsing.clauses import Clause, Each, Figure, Mention, Noun, Rank, Sort, Test, Total, mention_of
-from zeus_nb.sources.files.names import words
 
 # Part of a name costs 1 or 2, so it beats a whole name in the next table.
 _STEP = 3

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 
+from zeus_nb.core.names import words
 from zeus_nb.planner.english import SCALES, TIMING, Role
 from zeus_nb.planner.naming.attributes import Kind
 from zeus_nb.planner.naming.lexicon import Lexicon
@@ -12,7 +13,6 @@ from zeus_nb.planner.parsing.clauses import Mention, Test
 from zeus_nb.planner.parsing.items import Item
 from zeus_nb.planner.periods import Period, as_period
 from zeus_nb.planner.query import Compare, Condition, Expression, Field, Measure, Not, Value, Variable, joined
-from zeus_nb.sources.files.names import words
 
 _PATTERNS = ("contains", "starts_with", "ends_with")
 

@@ -1,5 +1,6 @@
 """Builds a query that lists rows."""
 
+from zeus_nb.core.names import words
 from zeus_nb.planner.building import ordering
 from zeus_nb.planner.building.expressions import Expressions, unique
 from zeus_nb.planner.building.filters import filters
@@ -10,7 +11,6 @@ from zeus_nb.planner.naming.attributes import Kind
 from zeus_nb.planner.outcomes import unplaced
 from zeus_nb.planner.parsing.clauses import Clause, Noun, Rank, Test
 from zeus_nb.planner.query import Compare, Condition, Field, Query
-from zeus_nb.sources.files.names import words
 
 
 def rows(scope: Scope, found: Outline) -> Query:

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from zeus_nb.core.names import words
 from zeus_nb.core.schema import Column, Schema, TableSchema
 from zeus_nb.planner.english import ADDITIVE, COUNTING
-from zeus_nb.sources.files.names import words
 
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*|number")
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")

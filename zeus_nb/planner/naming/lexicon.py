@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from zeus_nb.core.glossary import Glossary
+from zeus_nb.core.names import words
 from zeus_nb.core.schema import Key, Schema, TableSchema
 from zeus_nb.planner.english import (
     COUNTING,
@@ -24,7 +25,6 @@ from zeus_nb.planner.naming.attributes import Attribute, Kind, attribute
 from zeus_nb.planner.naming.formulas import defined
 from zeus_nb.planner.naming.routes import Routes, role
 from zeus_nb.planner.query import Path
-from zeus_nb.sources.files.names import words
 
 UNITS = ("year", "quarter", "month", "week", "day", "hour")
 _WEEKDAY = ("weekday", "day of week", "day of the week")

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
+from zeus_nb.core.names import words
 from zeus_nb.core.schema import Key, Schema
 from zeus_nb.planner.query import Path
-from zeus_nb.sources.files.names import words
 
 T = TypeVar("T")
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from zeus_nb.core.names import words
 from zeus_nb.planner.english import Role, Word
 from zeus_nb.planner.naming.attributes import Attribute, Kind
 from zeus_nb.planner.parsing.clauses import Clause, Figure, Limit, Mention, Noun, Rank, Test, Total
 from zeus_nb.planner.parsing.cursor import Cursor
 from zeus_nb.planner.parsing.items import Item
-from zeus_nb.sources.files.names import words
 
 _SUM = Word(Role.FUNCTION, "sum")
 

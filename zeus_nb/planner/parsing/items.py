@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from zeus_nb.core.names import words
 from zeus_nb.planner.english import SMALL, VOCABULARY, Role, Word
 from zeus_nb.planner.naming.lexicon import Lexicon, Sense
 from zeus_nb.planner.outcomes import Span, unplaced
 from zeus_nb.planner.parsing.tokens import Literal, Token
 from zeus_nb.planner.query import Variable
 from zeus_nb.sources.base import ValueMatch
-from zeus_nb.sources.files.names import words
 
 _LONGEST_VALUE = 12
 _LONGEST_PHRASE = 5

@@ -4,14 +4,16 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from zeus_nb.core.notices import Caution, notify
 from zeus_nb.errors import DataError
+from zeus_nb.sources.base import InputId
 from zeus_nb.sources.files import readers
 from zeus_nb.sources.files.demo import DemoOrigin
 from zeus_nb.sources.files.names import column_names, table_name
-from zeus_nb.sources.files.origins import FileOrigin, ObjectOrigin, Origin
+from zeus_nb.sources.files.origins import FileOrigin, ObjectOrigin, Origin, path_id
 from zeus_nb.sources.files.readers.objects import is_table
 from zeus_nb.sources.files.snapshot import Snapshot
 
@@ -31,6 +33,11 @@ class Input:
         """Adding data with the same identity replaces it, as when a cell is run again."""
         self._name = name
 
+    @cached_property
+    def id(self) -> InputId:
+        """What was connected, as it was when it was connected."""
+        return self.origin.input_id()
+
     def find(self) -> Found:
         """Its tables as they are now. A name that the user gave stands for the only table, or goes before each."""
         tables = list(self.origin.current())
@@ -45,6 +52,7 @@ class Listing:
     def __init__(self, path: Path, files: Callable[[], list[Path]], dates: str | None) -> None:
         self.label = path.name
         self.identity = path
+        self.id = path_id(path)
         self._files = files
         self._dates = dates
         self._origins: dict[Path, Origin] = {}

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import duckdb
 
+from zeus_nb.core.names import words
 from zeus_nb.core.notices import Caution, notify
 from zeus_nb.core.schema import Column, Key, TableSchema
 from zeus_nb.errors import ConfigError
-from zeus_nb.sources.files.names import words
 from zeus_nb.sources.files.profile import ID_WORDS, SCAN_ROWS, count_rows, is_text, is_unique, is_whole, one_column
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sql import Workspace, quote_name

@@ -1,9 +1,8 @@
-"""The names of tables and columns: made usable, and read as words."""
+"""The names of tables and columns: made usable in SQL."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 
 from zeus_nb.sql.quoting import unique_names
@@ -22,18 +21,3 @@ def file_table_name(path: Path) -> str:
 def column_names(labels: Iterable[str]) -> list[str]:
     """Names that SQL can tell apart: a blank one is named for its place, and a repeat is numbered."""
     return unique_names([label or f"column_{place}" for place, label in enumerate(labels, 1)], 2)
-
-
-@lru_cache(maxsize=16_384)
-def words(name: str) -> tuple[str, ...]:
-    """The words of a name in lower case and the singular: `OrderLines` and `order_line` have the same."""
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
-    return tuple(_singular(word) for word in re.findall(r"[^\W_]+", spaced.lower()))
-
-
-def _singular(word: str) -> str:
-    """Not always a word, but the same for both forms: `movie` and `movies` are both `movy`."""
-    if len(word) <= 3:
-        return word
-    word = re.sub(r"ies?$", "y", word)
-    return re.sub(r"(?:(?<=ss)|(?<=[cs]h)|(?<=x)|(?<=tus))es$|(?<![su])s$", "", word)

@@ -1,12 +1,15 @@
 """Where tables come from. Each origin notices when its data has changed, and reads it again."""
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 
 from zeus_nb.core.notices import Working, notify
+from zeus_nb.core.table import python_rows
 from zeus_nb.errors import DataError
+from zeus_nb.sources.base import InputId
 from zeus_nb.sources.files import readers
 from zeus_nb.sources.files.readers.objects import Copy
 from zeus_nb.sources.files.snapshot import Snapshot
@@ -28,6 +31,10 @@ class Origin(ABC):
             return self.tables
 
     @abstractmethod
+    def input_id(self) -> InputId:
+        """What this is, once it has been read."""
+
+    @abstractmethod
     def _read_if_changed(self) -> Mapping[str, Snapshot] | None: ...
 
 
@@ -41,6 +48,10 @@ class FileOrigin(Origin):
         self._dates = dates
         self._parts = parts
         self._stamp: Hashable = None
+
+    def input_id(self) -> InputId:
+        # A list of files has only a name for its path.
+        return path_id(self.path) if self.path.is_absolute() or not self._parts else path_id(*self._parts())
 
     def _read_if_changed(self) -> Mapping[str, Snapshot] | None:
         paths = self._parts() if self._parts else [self.path]
@@ -72,6 +83,12 @@ class ObjectOrigin(Origin):
         self._fetch = fetch
         self._copy: Copy | None = None
 
+    def input_id(self) -> InputId:
+        """A DataFrame has no address, so it is known by its folder, its name, its columns and its first rows."""
+        rows = self.tables[self.label].relation
+        first = rows.head(3) if hasattr(rows, "head") else rows.slice(0, 3)
+        return InputId(repr((os.path.realpath("."), self.label, first.column_names, python_rows(first))), self.label)
+
     def _read_if_changed(self) -> Mapping[str, Snapshot] | None:
         try:
             value = self._fetch()
@@ -81,6 +98,11 @@ class ObjectOrigin(Origin):
             return None
         self._copy = Copy(self.label, value)
         return {self.label: Snapshot.of(self._copy.relation)}
+
+
+def path_id(*paths: Path) -> InputId:
+    relative = (Path(os.path.relpath(path) if path.drive == Path.cwd().drive else path).as_posix() for path in paths)
+    return InputId("\n".join(map(os.path.realpath, paths)), "\n".join(relative))
 
 
 def _stamp(path: Path) -> Hashable:

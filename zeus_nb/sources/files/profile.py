@@ -8,10 +8,10 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zeus_nb.core.names import words
 from zeus_nb.core.notices import Working, notify
 from zeus_nb.core.schema import Column, TableSchema
 from zeus_nb.core.table import decoded
-from zeus_nb.sources.files.names import words
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sql import Relation, Workspace, quote_name
 

@@ -11,7 +11,7 @@ from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.schema import Key, Schema
 from zeus_nb.core.wording import first_few
 from zeus_nb.errors import ConfigError
-from zeus_nb.sources.base import Hit, Source, ValueMatch
+from zeus_nb.sources.base import Hit, LocalBackend, Source, ValueMatch
 from zeus_nb.sources.files import demo
 from zeus_nb.sources.files.inputs import Input, inputs
 from zeus_nb.sources.files.keys import KeyFinder, declared_keys
@@ -20,21 +20,28 @@ from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sources.files.tables import Tables
 from zeus_nb.sources.files.values import match_values
 from zeus_nb.sql import Relation, Workspace, shared_database
-from zeus_nb.zeus.protocol.catalog import DEFAULT_MODE, Catalog
 
 if TYPE_CHECKING:
     from zeus_nb.core.table import Table
+    from zeus_nb.zeus.protocol.catalog import Catalog
     from zeus_nb.zeus.verbs import LocalVerbs
 
 
-class EmbeddedSource(Source):
-    """Tables held in this process. Whatever is asked of it, a file or a DataFrame that changed is read again first."""
+class _FileBackend(LocalBackend):
+    def __init__(self, tables: Tables) -> None:
+        super().__init__(tables)
+        self._tables = tables
 
-    local = True
-    default_mode = DEFAULT_MODE
+    async def match_values(self, phrases: Collection[str]) -> list[ValueMatch]:
+        return await shared_database().work(lambda workspace: match_values(workspace, self._tables.refresh(), phrases))
+
+
+class FileSource(Source):
+    """Tables held in this process. Whatever is asked of it, a file or a DataFrame that changed is read again first."""
 
     def __init__(self, data: object, *, keys: Mapping[str, str] | None = None, dates: str | None = None) -> None:
         self._tables = Tables()
+        self.backend = _FileBackend(self._tables)
         self._declared: tuple[Key, ...] = ()
         self._key_finder = KeyFinder()
         self._described: tuple[Hashable, Schema] | None = None
@@ -55,6 +62,7 @@ class EmbeddedSource(Source):
 
         added = list(inputs(data, dates or self._dates))
         self._tables.add(added, declare)
+        self.id = frozenset(each.id for each in self._tables.inputs)
         self.label = first_few([each.label for each in self._tables.inputs], 3)
         if any(isinstance(each, Input) and isinstance(each.origin, demo.DemoOrigin) for each in added):
             self.glossary, self._credit = demo.glossary(), demo.CREDIT
@@ -65,9 +73,6 @@ class EmbeddedSource(Source):
 
     async def schema(self, mode: str = "") -> Schema:
         return (await shared_database().work(self.current))[0]
-
-    async def match_values(self, phrases: Collection[str]) -> list[ValueMatch]:
-        return await shared_database().work(lambda workspace: match_values(workspace, self._tables.refresh(), phrases))
 
     async def catalog(self, mode: str) -> Catalog:
         return await self._verbs.catalog(mode)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from zeus_nb.core.json_values import JsonObject, at, check_nesting, compact_json, parse_json
 from zeus_nb.errors import LimitError, ProtocolError
-
-DEFAULT_MODE = "analytics"
+from zeus_nb.sources.base import DEFAULT_MODE
 
 MAX_CATALOG_BYTES = 16 * 2**20
 MAX_VERBS = 256
@@ -78,12 +76,6 @@ class Catalog:
         copy = str(instructions.get("system_prompt")) if isinstance(instructions, dict) else ""
         heading = _BRIEF_HEADING.search(copy)
         return text, copy[heading.start() :] if heading else ""
-
-
-def tool(name: str, description: str, required: Sequence[str], properties: JsonObject) -> JsonObject:
-    """A verb or a tool in OpenAI's form."""
-    parameters = {"type": "object", "properties": properties, "required": list(required)}
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
 
 
 def _read(source: object, what: str) -> object:

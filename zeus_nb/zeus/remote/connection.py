@@ -7,7 +7,7 @@ from typing import Literal
 
 from zeus_nb.core.logs import Telemetry
 from zeus_nb.retry import RetryPolicy
-from zeus_nb.zeus.protocol.catalog import DEFAULT_MODE
+from zeus_nb.sources.base import DEFAULT_MODE
 
 AuthMode = Literal["none", "basic", "bearer", "session"]
 

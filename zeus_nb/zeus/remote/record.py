@@ -3,20 +3,49 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from zeus_nb import __version__
 from zeus_nb.core.json_values import JsonObject, without_nulls
 from zeus_nb.errors import VerbError
-from zeus_nb.sources.base import Closing
 from zeus_nb.zeus.remote.catalogs import Loaded
 from zeus_nb.zeus.remote.transport import Reply
 
 _SNIPPET_BYTES = 2_000
 _PREVIEW_CHARACTERS = 400
 _LAYER_A = ("confidence", "policy_action", "query_decomposition", "decomposition")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Opening:
+    """A question that is about to be worked on."""
+
+    question: str
+    mode: str
+    conversation_id: str
+    """A UUID shared by the questions of one conversation."""
+    link: JsonObject | None = None
+    """What the conversation's last question asked to have kept."""
+    injected: str = ""
+    """The text that the client adds to the system prompt after the brief: context, rules and so on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Closing:
+    """A question that has ended."""
+
+    messages: tuple[JsonObject, ...]
+    """This question's own messages in OpenAI's form, from the user's on. No system message and no history."""
+    summary: str
+    ok: bool
+    layer_a: JsonObject = field(default_factory=dict)
+    ended_by: str = "client_terminate"
+    """`return`, `pipeline`, `cheap_final` or `client_terminate`."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    rounds: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,10 +11,9 @@ from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.logs import log
 from zeus_nb.core.notices import Caution, listening, notify
 from zeus_nb.errors import ProtocolError, ZeusError
-from zeus_nb.sources.base import Opening
 from zeus_nb.zeus.remote.api import Request, route
 from zeus_nb.zeus.remote.catalogs import Loaded
-from zeus_nb.zeus.remote.record import client_stamp
+from zeus_nb.zeus.remote.record import Opening, client_stamp
 from zeus_nb.zeus.remote.server import Server
 
 _REMEMBERED_CONVERSATIONS = 1_000

@@ -6,13 +6,13 @@ from zeus_nb.core import logs
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.schema import Schema
 from zeus_nb.core.table import Table
-from zeus_nb.sources.base import Check, Exchange, Hit, Opening, Source
+from zeus_nb.sources.base import Check, Hit, InputId, LocalBackend, Source, SourceTools
 from zeus_nb.zeus.protocol.catalog import Catalog
 from zeus_nb.zeus.remote.api import Api, Success
 from zeus_nb.zeus.remote.calls import VerbCall
 from zeus_nb.zeus.remote.connection import Connection
 from zeus_nb.zeus.remote.diagnosis import diagnose
-from zeus_nb.zeus.remote.exchange import RemoteExchange
+from zeus_nb.zeus.remote.exchange import ZeusTools
 from zeus_nb.zeus.remote.memory import Memory
 from zeus_nb.zeus.remote.server import Server
 from zeus_nb.zeus.remote.sessions import Sessions
@@ -23,13 +23,14 @@ from zeus_nb.zeus.remote.sync import sync
 class RemoteSource(Source):
     """Nothing is sent until something is asked of it."""
 
-    local = False
-
     def __init__(self, connection: Connection) -> None:
         if connection.telemetry:
             logs.export(connection.telemetry)
         self.connection = connection
         self.label = f"{connection.scope} at {urlsplit(connection.url).netloc}"
+        place = f"{connection.url} {connection.scope}"
+        self.id = frozenset({InputId(place, place)})
+        self.backend = LocalBackend({})
         self.default_mode = connection.mode
         self._server = Server(connection)
         self._sessions = Sessions(self._server)
@@ -56,8 +57,8 @@ class RemoteSource(Source):
     async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
         return await self._suggester.suggest(text, entity_type, limit)
 
-    def begin(self, opening: Opening) -> Exchange:
-        return RemoteExchange(self, opening, self._server, self._sessions, self._memory)
+    async def tools(self, mode: str) -> SourceTools:
+        return ZeusTools(await self.catalog(mode), self._server, self._sessions, self._memory)
 
     async def sync(self) -> Table:
         """Save the server's catalogs to disk, and use them from now on. One row for each scope and mode."""
@@ -75,7 +76,8 @@ class RemoteSource(Source):
 
     async def diagnose(self) -> list[Check]:
         """The server, the login and the catalog, up to the first that fails."""
-        return await diagnose(self._server)
+        settings = f"{self.label}, login by {self.connection.scope.credentials.mode}"
+        return [Check("config", True, settings.replace("login by none", "no login")), *await diagnose(self._server)]
 
     async def flush(self) -> None:
         await self._sessions.flush()

@@ -18,9 +18,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from zeus_nb.core.json_values import JsonObject, parse_json
 from zeus_nb.errors import DataError, ZeusError
-from zeus_nb.sources.files.source import EmbeddedSource
+from zeus_nb.sources.base import DEFAULT_MODE
+from zeus_nb.sources.files.source import FileSource
 from zeus_nb.zeus.protocol.arguments import shown
-from zeus_nb.zeus.protocol.catalog import DEFAULT_MODE
 from zeus_nb.zeus.protocol.verbs import MAX_ROWS, VERBS, validate
 from zeus_nb.zeus.server.access import Access
 from zeus_nb.zeus.server.envelopes import answer
@@ -43,7 +43,7 @@ _Endpoint = Callable[[Request], Awaitable[Response]]
 _log = logging.getLogger("zeus_nb")
 
 
-def make_app(source: EmbeddedSource, access: Access) -> ASGIApp:
+def make_app(source: FileSource, access: Access) -> ASGIApp:
     routes = _Api(source, access).routes()
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -84,7 +84,7 @@ def _as_refusal(error: Exception) -> Refusal:
 
 
 class _Api:
-    def __init__(self, source: EmbeddedSource, access: Access) -> None:
+    def __init__(self, source: FileSource, access: Access) -> None:
         self._verbs, self._access, self._sessions = LocalVerbs(source), access, Sessions()
 
     def routes(self) -> list[Route]:

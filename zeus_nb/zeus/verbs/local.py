@@ -22,13 +22,13 @@ from zeus_nb.zeus.verbs.suggest import suggest
 if TYPE_CHECKING:
     from zeus_nb.core.schema import Schema
     from zeus_nb.sources.base import Hit
-    from zeus_nb.sources.files.source import EmbeddedSource
+    from zeus_nb.sources.files.source import FileSource
 
 T = TypeVar("T")
 
 
 class LocalVerbs:
-    def __init__(self, source: EmbeddedSource) -> None:
+    def __init__(self, source: FileSource) -> None:
         self._source = source
         self._catalog: tuple[Schema, Catalog] | None = None
 

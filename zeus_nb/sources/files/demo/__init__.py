@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from zeus_nb.core.glossary import Glossary
 from zeus_nb.core.schema import Key
+from zeus_nb.sources.base import InputId
 from zeus_nb.sources.files.origins import Origin
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sources.glossary import load_glossary
@@ -26,6 +27,9 @@ _FLIGHT_KEYS = (
 
 class DemoOrigin(Origin):
     label = "demo"
+
+    def input_id(self) -> InputId:
+        return InputId("demo", "demo")
 
     def _read_if_changed(self) -> Mapping[str, Snapshot]:
         return _tables()

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zeus_nb.core.json_values import as_text
+from zeus_nb.core.names import words
 from zeus_nb.core.notices import Caution, Notice, listening, notify
 from zeus_nb.core.text import as_typed
 from zeus_nb.errors import DataError
-from zeus_nb.sources.files.names import words
 from zeus_nb.sources.files.readers import dates, numbers
 from zeus_nb.sources.files.readers.objects import to_array
 from zeus_nb.sources.files.readers.patterns import UnclearError, fits

@@ -12,10 +12,11 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from zeus_nb.core.glossary import Glossary
 from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.outputs import ChartSpec
 from zeus_nb.core.wording import did_you_mean, encodable
 from zeus_nb.errors import ConfigError, LimitError
 from zeus_nb.sql import Limits
@@ -23,7 +24,6 @@ from zeus_nb.sql import Limits
 if TYPE_CHECKING:
     from zeus_nb.agent.events import ApprovalRequested, Event, QuestionAsked
     from zeus_nb.agent.hooks import Hooks
-    from zeus_nb.agent.setting import Permission, Share
     from zeus_nb.models.base import LanguageModel
 
 _SCALARS = (str, bytes, int, float, decimal.Decimal, uuid.UUID, datetime.date, datetime.time, datetime.timedelta)
@@ -73,8 +73,11 @@ def _python_scalar(value: Any) -> object:
 MAX_QUESTION_CHARACTERS = 20_000
 MAX_IMAGE_BYTES = 20 * 2**20
 
-SHARES = ("rows", "schema")
-PERMISSIONS = ("deny", "ask", "safe", "full")
+Share = Literal["rows", "schema"]
+Permission = Literal["deny", "ask", "safe", "full"]
+SHARES: tuple[Share, ...] = ("schema", "rows")
+PERMISSIONS: tuple[Permission, ...] = ("deny", "ask", "safe", "full")
+"""Both run from the strictest to the loosest."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -97,7 +100,7 @@ class Options:
     max_rounds: int = 8
     timeout: float | None = None
     limits: Limits = field(default_factory=Limits)
-    chart: str | None = None
+    chart: ChartSpec | None = None
     variables: Mapping[str, object] = field(default_factory=dict)
     reasoning_effort: str | None = None
     parallel_tool_calls: bool | None = None
@@ -183,12 +186,6 @@ def _output_schema(name: str, value: object) -> object:
     return value
 
 
-def _chart(name: str, value: object) -> object:
-    from zeus_nb.display import CHART_KINDS
-
-    return _one_of(CHART_KINDS)(name, value)
-
-
 def _metadata(name: str, value: Any) -> object:
     try:
         return json.loads(json.dumps(dict(value)), parse_constant=lambda _: None)  # JSON has no NaN.
@@ -217,12 +214,12 @@ _function = _expect("a function of one event", callable)
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
     "model": _model,
-    "share": _one_of(SHARES),
+    "share": _one_of(SHARES[::-1]),
     "permission": _one_of(PERMISSIONS),
     "glossary": _glossary,
     "hooks": _hooks,
     "output_schema": _output_schema,
-    "chart": _chart,
+    "chart": lambda name, value: ChartSpec.read(value),
     "metadata": _metadata,
     "max_rounds": _expect("a whole number from 1", lambda value: type(value) is int and value >= 1),
     "timeout": _expect("a number of seconds above 0", lambda value: isinstance(value, int | float) and value > 0),
