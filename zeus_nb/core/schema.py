@@ -28,6 +28,8 @@ class Column:
     """The least and the greatest value of a number or a date, where they are known. Private, like `examples`."""
     comment: str = ""
     """What a database says about the column."""
+    notes: tuple[str, ...] = ()
+    """What was guessed in reading it, or why it stayed text, with the mend. Private, as they may quote values."""
     filterable: bool = True
     """False for a Zeus field that `where` cannot use."""
 
@@ -52,6 +54,8 @@ class TableSchema:
     sampled: bool = False
     """Its columns' figures, and perhaps `rows`, are estimates from a sample or from a database's statistics."""
     comment: str = ""
+    notes: tuple[str, ...] = ()
+    """What bears on any answer from it, such as rows that were left out. Private, as they may quote values."""
     id_column: str | None = None
     """A column that identifies a row: no repeats and no nulls."""
     name_column: str | None = None
