@@ -175,8 +175,8 @@ def test_arithmetic_done_by_the_model_is_marked():
 def test_row_counts_the_question_and_facts_are_sources_too():
     assert unverified("There are three, not 3.0 or 3%; the top 4.", AIRPORTS) == ["3.0", "3%", "4"]
     checked = check_figures("Of 19 columns, none is over 60.", [], question="Any over sixty?", facts=[19])
-    assert (checked.unverified, checked.from_data) == ((), False)
-    assert check_figures("It is 15.1.", [AIRPORTS]).from_data
+    assert (checked.unverified, checked.cites_rows) == ((), False)
+    assert check_figures("It is 15.1.", [AIRPORTS]).cites_rows
 
 
 def test_a_constant_is_no_evidence():

@@ -1,7 +1,7 @@
 """Looks up each figure of a sentence in the results that it was written from."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -12,6 +12,7 @@ from zeus_nb.agent.figures.all_rows import AllRows
 from zeus_nb.agent.figures.cells import Cells
 from zeus_nb.agent.figures.first_rows import FirstRows
 from zeus_nb.agent.figures.numerals import Figure, find_figures
+from zeus_nb.core.outputs import FigureOrigin
 from zeus_nb.core.table import Table
 
 # Each search of a long result reads all of it. Figures that would take it past this many cells stay unverified.
@@ -34,18 +35,27 @@ _WORD = re.compile(r"[^\W\d_]+|\d+")
 class Checked:
     unverified: tuple[str, ...]
     """The figures that were found nowhere, as they are written."""
-    from_data: bool
-    """Whether any figure was found in the results, rather than in the question or the facts."""
+    figures: tuple[FigureOrigin, ...]
+    """Every figure of the text, in order, with where it came from."""
+    cites_rows: bool
+    """Whether the text has a figure or a label that is in the rows."""
+    cautions: tuple[str, ...] = ()
+    """Sentences for the answer's warnings."""
 
 
 def check_figures(
-    text: str, tables: Sequence[Table], *, question: str = "", facts: Iterable[float] = (), names: Iterable[str] = ()
+    text: str,
+    tables: Mapping[str, Table] | Sequence[Table],
+    *,
+    question: str = "",
+    facts: Iterable[float] = (),
+    names: Iterable[str] = (),
+    dialect: str = "duckdb",
 ) -> Checked:
     """`facts` are numbers known without a query, and `names` those of tables and columns, which may hold digits."""
     figures = _widened(find_figures(text), text)
-    if not figures:
-        return Checked((), from_data=False)
-    results = [read for table in tables if (read := _without_constants(table)).data.num_columns]
+    listed = tables.values() if isinstance(tables, Mapping) else tables
+    results = [read for table in listed if (read := _without_constants(table)).data.num_columns]
     shown = [FirstRows(table.data, text, figures) for table in results]
     missing = [f for f in figures if not (any(rows.hold(f) for rows in shown) or _counts_rows(f, results))]
     given = _Given(text, question, Cells(facts), names, results, shown)
@@ -53,7 +63,12 @@ def check_figures(
     long = [table.data for table, rows in zip(results, shown, strict=True) if not rows.whole]
     deep = _in_long_results(unexplained, long, text, figures)
     unverified = [f.text for f in unexplained if f not in deep and not _sets_the_scene(f, shown)]
-    return Checked(tuple(dict.fromkeys(unverified)), from_data=len(missing) < len(figures) or bool(deep))
+    origins = [
+        FigureOrigin(start=f.start, end=f.end, origin=None if f.text in unverified else "found") for f in figures
+    ]
+    labelled = any(label in text for rows in shown for label in rows.cells.texts if len(label) > 1)
+    cites_rows = len(missing) < len(figures) or bool(deep) or labelled
+    return Checked(tuple(dict.fromkeys(unverified)), tuple(origins), cites_rows)
 
 
 def _widened(figures: Sequence[Figure], text: str) -> list[Figure]:

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from zeus_nb.agent.figures.cells import Cells
 from zeus_nb.agent.figures.numerals import Figure
-from zeus_nb.agent.tool_replies import rows_shown
 from zeus_nb.core.table import python_rows
 
 # Past one of these, a label and a figure may be about different things.
@@ -23,7 +22,7 @@ _LONGEST_CLAUSE = 80
 
 class FirstRows:
     def __init__(self, data: pa.Table, text: str, figures: Sequence[Figure]) -> None:
-        self._rows = python_rows(data.slice(0, rows_shown(len(data))))
+        self._rows = python_rows(data.slice(0, len(data) if len(data) <= 200 else 10))
         self._text = text
         self._figures = figures
         self._unsaid: dict[tuple[tuple[int, ...], tuple[int, ...]], bool] = {}
