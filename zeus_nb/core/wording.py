@@ -1,8 +1,12 @@
 """Wording and plain-text layout that messages, prompts and views share."""
 
 import difflib
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Self
 from unicodedata import combining, east_asian_width
 
 
@@ -73,3 +77,90 @@ def text_width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def has_word(name: str, words: str) -> bool:
+    """Whether a column's name holds one of `words`, which are written as "a|b|c"."""
+    return bool(re.search(rf"(?:^|[\W_])(?:{words})(?:[\W_]|$)", name, re.IGNORECASE))
+
+
+def column_label(name: str) -> str:
+    """A column's name as a heading: `total_amount_($)` is "total amount ($)"."""
+    return "count" if name == "count_star()" else one_line(name, 60).replace("_", " ").strip() or name
+
+
+_LABEL_LIKE = re.compile(
+    r"(^|[\W_])(id|year|code|zip|zipcode|postcode|key|no|number|phone|sku|isbn)$|(?-i:[a-z](Id|ID|Year|Code))$",
+    re.IGNORECASE,
+)
+_CURRENCIES = {"$": "usd", "€": "eur", "£": "gbp", "¥": "jpy", "₹": "inr"}
+
+
+def is_label(column: str) -> bool:
+    """Whether a column's numbers name things, as ids and years do, rather than measure them."""
+    return bool(_LABEL_LIKE.search(column)) and not has_word(column, "per|by")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberFormat:
+    """How one column's numbers are written, in sentences, tables and charts alike.
+
+    `write = NumberFormat.of("sales", values)`, and then `write(3100.0)` is "3,100".
+    """
+
+    decimals: int | None = None
+    """None keeps every digit."""
+    commas: bool = True
+    currency: str = ""
+    percent: bool = False
+    fraction: bool = False
+    """A percentage that is stored as a share of 1, so that 0.25 is written 25%."""
+
+    @classmethod
+    def of(cls, name: str, values: Iterable[float | Decimal | None]) -> Self:
+        """The format for a column. Only its name can make it money or a percentage: no unit is guessed."""
+        known = [value for value in values if value is not None and math.isfinite(value)]
+        points = "%" in name or has_word(name, "pct|percent|percentage")
+        share = has_word(name, "share|proportion|fraction|margin") and not has_word(name, "per|price|count")
+        fraction = share and not points and all(abs(value) <= 1 for value in known)
+        signs = [sign for sign, code in _CURRENCIES.items() if sign in name or has_word(name, code)]
+        money = len(signs) == 1 and not (points or fraction or has_word(name, "count|rank|rate|id"))
+        years = all(isinstance(value, int) and 1900 <= value <= 2100 for value in known) and len(known) > 1
+        decimals = _decimals(name, [value * 100 for value in known] if fraction else known, points or fraction)
+        return cls(
+            decimals=2 if money and decimals == 1 else decimals,
+            commas=not (is_label(name) or (years and not money)),
+            currency=signs[0] if money else "",
+            percent=points or fraction,
+            fraction=fraction,
+        )
+
+    def __call__(self, value: float | Decimal) -> str:
+        if not math.isfinite(value):
+            return str(value)
+        size, comma = abs(value * 100 if self.fraction else value), "," * self.commas
+        if self.decimals is None:
+            return self.with_unit(f"{Decimal(value):{comma}f}".lstrip("-"), value < 0)
+        # Fixed decimals would show a small value as zero, and a huge one with digits that it doesn't have.
+        lost = size and (self.decimals > 8 or size < 10**-self.decimals or (size >= 1e16 and self.commas))
+        return self.with_unit(f"{size:.3g}" if lost else f"{size:{comma}.{self.decimals}f}", value < 0)
+
+    def with_unit(self, digits: str, negative: bool) -> str:
+        return f"{'-' * negative}{self.currency}{digits}{'%' * self.percent}"
+
+
+def _decimals(name: str, values: Sequence[float | Decimal], percent: bool) -> int | None:
+    """Enough for three digits of the largest value, and none if all are whole. Exact numbers keep their own."""
+    if not percent and not any(map(_is_inexact, values)):
+        return None
+    largest = max(map(abs, values), default=0) or 1
+    most = max(1 if percent else 2, 2 - math.floor(math.log10(largest)))
+    if has_word(name, "lat|latitude|lon|lng|longitude"):
+        most = 6
+    floats = list(map(float, values))
+    return next((n for n in range(most) if all(math.isclose(round(x, n), x, rel_tol=1e-15) for x in floats)), most)
+
+
+def _is_inexact(value: float | Decimal) -> bool:
+    """A float, or a decimal with the long tail that a database gives an average."""
+    return isinstance(value, float) or (isinstance(value, Decimal) and int(value.as_tuple().exponent) < -9)
