@@ -19,7 +19,8 @@ _LAYERS = {"hard": "hard", "open_vs_locked": "open against locked", "soft": "sof
 @dataclass(frozen=True)
 class _Entry:
     finding: Finding
-    layer: str
+    about: str
+    """Its layer, its check and how sure that is."""
     message: str
     rules: list[tuple[str, str]]
     """The path and the text of each rule."""
@@ -35,7 +36,7 @@ def text(report: LintReport) -> str:
         return lines([f"Lint could not run: {report.error}"])
     parts = [f"Lint: {_summary(report)}", " · ".join(f"{count:,} {layer}" for layer, count in _counts(report))]
     for entry in _entries(report):
-        parts += ["", f"[{entry.finding.severity}] {entry.message} ({entry.layer}, {entry.finding.check_id})"]
+        parts += ["", f"[{entry.finding.severity}] {entry.message} ({entry.about})"]
         parts += [f"  {path}: {rule}" for path, rule in entry.rules]
     return lines([*parts, "", _rest(report)])
 
@@ -45,7 +46,7 @@ def _summary(report: LintReport) -> str:
     if not report.finding_count:
         return f"no conflict found in {rules}"
     found = counted(report.finding_count, "finding")
-    return f"{found} in {rules} · severity {report.severity} · score {report.conflict_score} of 100"
+    return f"{found} ({report.severities}) in {rules} · score {report.conflict_score} of 100"
 
 
 def _counts(report: LintReport) -> list[tuple[str, int]]:
@@ -55,9 +56,13 @@ def _counts(report: LintReport) -> list[tuple[str, int]]:
 
 def _entries(report: LintReport) -> list[_Entry]:
     return [
-        _Entry(finding, _LAYERS[finding.layer], one_line(finding.message, _RULE_CHARS), _rules(finding))
+        _Entry(finding, _about(finding), one_line(finding.message, _RULE_CHARS), _rules(finding))
         for finding in report.findings[:_FINDINGS]
     ]
+
+
+def _about(finding: Finding) -> str:
+    return f"{_LAYERS[finding.layer]} · {finding.check_id} · {finding.confidence} confidence"
 
 
 def _rules(finding: Finding) -> list[tuple[str, str]]:

@@ -75,7 +75,7 @@ CONSISTENT = {
     "different conditions": catalog(
         effect("forbid", "get", entity_type="Book"), effect("allow", "get", entity_type="Genre")
     ),
-    "unknown effect": catalog(effect("ban", "search"), effect("allow", "search")),
+    "a rule with notes": catalog({"rule": "Be brief.", "owner": "Ana", "ticket": {"id": 7}}),
     "two cities denied": catalog({"deny_when": {"city": "Oslo"}}, {"deny_when": {"city": "Rome"}}),
     "the bound itself passes": catalog({"require": {"a": {">=": 7}}}, {"deny_when": {"a": {">": 7}}}),
     "part of a denial": catalog({"require": {"a": 1}}, {"deny_when": {"a": 1, "b": 2}}),

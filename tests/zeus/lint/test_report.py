@@ -26,14 +26,15 @@ def test_the_report_is_ordered_counted_and_leaves_its_input_alone():
     assert document == MIXED
     assert report.df[["check_id", "path_a"]].values.tolist() == [
         ["hard_effect_conflict", "guidance.injections.business_logic[3]"],
+        ["unreadable_rule", "guidance.injections.business_logic[2]"],
         ["open_vs_locked_forbid_vs_prefer", "guidance.injections.business_logic[3]"],
         ["optimal_path_missing_as", "guidance.optimal_paths[0].pipeline[0]"],
         ["duplicate_rule_text", "guidance.injections.business_logic[0]"],
     ]
-    assert (report.findings[1].rule_id_a, report.findings[1].rule_b) == ("r4", "locked prefer:get")
+    assert (report.findings[2].rule_id_a, report.findings[2].rule_b) == ("r4", "Prefer get.")
     assert report.structured_rule_count == 2
     assert report.summary == (
-        "catalog_lint: version=v2 score=63 severity=high findings=4 hard=1 soft=2 open_vs_locked=1 open_rules=5"
+        "catalog_lint: version=v2 score=73 severity=high findings=5 hard=2 soft=2 open_vs_locked=1 open_rules=5"
     )
     assert list(lint({}).df.columns) == list(report.df.columns)
 
@@ -82,7 +83,7 @@ def test_any_shape_gives_a_report(junk):
     rule = dict.fromkeys(KEYS.split(), junk) | {"require": {"a": junk}, "deny_when": {"a": {">": junk}}}
     path = dict.fromkeys(KEYS.split(), junk) | {"pipeline": [junk, rule]}
     assert lint(catalog(junk, rule, paths=[junk, path, path], hints=junk)).open_rule_count >= 3
-    assert lint(dict.fromkeys(["messages", "verbs", "guidance", "instructions"], junk)).finding_count == 0
+    assert set(found(dict.fromkeys(["messages", "verbs", "guidance", "instructions"], junk))) <= {"unreadable_catalog"}
 
 
 def assembled(document, *rules):

@@ -1,7 +1,8 @@
 """Structured rules about tools, against each other and against the locked prompt."""
 
+from zeus_nb.core.json_values import compact_json
 from zeus_nb.zeus.lint.findings import Check, Findings, Index, after, those
-from zeus_nb.zeus.lint.inventory import Inventory, OpenRule, Place
+from zeus_nb.zeus.lint.inventory import Inventory, OpenRule
 from zeus_nb.zeus.lint.predicates import typed
 from zeus_nb.zeus.lint.wording import forbidden_words, preferred_words
 
@@ -10,7 +11,6 @@ EXCLUSIVE_PREFERENCES = Check("hard_exclusive_prefer_tools", "hard", "medium", "
 FORBIDS_PREFERRED = Check("open_vs_locked_forbid_vs_prefer", "open_vs_locked", "high", "medium")
 PREFERS_FORBIDDEN = Check("open_vs_locked_prefer_vs_forbid", "open_vs_locked", "high", "medium")
 
-_LOCKED_PATH = "instructions/system_prompt|verb_usage_guide"
 _CHOOSING = ("prefer_tool", "require_tool")
 _SAYS = {"prefer_tool": "prefers", "forbid_tool": "forbids", "require_tool": "requires", "allow_tool": "allows"}
 
@@ -35,16 +35,18 @@ def check_effects(inventory: Inventory, findings: Findings) -> None:
 
 
 def check_against_locked(inventory: Inventory, findings: Findings) -> None:
-    preferred, forbidden = preferred_words(inventory.locked_text), forbidden_words(inventory.locked_text)
+    sentences = inventory.locked_sentences[::-1]  # So that a word is left with its first sentence.
+    preferred = {word: sentence for sentence in sentences for word in preferred_words(sentence.text)}
+    forbidden = {word: sentence for sentence in sentences for word in forbidden_words(sentence.text)}
     for one in inventory.rules:
-        tool = one.rule.tool
+        tool = one.rule.tool or ""
         if not one.is_structured or (inventory.verbs and tool not in inventory.verbs):
             continue
         forbids = one.rule.effect == "forbid_tool"
-        if tool in (preferred if forbids else forbidden):
-            check, stance = (FORBIDS_PREFERRED, "prefer") if forbids else (PREFERS_FORBIDDEN, "forbid")
-            locked = Place(_LOCKED_PATH, "", f"locked {stance}:{tool}")
-            findings.add(check, f"{_stance(one)}, which the locked prompt {stance}s.", one, locked)
+        if sentence := (preferred if forbids else forbidden).get(tool):
+            check, stance = (FORBIDS_PREFERRED, "prefers") if forbids else (PREFERS_FORBIDDEN, "forbids")
+            message = f"{_stance(one)}, but the locked prompt {stance} {tool}. Change the rule, which is open."
+            findings.add(check, message, one, sentence)
 
 
 def _both_apply(a: OpenRule, b: OpenRule) -> str:
@@ -52,4 +54,6 @@ def _both_apply(a: OpenRule, b: OpenRule) -> str:
 
 
 def _stance(one: OpenRule) -> str:
-    return f"{one.id} {_SAYS[str(one.rule.effect)]} {one.rule.tool}"
+    conditions = " and ".join(f"{name} is {compact_json(value)}" for name, value in one.rule.when.items())
+    stance = f"{_SAYS[str(one.rule.effect)]} {one.rule.tool}"
+    return f"{one.id} {stance} when {conditions}" if conditions else f"{one.id} always {stance}"

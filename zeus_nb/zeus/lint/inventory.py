@@ -1,4 +1,4 @@
-"""Everything in a catalog that lint looks at, read once. A part of an unexpected shape is passed over."""
+"""Everything in a catalog that lint looks at, read once."""
 
 import re
 from collections import defaultdict
@@ -14,10 +14,11 @@ from zeus_nb.zeus.protocol.contract import BRIEF_MARKERS
 
 MAX_RULES = 50_000
 
-_BUSINESS_LOGIC = "guidance.injections.business_logic"
-_OPTIMAL_PATHS = "guidance.optimal_paths"
-_HOLDERS = ("", "guidance.", "guidance.injections.")
+OPTIMAL_PATHS = "guidance.optimal_paths"
+HOLDERS = ("", "guidance.", "guidance.injections.")
+RULE_LISTS = ("guidance.injections.business_logic", *(f"{holder}rules" for holder in HOLDERS))
 _PROMPTS = ("instructions.system_prompt", "instructions.verb_usage_guide", "instructions.response_expectations")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n(?=[ \t]*(?:[-*#\n]|\d+[.)]))")
 _TYPE_WITHOUT_FIELDS = re.compile(r"^###\s+(\S+)\s+\(fields:\s*0\)", re.MULTILINE)
 
 
@@ -54,8 +55,9 @@ class Inventory:
     paths: list[OptimalPath]
     has_output_schema: bool
     verbs: set[str]
-    locked_text: str
+    locked_sentences: list[Place]
     schema: Schema
+    document: JsonObject
 
     @property
     def open_rule_count(self) -> int:
@@ -65,8 +67,8 @@ class Inventory:
 def take_inventory(document: JsonObject, injected: Sequence[Rule] = (), schema: Schema | None = None) -> Inventory:
     """`injected` are a client's rules, which replace those of the same id. `schema` replaces the mini-schema."""
     first_message = next(iter(listed(document.get("messages"))), None)
-    texts = [at(first_message, "content"), *(at(document, path) for path in _PROMPTS)]
-    prompts = [text for value in texts for _, text in strings(value)]
+    texts = {"messages[0].content": at(first_message, "content")} | {path: at(document, path) for path in _PROMPTS}
+    prompts = dict(found for path, value in texts.items() for found in strings(value, path))
     tools = listed(document.get("tools") or document.get("verbs"))
     names = (tool if isinstance(tool, str) else at(tool, "function.name") or at(tool, "name") for tool in tools)
     inventory = Inventory(
@@ -74,8 +76,13 @@ def take_inventory(document: JsonObject, injected: Sequence[Rule] = (), schema: 
         paths=list(_paths(document)),
         has_output_schema=bool(at(document, "guidance.injections.output_schema")),
         verbs={str(name).lower() for name in names if name},
-        locked_text="\n.\n".join(re.split("|".join(BRIEF_MARKERS), text)[0] for text in prompts),
-        schema=schema or _mini_schema(prompts),
+        locked_sentences=[
+            Place(path, "", sentence.strip())
+            for path, text in prompts.items()
+            for sentence in _SENTENCE_END.split(re.split("|".join(BRIEF_MARKERS), text)[0])
+        ],
+        schema=schema or _mini_schema(list(prompts.values())),
+        document=document,
     )
     if (count := inventory.open_rule_count) > MAX_RULES:
         raise LimitError(f"The catalog has {count:,} open rules, and lint takes {MAX_RULES:,}. Split it by scope.")
@@ -103,14 +110,14 @@ def _open(path: str, rule: Rule) -> OpenRule:
 
 
 def _rules(document: JsonObject) -> Iterator[OpenRule]:
-    for path in (_BUSINESS_LOGIC, *(f"{holder}rules" for holder in _HOLDERS)):
+    for path in RULE_LISTS:
         entries = at(document, path)
         for n, rule in business_rules(entries).items():
             yield _open(f"{path}[{n}]", rule)
         for name, entry in entries.items() if isinstance(entries, dict) else ():
             if entry and isinstance(entry, str | dict):
                 yield _open(f"{path}.{name}", read_rule(entry, name))
-    for holder in _HOLDERS:
+    for holder in HOLDERS:
         for path, text in strings(at(document, f"{holder}hints"), f"{holder}hints"):
             # One word is a name or a setting, not advice.
             if " " in text.strip():
@@ -127,14 +134,14 @@ def _with_injected(own: list[OpenRule], injected: Sequence[Rule]) -> list[OpenRu
 
 
 def _paths(document: JsonObject) -> Iterator[OptimalPath]:
-    for n, entry in enumerate(listed(at(document, _OPTIMAL_PATHS))):
+    for n, entry in enumerate(listed(at(document, OPTIMAL_PATHS))):
         if isinstance(entry, dict):
             verbs = " -> ".join(
                 filter(None, (at(step, "verb") and verb_of(step) for step in listed(entry.get("pipeline"))))
             )
             prose = [entry.get(key) for key in ("when_to_use", "description", "intent", "notes")]
             text = " | ".join(str(part) for part in (*prose, verbs and f"verbs: {verbs}") if part)
-            yield OptimalPath(f"{_OPTIMAL_PATHS}[{n}]", str(entry.get("id") or f"op{n + 1}"), text, entry)
+            yield OptimalPath(f"{OPTIMAL_PATHS}[{n}]", str(entry.get("id") or f"op{n + 1}"), text, entry)
 
 
 def _mini_schema(prompts: list[str]) -> Schema:

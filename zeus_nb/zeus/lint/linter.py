@@ -21,6 +21,7 @@ from zeus_nb.zeus.lint.predicates import check_predicates
 from zeus_nb.zeus.lint.prose import check_names, check_prose
 from zeus_nb.zeus.lint.report import LintReport
 from zeus_nb.zeus.lint.settings import SWITCHES, Settings
+from zeus_nb.zeus.lint.unreadable import check_entries, check_layout
 from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, TOO_LARGE, Catalog
 from zeus_nb.zeus.protocol.contract import contract_hash, read_stamp
 
@@ -59,7 +60,7 @@ def lint_assembled(catalog: Catalog | None, rules: Sequence[Rule] = (), schema: 
 
     `rules` are all that the model will be given. While the mode is `off`, the report is empty and costs nothing.
     """
-    document = catalog.document if catalog else {}
+    document = catalog.document if catalog else {"rules": []}
     settings = Settings.resolve(document)
     if settings.mode == "off":
         return LintReport(mode="off")
@@ -80,6 +81,8 @@ def lint_assembled(catalog: Catalog | None, rules: Sequence[Rule] = (), schema: 
 def run_checks(inventory: Inventory, settings: Settings) -> LintReport:
     findings = Findings()
     wanted = {
+        check_layout: True,
+        check_entries: settings.hard_conflicts,
         check_effects: settings.hard_conflicts,
         check_predicates: settings.hard_conflicts,
         check_against_locked: settings.open_vs_locked,

@@ -89,6 +89,12 @@ class LintReport(Shown):
         return next((level for level, least in _LEAST_SCORE.items() if self.conflict_score >= least), "none")
 
     @property
+    def severities(self) -> str:
+        """How many findings there are of each severity, such as "1 high, 2 low"."""
+        counts = {level: sum(n for (_, own), n in self.tally.items() if own == level) for level in _POINTS}
+        return ", ".join(f"{count:,} {level}" for level, count in counts.items() if count)
+
+    @property
     def summary(self) -> str:
         """One line, for a log or a trace."""
         if self.error:
@@ -129,7 +135,7 @@ class LintReport(Shown):
         }
 
     def __repr__(self) -> str:
-        state = "failed" if self.error else f"{self.finding_count:,} findings, severity {self.severity}"
+        state = "failed" if self.error else self.severities or "no findings"
         return f"<LintReport: {state}>"
 
     def _count(self, layer: Layer) -> int:
