@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import sys
 import threading
 import uuid
 from dataclasses import dataclass, field
@@ -14,7 +16,7 @@ from zeus_nb.zeus.verbs.catalog import CONTRACT_ID, STAMP
 
 MAX_SESSIONS = 10_000
 MAX_ROUNDS = 1_000
-MAX_STORED_CHARACTERS = 128 * 2**20
+MAX_STORED_BYTES = 128 * 2**20
 """Past this or MAX_SESSIONS, the sessions that have been idle longest are dropped."""
 
 _STRING = Shape("a string", lambda value: isinstance(value, str))
@@ -34,7 +36,8 @@ _SHAPES = {
 class _Session:
     contract_id: str
     hash: str
-    rounds: list[list[JsonObject]] = field(default_factory=list)
+    rounds: list[bytes] = field(default_factory=list)
+    """Each round's messages as JSON. Parsed, they could take twenty times the memory that is counted."""
     size: int = 0
 
     @property
@@ -57,6 +60,7 @@ class Sessions:
         session_id, session = str(uuid.uuid4()), _Session(body.get("contract_id", ""), computed)
         with self._lock:
             self._sessions[session_id] = session
+            self._count(session, session.contract_id)
             self._add_round(session, body.get("conversation", []))
         return {**_summary(session_id, session), "contract_status": session.contract_status, "max_rounds": MAX_ROUNDS}
 
@@ -64,7 +68,7 @@ class Sessions:
         with self._lock:
             session = self._find(session_id)
             loaded = session.rounds[-rounds:] if rounds else []
-            conversation = [message for messages in loaded for message in messages]
+            conversation = [message for messages in loaded for message in json.loads(messages)]
             return {**_summary(session_id, session), "conversation": conversation, "rounds_loaded": len(loaded)}
 
     def add_turn(self, session_id: str, body: JsonObject) -> JsonObject:
@@ -93,12 +97,14 @@ class Sessions:
         return self._sessions[session_id]
 
     def _add_round(self, session: _Session, messages: list[JsonObject]) -> None:
-        size = len(compact_json(messages))
-        session.rounds.append(messages)
-        session.size += size
-        self._size += size
-        while len(self._sessions) > MAX_SESSIONS or self._size > MAX_STORED_CHARACTERS:
+        session.rounds.append(compact_json(messages).encode(errors="surrogatepass"))
+        self._count(session, session.rounds[-1])
+        while len(self._sessions) > MAX_SESSIONS or self._size > MAX_STORED_BYTES:
             self._size -= self._sessions.pop(next(iter(self._sessions))).size
+
+    def _count(self, session: _Session, kept: str | bytes) -> None:
+        session.size += sys.getsizeof(kept)
+        self._size += sys.getsizeof(kept)
 
 
 def _checked(place: str, body: JsonObject, *required: str) -> JsonObject:
