@@ -5,7 +5,7 @@
         zeus.fail("verb", Status(503), times=2)
 
 Its lists stop at 200 rows without saying so, `find` gives thin rows, and full-text hits are bare doc keys.
-The routes are login, catalog, verb, create, rehydrate, trace, turn, memory and other.
+The routes are login, catalog, verb, return, create, rehydrate, trace, turn, memory and other.
 """
 
 import base64
@@ -73,6 +73,7 @@ _ROUTES = {
     r"/v2/session/[^/]+/turn": "turn",
     r"/v2/session/[^/]+": "rehydrate",
     r"/v2/agent_memory/.*": "memory",
+    r"/v2/return": "return",
     rf"/v2/(.*/)?({'|'.join(VERBS)})": "verb",
 }
 
@@ -185,6 +186,9 @@ class ScriptedZeus(Closing):
     def _trace(self, request):
         return {"contract_status": "match"}
 
+    def _return(self, request):
+        return {"result": request.body}
+
     def _turn(self, request):
         session = self.sessions.get(request.path.split("/")[3])
         if not session or request.body["round"] != session["round"] + 1:
@@ -226,7 +230,8 @@ def _run(verb, arguments):
         return {"total_count": len(keys)} if arguments.get("exact") else {"total_count": 400, "approximate": True}
     if field := arguments.get("order_by", arguments.get("by", "")).removeprefix("field:"):
         keys.sort(key=lambda key: DOCUMENTS[key][field], reverse=not arguments.get("asc", True))
-    keys = keys[: min(arguments.get("limit", 20 if verb == "find" else 200), 200)]
+    limit = 200 if verb in ("get", "project", "enrich") else arguments.get("limit", 20 if verb == "find" else 200)
+    keys = keys[: min(limit, 200)]
     if verb == "search":
         hits = [{"node": {"doc_key": key}, "score": 2 - place / 100} for place, key in enumerate(keys)]
         return {"items": hits, "src_keys": keys, "doc_keys": keys, "node_ids": []}

@@ -19,9 +19,9 @@ from zeus_nb.zeus.remote.connection import ANY_MODE, Binding, Connection, Couchb
 
 _NO_SERVER = (
     'Nothing to connect to. Give a file, a folder or DataFrames, or "demo" for sample data. For a Zeus server, give '
-    'its URL and scope, as in zn.connect("https://host:8080", scope="beer/_default"), or set ZEUS_URL.'
+    'its URL, such as https://host:8080, and scope="beer/_default", or set ZEUS_URL and ZEUS_BUCKET.'
 )
-_NO_SCOPE = 'Which scope? Pass scope="bucket/scope" (--scope in a magic), such as "beer/_default", or set ZEUS_BUCKET.'
+_NO_SCOPE = 'Which scope? Pass scope="bucket/scope", such as "beer/_default", or set ZEUS_BUCKET.'
 _DURABLE = ("$ZEUS_CLIENT_DURABLE_SESSIONS", "settings.durable_sessions", "zeus.enable_durable_sessions")
 _SESSION_SETTINGS = ("locale", "language", "timezone", "channel", "market", "deployment_id", "ruleset_id")
 _OTHER_PORTS = {8091: "Couchbase's console", 9091: "the Zeus Hub", 9999: "a Couchbase service"}

@@ -11,9 +11,9 @@ from zeus_nb.zeus.config_file import Section
 from zeus_nb.zeus.remote.connection import AuthMode, Credentials
 
 _MENDS = {
-    "basic": "No password for {username}. Set {variable} in the environment, or pass password=.",
-    "bearer": 'auth is "bearer" but there is no token. Set {variable} in the environment, or pass token=.',
-    "session": 'auth is "session" but there is no session id. Set {variable} in the environment, or pass token=.',
+    "basic": "No password for {username}. Set {variable} in the environment, and connect again.",
+    "bearer": 'auth is "bearer" but there is no token. Set {variable} in the environment, and connect again.',
+    "session": 'auth is "session" but there is no session id. Set {variable} in the environment, and connect again.',
 }
 
 

@@ -138,3 +138,13 @@ def test_the_limit_holds_after_decompression(zeus):
     zeus.fail("catalog", Status(200, gzip.compress(b" " * 17 * 2**20, 1), {"Content-Encoding": "gzip"}))
     with pytest.raises(LimitError):
         zeus.connect().describe()
+
+
+def test_the_source_says_when_only_a_saved_catalog_was_read(zeus):
+    live = zeus.connect()
+    assert live.schema.tables and not live.source.saved_catalog_only
+    live.sync()
+    z = zeus.connect()
+    assert z.schema.tables and z.source.saved_catalog_only
+    z.find("Author")
+    assert not z.source.saved_catalog_only

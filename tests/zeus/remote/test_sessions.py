@@ -98,7 +98,7 @@ def test_durable_false_sends_no_session(zeus, connect):
     assert {request.route for request in zeus.requests} == {"login", "catalog", "verb"}
 
 
-def test_only_an_unstamped_catalog_gets_a_computed_hash(zeus, connect):
+def test_an_unstamped_catalog_gets_a_computed_hash(zeus, connect):
     zeus.catalog = make_catalog(stamp=None)
     answer = connect().ask(QUESTION)
     assert zeus.seen("create")[0].body["contract_hash"] == contract_hash(zeus.catalog)
@@ -115,12 +115,12 @@ def test_a_refused_catalog_is_fetched_again(zeus, connect, tmp_path):
 
 
 def test_a_refusal_that_stands_is_a_warning(zeus, connect):
-    zeus.catalog = make_catalog(stamp="md5:stale")
+    zeus.fail("create", Status(409, {"error": "contract_mismatch"}))
     answer = connect().ask(QUESTION)
-    assert [request.body["contract_hash"] for request in zeus.seen("create")] == ["md5:stale"] * 2
+    assert len(zeus.seen("create")) == 2
     assert answer.ok
     assert "contract_mismatch" in answer.warnings[0]
-    assert {"stamp matches content", "no drift on session", "session is recorded"} <= set(failed_checks(answer))
+    assert {"no drift on session", "session is recorded"} <= set(failed_checks(answer))
 
 
 def test_a_verb_refused_for_its_contract(zeus, connect):

@@ -4,7 +4,7 @@ Any key may be absent, so reading is tolerant. But a reply that says nothing we 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from zeus_nb.core.json_values import JsonObject, at, listed
@@ -52,6 +52,17 @@ class Page:
     @property
     def size(self) -> int:
         return len(self.rows) + self.missing
+
+    def beside(self, key: str) -> list[Any] | None:
+        """A list of the reply that has one item for each row, such as `doc_keys`."""
+        items = self.raw.get(key)
+        return items if isinstance(items, list) and len(items) == len(self.rows) else None
+
+    def first(self, limit: int | None) -> "Page":
+        if limit is None:
+            return self
+        lists = {key: items[:limit] for key in self.raw if (items := self.beside(key))}
+        return replace(self, rows=self.rows[:limit], raw=self.raw | lists)
 
 
 @dataclass(frozen=True)

@@ -119,13 +119,15 @@ _SET = {
     "id_kind": one_of("node_ids", "doc_keys"),
     "limit": COUNT,
 }
+# A Zeus server ignores `limit` on get, project and enrich, though catalogs teach it. We apply it ourselves.
 _GET = {
     "ids": IDS,
+    "limit": COUNT,
     "include": list_of(one_of("body", "edges", "edges_in", "edges_out"), "a list of body, edges, edges_in, edges_out"),
 }
 _DESCRIBED = ("stats", "entity_types", "edge_types", "modes", "tools", "indexes")
 _DESCRIBE = {"include": list_of(one_of(*_DESCRIBED), f"a list of {', '.join(_DESCRIBED)}")}
-_PROJECT = {"ids": IDS, "fields": NAMES, "format": one_of("row", "card", "citation")}
+_PROJECT = {"ids": IDS, "fields": NAMES, "limit": COUNT, "format": one_of("row", "card", "citation")}
 _STEPS = list_of(OBJECT, f"a list of 1 to {MAX_STEPS} steps, each an object", 1, MAX_STEPS)
 _STEP_OPTIONS = frozenset({"as", "name", "verb", "tool", "abort_if_empty", "on_error", "step_timeout_ms"})
 
@@ -145,7 +147,7 @@ VERBS: Mapping[str, Verb] = {
     "traverse": _verb("collection", "moderate", "shape", _TRAVERSE),
     "set": _verb("collection", "cheap", "op inputs", _SET, "min_overlap score_combine weights input_labels"),
     "order": _verb("collection", "cheap", "ids by", {"ids": IDS, "by": _SORT_KEY, "asc": FLAG, "limit": COUNT}),
-    "enrich": _verb("collection", "cheap", "ids with", {"ids": IDS, "with": NAMES}),
+    "enrich": _verb("collection", "cheap", "ids with", {"ids": IDS, "with": NAMES, "limit": COUNT}),
     "project": _verb("collection", "cheap", "ids", _PROJECT, "why_match_from"),
     "pipeline": _verb(
         "collection",

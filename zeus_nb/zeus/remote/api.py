@@ -80,6 +80,8 @@ class _Login:
 class Api:
     def __init__(self, transport: Transport, scope: Scope, retries: RetryPolicy | None) -> None:
         self.scope = scope
+        self.has_answered = False
+        """Whether any request has succeeded."""
         self._retries = retries or RETRIES
         self._transport = transport
         self._login: _Login | None = None
@@ -131,7 +133,8 @@ class Api:
         try:
             reply = await self._signed(request, content)
             if 200 <= reply.status < 300:
-                return Success(self._parsed(reply, request.what), reply)
+                success, self.has_answered = Success(self._parsed(reply, request.what), reply), True
+                return success
         except TransientError as failure:
             if request.repeatable or isinstance(failure, UnsentError):
                 raise

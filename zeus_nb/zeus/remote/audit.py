@@ -21,10 +21,10 @@ class Standing:
 def audit(loaded: Loaded, standing: Standing | None) -> tuple[Check, ...]:
     """With no durable session, there is no `standing`, and only the catalog is checked."""
     stamp, contract = loaded.stamp, loaded.contract_id
-    expected = loaded.binding.contract_hash or (stamp if contract else None)
+    expected = loaded.binding.contract_hash or (loaded.hash if contract else None)
     checks = [
-        Check("catalog is stamped", stamp is not None, stamp or "no stamp, so a computed hash is sent"),
-        Check("stamp matches content", stamp == loaded.computed_hash, f"the content hashes to {loaded.computed_hash}"),
+        Check("catalog is stamped", stamp is not None, stamp or "it has no stamp"),
+        Check("stamp matches content", stamp == loaded.hash, f"the content hashes to {loaded.hash}"),
         Check("contract is bound", bool(contract), contract or "no contract id in the catalog or the config"),
         Check("binding matches hash sent", expected == loaded.hash, f"{expected or 'nothing'} is bound"),
     ]

@@ -110,10 +110,11 @@ class VerbCall:
             return _Part(_as_it_came(page))
         if not page.is_list:
             raise unreadable(plan.verb, "no list of rows")
-        table = stage.table or rows.type_of(page.rows, self._schema)
+        table = stage.table or rows.type_of(page, self._schema)
         if stage.is_thin and page.rows and filled is None:
             filled = await self._fill(stage, page, table)
         self._note_missing(stage, page, filled)
+        page = page.first(stage.keep)
         if len(page.rows) < _SMALL_ROWS:
             return _Part(self._table(stage, page, filled, table), table)
         return _Part(await asyncio.to_thread(self._table, stage, page, filled, table), table)
@@ -136,24 +137,25 @@ class VerbCall:
             self._cut.append(f"The server could not read the fields of {lost:,} of the {len(page.rows):,} records.")
 
     def _table(self, stage: Stage, page: Page, filled: Page | None, table: TableSchema | None) -> pa.Table:
-        records = rows.joined(page.rows, filled.rows) if filled and filled is not page else page.rows
+        records = rows.joined(page, filled) if filled and filled is not page else page.rows
         holders = list(map(rows.opened, records)) if stage.step.verb == "get" else records
         fields = _asked_fields(stage, table if filled else None)
-        columns = rows.field_columns(holders, rows.held_fields(holders, table) if fields is None else fields)
-        self._check_absent_fields(columns, holders, table)
+        types = [] if table else rows.row_types(page, self._schema)
+        if len(set(types)) > 1:
+            data, added = rows.mixed_table(holders, types, fields, self._schema), {"entity_type": list[object](types)}
+        else:
+            columns = rows.field_columns(holders, rows.held_fields(holders, table) if fields is None else fields)
+            data, added = rows.to_table(columns, table, self._schema), {}
+        self._check_absent_fields(data.column_names, holders, table)
         key = str(stage.step.arguments.get("order_by", "")).removeprefix("field:")
-        if stage.is_top and not cuts.is_in_order(stage, columns.get(key, [])):
+        if stage.is_top and not cuts.is_in_order(stage, [holder.get(key) for holder in holders]):
             self._cut.append(f"The server did not sort by {key}, so these rows may not be the first by it.")
-        added = {} if "aggregate" in stage.walk else rows.identities(page, records, bool(stage.walk))
-        if table is None and len(set(types := [rows.type_name(row, self._schema) for row in page.rows])) > 1:
-            added = {"entity_type": list(types), **added}
+        added |= {} if "aggregate" in stage.walk else rows.identities(page, records, bool(stage.walk))
         if stage.step.verb == "search" and not records:
             added["score"] = []
-        # A field that the data itself has under one of these names keeps it.
-        taken = {name.lower() for name in columns}
-        return rows.to_table(columns | {name: added[name] for name in added if name not in taken}, table, self._schema)
+        return rows.with_columns(data, added)
 
-    def _check_absent_fields(self, columns: rows.Columns, records: list[JsonObject], table: TableSchema | None) -> None:
+    def _check_absent_fields(self, columns: list[str], records: list[JsonObject], table: TableSchema | None) -> None:
         """A column of nulls must not pass for data when the server never sent it."""
         tables = [table] if table else self._schema.tables
         for name in (name for name in columns if records and not any(name in record for record in records)):

@@ -33,7 +33,8 @@ class Loaded:
     published: Catalog
     """Exactly as it was found."""
     schema: Schema
-    computed_hash: str
+    hash: str
+    """The hash of the document that is posted. A server works it out again, and the stamp may be stale."""
     binding: Binding
     on_disk: bool
     brief_is_hashed: bool
@@ -48,11 +49,6 @@ class Loaded:
         """The verbs, each with the names of its arguments."""
         functions = [verb["function"] for verb in self.catalog.verbs]
         return {one["name"]: set(mapping(at(one, "parameters.properties"))) for one in functions}
-
-    @property
-    def hash(self) -> str:
-        """What is sent. Only a catalog with no stamp is sent with a hash of our own."""
-        return self.stamp or self.computed_hash
 
     @property
     def contract_id(self) -> str:
@@ -73,6 +69,10 @@ class Catalogs:
         self.shelf = Shelf(connection.catalog_folder, connection.url)
         self._loaded: dict[str, Loaded] = {}
         self._loading = SharedWork[Loaded]()
+
+    @property
+    def any_on_disk(self) -> bool:
+        return any(loaded.on_disk for loaded in self._loaded.values())
 
     async def get(self, mode: str) -> Loaded:
         return self._loaded.get(mode) or await self._loading.run(mode, lambda: self._load(mode))
@@ -139,7 +139,7 @@ class Catalogs:
                 catalog=catalog,
                 published=published,
                 schema=parse_brief(catalog.brief),
-                computed_hash=computed,
+                hash=computed,
                 binding=self._api.scope.binding(catalog.mode),
                 on_disk=on_disk,
                 brief_is_hashed=contract_hash(extended.document) != computed,
@@ -169,7 +169,7 @@ def _check_lineage(catalog: Catalog, base_id: str | None, what: str) -> None:
     found = at(catalog.document, "_lineage.base_id")
     if base_id and found != base_id:
         raise ConfigError(
-            f"{what} is of {found or 'no named base'}, not {base_id}. Leave out base_id, or put that base's "
+            f"{what} is of {found or 'no named base'}, not {base_id}. Leave out base_id=, or put that base's "
             f"chat_request_{catalog.mode}_{base_id}.json in the catalog folder."
         )
 

@@ -57,6 +57,8 @@ def _own(stage: Stage, page: Page, size: int | None, ids_given: int | None) -> s
         return None if verb in _ONE_ROW_AN_ID else f"may have been cut at {limit} rows: the server did not say."
     if size == asked and (stage.is_top or verb == "order") and page.raw.get("status") != "partial":
         return None
+    if stage.keep and size > stage.keep and not stage.is_sorted:
+        return f"was limited to the first {stage.keep:,} of {size:,} rows."
     if page.total is not None and page.total > size and arguments.get("return") != "selectivity":
         return f"gave {size:,} of {page.total:,} rows.{_advice(size, limit)}"
     if page.truncated:

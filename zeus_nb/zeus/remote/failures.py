@@ -8,10 +8,10 @@ from zeus_nb.zeus.remote.transport import Reply
 CONTRACT_MEND = "Run %zeus sync. If it persists, ask the operator to stamp the catalog again, or mend scope_contracts."
 
 _LOGIN_MENDS = {
-    "none": "It needs a login: pass username= (the password is asked for) or token=.",
+    "none": 'It needs a login: pass username= (the password is asked for), or set ZEUS_BEARER_TOKEN and auth="bearer".',
     "basic": "It did not accept a fresh login. Ask the operator whether this user may read the scope.",
-    "bearer": "The token is wrong or has expired. Pass a new token=, or set ZEUS_BEARER_TOKEN.",
-    "session": "The session id is wrong or has expired. Set a new ZEUS_SESSION_ID, or log in with username=.",
+    "bearer": "The token is wrong or has expired. Connect again with a new one, such as in ZEUS_BEARER_TOKEN.",
+    "session": "The session id is wrong or has expired. Connect again with a new ZEUS_SESSION_ID, or with username=.",
 }
 
 

@@ -1,6 +1,7 @@
 """Rewrites a call so that a Zeus server gives real columns and an exact result, or shows where it cannot."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from zeus_nb.core.json_values import JsonObject, mapping
@@ -10,6 +11,10 @@ from zeus_nb.zeus.protocol.arguments import REFERENCE, nearest, references, show
 from zeus_nb.zeus.protocol.verbs import LAYER_A, MAX_ROWS, MAX_STEPS, Step, read_steps
 
 _KEEP_THE_TYPE = ("order", "enrich", "project", "get", "set")
+_READERS = ("get", "project", "enrich")
+"""The verbs that read the records of given ids. A server ignores their `limit`."""
+_TAKE_A_LIMIT = ("find", "search", "order", "set")
+_STEP_OPTIONS = ("abort_if_empty", "on_error", "step_timeout_ms")
 _IDENTITIES = ("id", "doc_key", "node_id")
 
 
@@ -24,6 +29,10 @@ class Stage:
     """The type of its rows."""
     is_top: bool = False
     """The caller asked for the first few of a sorted whole, so a full page is the answer and not a sample."""
+    is_sorted: bool = False
+    """Its rows are in the order of a sort key."""
+    keep: int | None = None
+    """A `limit` that is not sent, and is applied to the reply."""
 
     @property
     def is_count(self) -> bool:
@@ -70,7 +79,7 @@ def plan_call(verb: str, arguments: JsonObject, schema: Schema, *, pipelines: bo
     """`arguments` are valid. `pipelines` says whether the server offers them."""
     steps = read_steps(arguments) if verb == "pipeline" else [Step("found", verb, arguments, False)]
     stages: dict[str, Stage] = {}
-    for step in steps:
+    for step in _with_limited_inputs(steps):
         stages[step.name] = _staged(step, stages, schema)
     chosen = tuple(dict.fromkeys((verb == "pipeline" and arguments.get("return")) or [steps[-1].name]))
     fillers: dict[str, str] = {}
@@ -103,21 +112,48 @@ def field_names(table: TableSchema) -> list[str]:
 def _pipeline(verb: str, arguments: JsonObject, stages: dict[str, Stage]) -> JsonObject:
     """Every step is returned: a cut in an early one shows nowhere else."""
     own = verb == "pipeline"
-    options = [
-        {name: written[name] for name in ("abort_if_empty", "on_error", "step_timeout_ms") if name in written}
+    options = {
+        written.get("as", written.get("name")): {name: written[name] for name in _STEP_OPTIONS if name in written}
         for written in (arguments["steps"] if own else ())
-    ]
+    }
     steps = [
         {
             "as": name,
             "verb": stage.step.verb,
             **{key: value for key, value in stage.step.arguments.items() if key not in LAYER_A},
-            **(options[place] if place < len(options) else {}),
+            **options.get(name, {}),
         }
-        for place, (name, stage) in enumerate(stages.items())
+        for name, stage in stages.items()
     ]
     outer = {name: value for name, value in arguments.items() if own or name == "query_decomposition"}
     return outer | {"steps": steps, "return": list(stages)}
+
+
+def _with_limited_inputs(steps: list[Step]) -> list[Step]:
+    """Make a reader's `limit` hold on the server where trimming the reply is not enough.
+
+    That is when a later step uses the reader's rows, and for `get`, which refuses many ids. The reader is then given
+    the ids of a copy of its input step, and the copy has the limit.
+    """
+    sent: dict[str, Step] = {}
+    for place, step in enumerate(steps):
+        limit = step.arguments.get("limit") if step.verb in _READERS else None
+        is_used = any(found[1] == step.name for later in steps[place + 1 :] for found in references(later.arguments))
+        if isinstance(limit, int) and (is_used or step.verb == "get"):
+            ids = REFERENCE.fullmatch(str(step.arguments["ids"]))
+            source = sent.get(ids[1]) if ids else None
+            if ids and source and source.verb in _TAKE_A_LIMIT and len(sent) + len(steps) - place < MAX_STEPS:
+                name = _unused(f"{step.name}_ids", {each.name for each in steps})
+                least = min(limit, own) if isinstance(own := source.arguments.get("limit"), int) else limit
+                sent[name] = replace(source, name=name, arguments=source.arguments | {"limit": least})
+                step = replace(step, arguments=step.arguments | {"ids": f"@{name}.{ids[2]}"})
+            elif is_used:
+                raise VerbError(
+                    f"A Zeus server ignores the limit of step {step.name} ({step.verb}), so later steps would get all "
+                    "its rows. Put the limit on the step that lists the ids."
+                )
+        sent[step.name] = step
+    return list(sent.values())
 
 
 def _staged(step: Step, earlier: dict[str, Stage], schema: Schema) -> Stage:
@@ -126,7 +162,10 @@ def _staged(step: Step, earlier: dict[str, Stage], schema: Schema) -> Stage:
         arguments = {name: _by_doc_key(value, earlier) for name, value in arguments.items()}
     inputs = tuple(dict.fromkeys(found[1] for found in references(arguments) if found[1] in earlier))
     table = _row_type(verb, arguments, [earlier[name] for name in inputs], schema)
-    limit = arguments.get("limit")
+    limit = arguments.pop("limit", None) if verb in _READERS else arguments.get("limit")
+    keep = limit if verb in _READERS and isinstance(limit, int) else None
+    is_sorted = verb == "order" or "order_by" in arguments
+    is_sorted |= verb in _READERS and len(inputs) == 1 and earlier[inputs[0]].is_sorted
     is_top = verb == "find" and "order_by" in arguments and isinstance(limit, int) and limit <= MAX_ROWS
     if verb in ("find", "search"):
         _check_fields(arguments, table)
@@ -139,7 +178,8 @@ def _staged(step: Step, earlier: dict[str, Stage], schema: Schema) -> Stage:
         arguments["fields"] = field_names(table)
     if table and isinstance(walk, dict) and not walk.get("return") and "aggregate" not in walk:
         arguments["walk_path"] = walk | {"return": field_names(table)}
-    return Stage(step=replace(step, arguments=arguments), inputs=inputs, table=table, is_top=is_top)
+    sent = replace(step, arguments=arguments)
+    return Stage(step=sent, inputs=inputs, table=table, is_top=is_top, is_sorted=is_sorted, keep=keep)
 
 
 def _defaults(verb: str, arguments: JsonObject) -> JsonObject:
@@ -202,5 +242,5 @@ def _check_fields(arguments: JsonObject, table: TableSchema | None) -> None:
             raise VerbError(f"where cannot test {table.name}.{name}, which has no index for it. {mend}")
 
 
-def _unused(name: str, taken: dict[str, Stage]) -> str:
+def _unused(name: str, taken: Container[str]) -> str:
     return _unused(name + "_", taken) if name in taken else name

@@ -10,6 +10,7 @@ from functools import lru_cache
 from zeus_nb import __version__
 from zeus_nb.core.json_values import JsonObject, without_nulls
 from zeus_nb.errors import VerbError
+from zeus_nb.models.base import Usage
 from zeus_nb.zeus.remote.catalogs import Loaded
 from zeus_nb.zeus.remote.transport import Reply
 
@@ -43,8 +44,7 @@ class Closing:
     layer_a: JsonObject = field(default_factory=dict)
     ended_by: str = "client_terminate"
     """`return`, `pipeline`, `cheap_final` or `client_terminate`."""
-    input_tokens: int = 0
-    output_tokens: int = 0
+    usage: Usage
     rounds: int = 0
 
 
@@ -139,8 +139,10 @@ def trace_of(hops: Sequence[Hop], primary: Hop, closing: Closing, loaded: Loaded
 
 
 def _tokens(closing: Closing) -> JsonObject | None:
-    total = closing.input_tokens + closing.output_tokens
-    used = {"prompt": closing.input_tokens, "completion": closing.output_tokens, "total": total}
+    usage = closing.usage
+    total = usage.input_tokens + usage.output_tokens
+    used = {"prompt": usage.input_tokens, "completion": usage.output_tokens, "total": total}
+    used |= {"cached": usage.cached_tokens} if usage.cached_tokens else {}
     return used | {"rounds": closing.rounds, "ok": True} if total else None
 
 

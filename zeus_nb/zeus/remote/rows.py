@@ -1,5 +1,6 @@
 """Turns the rows of a reply into columns: the record's own fields first, then `node_id`, `doc_key` and `score`."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ import pyarrow as pa
 
 from zeus_nb.core.json_values import JsonObject, compact_json, parse_json
 from zeus_nb.core.schema import Schema, TableSchema
+from zeus_nb.core.table import stack
 from zeus_nb.core.wording import encodable
 from zeus_nb.errors import LimitError
 from zeus_nb.zeus.protocol.replies import Page
@@ -17,6 +19,7 @@ _IDENTITY = ("node_id", "doc_key", "score")
 _BOOKKEEPING = frozenset({"id", "entity_type", "source", "missing", *_IDENTITY})
 _SUMMARY = _BOOKKEEPING | {"type", "body", "metadata", "snippet"}
 _MAX_COLUMNS = 5_000
+_PLACE = "\0place"
 _TYPES_OF_KIND = {
     "number": [pa.float64()],
     "boolean": [pa.bool_()],
@@ -33,17 +36,20 @@ def doc_key(row: JsonObject) -> object:
     return row.get("doc_key") or row.get("source")
 
 
-def type_name(row: JsonObject, schema: Schema) -> str | None:
-    """The type that a row says it is of."""
-    name = str(row.get("entity_type") or _object(row.get("metadata")).get("entity_type") or row.get("type"))
-    return name if schema.table(name) else None
+def row_types(page: Page, schema: Schema) -> list[str | None]:
+    """The type of each row, where the reply says. `zeus-nb serve` lists them; Zeus writes them in some rows."""
+    names = page.beside("row_types") or [
+        row.get("entity_type") or _object(row.get("metadata")).get("entity_type") or row.get("type")
+        for row in page.rows
+    ]
+    return [name if isinstance(name, str) and schema.table(name) else None for name in names]
 
 
-def type_of(rows: Sequence[JsonObject], schema: Schema) -> TableSchema | None:
+def type_of(page: Page, schema: Schema) -> TableSchema | None:
     """The type that all the rows say they are of. If they don't say, the only one that has all their fields."""
-    if (names := {type_name(row, schema) for row in rows}) != {None}:
+    if (names := set(row_types(page, schema))) != {None}:
         return schema.table(names.pop() or "") if len(names) == 1 else None
-    held = [name for name in held_fields(rows, None) if "." not in name]
+    held = [name for name in held_fields(page.rows, None) if "." not in name]
     fitting = [table for table in schema.tables if all(map(table.column, held))]
     return fitting[0] if held and len(fitting) == 1 else None
 
@@ -56,14 +62,14 @@ def opened(item: JsonObject) -> JsonObject:
         own.pop("name", None)
     metadata = {name: value for name, value in _object(item.get("metadata")).items() if name not in _BOOKKEEPING}
     fields = (body or metadata) | own
-    return fields | ({"node_id": node_id(item)} if "id" in fields else {})
+    return ({"node_id": node_id(item)} if "id" in fields else {}) | fields
 
 
 def held_fields(rows: Sequence[JsonObject], table: TableSchema | None) -> list[str]:
     """The records' own fields, in the type's order. Beside them a server puts keys of its own, such as `id`."""
     names = all_keys(rows)
     own = [column.name for column in table.columns if column.name in names or not rows] if table else []
-    own_id = any("id" in row and row["id"] != row.get("node_id", row["id"]) for row in rows)
+    own_id = "node_id" not in own and any("id" in row and row["id"] != row.get("node_id", row["id"]) for row in rows)
     others = (name for name in names if name not in _BOOKKEEPING or (name == "id" and own_id))
     return list(dict.fromkeys([*own, *others]))
 
@@ -79,19 +85,21 @@ def field_columns(rows: Sequence[JsonObject], fields: Iterable[str]) -> Columns:
     return {name: [row.get(name) for row in rows] for name in fields}
 
 
-def joined(thin: list[JsonObject], full: list[JsonObject]) -> list[JsonObject]:
+def joined(thin: Page, full: Page) -> list[JsonObject]:
     """The full rows in the order of the thin ones. One that could not be read stays thin."""
-    by_node, by_key = ({str(key(row)): row for row in full if key(row)} for key in (node_id, doc_key))
-    return [by_node.get(str(node_id(row))) or by_key.get(str(doc_key(row))) or row for row in thin]
+    if full.beside("row_types") and (keys := full.beside("doc_keys")) and keys == thin.beside("doc_keys"):
+        return full.rows  # Our own server keeps the order, and a table's fields may hide the ids in its rows.
+    by_node, by_key = ({str(key(row)): row for row in full.rows if key(row)} for key in (node_id, doc_key))
+    return [by_node.get(str(node_id(row))) or by_key.get(str(doc_key(row))) or row for row in thin.rows]
 
 
 def identities(listed: Page, records: Sequence[JsonObject], is_walk: bool) -> Columns:
     """Each record's ids and score, as far as they are known. A walk has them only in lists beside its rows."""
     found: Columns = {}
     for name, read in (("node_id", node_id), ("doc_key", doc_key)):
-        beside = listed.raw.get(f"{name}s")
-        if is_walk:
-            found[name] = beside if isinstance(beside, list) and len(beside) == len(records) else [None]
+        beside = listed.beside(f"{name}s")
+        if is_walk or (beside and listed.beside("row_types")):
+            found[name] = [None] if beside is None else beside
         else:
             found[name] = [read(row) or read(record) for row, record in zip(listed.rows, records, strict=True)]
     found["score"] = [row.get("score") for row in listed.rows] or [None]
@@ -101,6 +109,35 @@ def identities(listed: Page, records: Sequence[JsonObject], is_walk: bool) -> Co
 def to_table(columns: Columns, table: TableSchema | None, schema: Schema) -> pa.Table:
     arrays = [_array(values, _kind(name, table, schema)) for name, values in columns.items()]
     return pa.Table.from_arrays(arrays, list(map(encodable, columns)))
+
+
+def mixed_table(
+    records: Sequence[JsonObject], types: Sequence[str | None], asked: list[str] | None, schema: Schema
+) -> pa.Table:
+    """The fields of records of several types. Each type is read apart: `id` may be a field of one and not another."""
+    places = defaultdict(list)
+    for place, name in enumerate(types):
+        places[name].append(place)
+    parts = []
+    for name, group in places.items():
+        table, own = schema.table(name or ""), [records[place] for place in group]
+        fields = held_fields(own, table) if asked is None else [one for one in asked if _may_have(table, one, own)]
+        parts.append(to_table(field_columns(own, fields) | {_PLACE: list(group)}, table, schema))
+    data = stack(parts).sort_by(_PLACE).drop_columns(_PLACE)
+    return with_columns(data, {name: [None] * len(records) for name in asked or ()})
+
+
+def with_columns(data: pa.Table, added: Columns) -> pa.Table:
+    """The table with more columns. A field that the data itself has under one of their names keeps it."""
+    taken = {*data.column_names, *(name.lower() for name in data.column_names)}
+    arrays = {name: _array(added[name], "number" if name == "score" else "") for name in added if name not in taken}
+    return pa.Table.from_arrays([*data.columns, *arrays.values()], [*data.column_names, *map(encodable, arrays)])
+
+
+def _may_have(table: TableSchema | None, field: str, records: Sequence[JsonObject]) -> bool:
+    if table is None or table.column(field) or table.column(field.partition(".")[0]):
+        return True
+    return field not in _BOOKKEEPING and any(record.get(field) is not None for record in records)
 
 
 def _kind(name: str, table: TableSchema | None, schema: Schema) -> str:

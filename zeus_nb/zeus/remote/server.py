@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.json_values import JsonObject, at, listed
 from zeus_nb.errors import VerbError
-from zeus_nb.zeus.protocol.verbs import VERBS
+from zeus_nb.zeus.protocol.verbs import READ_VERBS, VERBS
 from zeus_nb.zeus.remote.api import NO_RETRIES, Api, Request, Success, header_text, route
 from zeus_nb.zeus.remote.catalogs import Catalogs
 from zeus_nb.zeus.remote.connection import Connection
@@ -33,7 +33,7 @@ class Server:
         return {"X-Zeus-Mode": header_text(mode), "X-Zeus-Trace-Class": trace_class, **forced}
 
     async def post_verb(self, verb: str, arguments: JsonObject, headers: Mapping[str, str]) -> Success:
-        """Every verb only reads, so any may be sent again; but nobody waits that long for a suggestion."""
+        """Send a verb. One that only reads is retried, unless it is for a suggestion, which cannot wait."""
         scope = self.connection.scope
         depth = {"root": 0, "scope": 2, "collection": 3}[VERBS[verb].route]
         segments = (scope.bucket, scope.name, self.connection.collection)[:depth]
@@ -42,7 +42,7 @@ class Server:
             path=f"/v2/{route(*segments, verb)}{self.query}",
             body=arguments,
             headers={**headers, "X-Zeus-Scope": route(*segments[:2])} if depth else headers,
-            repeatable=verb != "analyze",
+            repeatable=verb in READ_VERBS,
             retries=NO_RETRIES if headers["X-Zeus-Trace-Class"] == "direct.interactive" else None,
             spends_login=True,
         )
@@ -50,7 +50,7 @@ class Server:
             return await self.api.send(request)
         except StatusError as error:
             # A search that times out, or has no index, is a 500 too. Another verb may well succeed.
-            searches = "search" in (verb, *(step["verb"] for step in arguments.get("steps", ())))
+            searches = "search" in (verb, *(at(step, "verb") for step in listed(arguments.get("steps"))))
             if error.status in _FAULTS_OF_THE_CALL or (error.status == 500 and searches and error.complaint):
                 safe = f"the server refused {verb} (HTTP {error.status})."
                 raise VerbError(str(error), safe=safe, request_id=error.request_id) from None

@@ -9,10 +9,11 @@ from typing import Any
 
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.logs import log
-from zeus_nb.core.notices import Caution, listening, notify
+from zeus_nb.core.notices import Caution, Retrying, listening, notify
 from zeus_nb.errors import ProtocolError, ZeusError
 from zeus_nb.zeus.remote.api import Request, route
 from zeus_nb.zeus.remote.catalogs import Loaded
+from zeus_nb.zeus.remote.failures import StatusError
 from zeus_nb.zeus.remote.record import Opening, client_stamp
 from zeus_nb.zeus.remote.server import Server
 
@@ -67,9 +68,18 @@ class Sessions:
             **client_stamp(self._server.connection.ip_address),
             "conversation": [{"role": "user", "content": opening.question}],
         }
-        reply = await self.post("the new session", "", body, headers, repeatable=False)
+        try:
+            reply = await self.post("the new session", "", body, headers, repeatable=False)
+        except StatusError as error:
+            if error.status != 500:
+                raise
+            # Once more, as Koten's client does. At worst, the first try has left an unused session behind.
+            notify(Retrying(f"{error} Trying once more."))
+            reply = await self.post("the new session", "", body, headers, repeatable=False)
         if not isinstance(session_id := reply.get("session_id"), str) or not session_id:
-            raise ProtocolError("Zeus gave no id for the new session. Pass durable=False if it keeps no sessions.")
+            raise ProtocolError(
+                "Zeus gave no id for the new session. If it keeps none, set ZEUS_CLIENT_DURABLE_SESSIONS to false."
+            )
         log("session.created", {"session.id": session_id, "chat.id": opening.conversation_id})
         return Session(id=session_id, round=_round(reply)), contract_status(reply)
 
@@ -82,7 +92,7 @@ class Sessions:
         log("session.rehydrated", {"session.id": session.id, "round": session.round})
         if not loaded.contract_id and not reply.get("contract_id"):
             return "none"
-        return "match" if reply.get("hash") in (None, "", loaded.hash, loaded.computed_hash) else "drift"
+        return "match" if reply.get("hash") in (None, "", loaded.hash, loaded.stamp) else "drift"
 
     async def post(
         self, what: str, path: str, body: JsonObject, headers: Mapping[str, str], *, repeatable: bool

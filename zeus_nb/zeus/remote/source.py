@@ -37,6 +37,11 @@ class RemoteSource(Source):
         self._memory = Memory(self._server)
         self._suggester = Suggester(self._server)
 
+    @property
+    def saved_catalog_only(self) -> bool:
+        """Whether all that has been read is a catalog on disk, so that neither the server nor the login is proved."""
+        return self._server.catalogs.any_on_disk and not self._server.api.has_answered
+
     async def schema(self, mode: str) -> Schema:
         return (await self._server.catalogs.get(mode)).schema
 

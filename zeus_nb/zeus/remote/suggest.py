@@ -154,7 +154,7 @@ def _tables(schema: Schema, entity_type: str | None) -> list[TableSchema]:
         searchable = [table for table in schema.tables if table.name_column or _has_full_text(table)]
         if len(searchable) > _MOST_TYPES:
             raise VerbError(
-                f"This scope has {len(searchable)} types, too many to search at each key. Pass entity_type."
+                f"This scope has {len(searchable)} types, too many to search at each key. Name the one to search."
             )
         return searchable
     if table := schema.table(entity_type):

@@ -80,6 +80,8 @@ def _result(graph: Graph, verb: str, arguments: JsonObject, result: Result) -> J
         **_listed(graph, verb, arguments, result, ids),
         "node_ids": [] if is_hits else ids["node_id"],
         "doc_keys": ids["doc_key"],
+        # Not in the protocol. A row cannot say its own type, as a table may have a field of any name.
+        "row_types": ids["entity_type"],
         "returned_count": len(result),
         "total_count": result.total,
         "truncated": bool(result.cut),

@@ -38,7 +38,7 @@ def ranked(graph: Graph, records: Records, by: str, ascending: bool, limit: int 
     values = _sort_values(graph, records, by)
     sql = f"SELECT place FROM t ORDER BY value {'ASC' if ascending else 'DESC'} NULLS LAST, place LIMIT {kept + 1}"
     order = graph.workspace.fetch(sql, t=pa.table({"value": values, "place": np.arange(len(records))}))[0].to_numpy()
-    top = replace(records.pick(order[:kept]), total=len(records))
+    top = replace(records.pick(order[:kept]), total=len(records), is_sorted=True)
     if kept < min(limit or len(records), len(records)):
         return top.first(kept)
     tied = len(order) > kept and values[order[kept - 1]] == values[order[kept]]

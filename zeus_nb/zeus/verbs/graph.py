@@ -62,7 +62,7 @@ class Graph:
     def resolve(self, ids: Records | Sequence[object]) -> Records:
         """The records that node ids or doc keys name, in order. An earlier step's records stand for themselves."""
         if isinstance(ids, Records):
-            return Records(refs=ids.refs, asked=ids.asked, scores=ids.scores)
+            return Records(refs=ids.refs, asked=ids.asked, scores=ids.scores, is_sorted=ids.is_sorted)
         texts = [_id_text(each) for each in ids]
         refs = np.full(len(texts), NOWHERE)
         for entity, slots, places in self._candidates(texts):

@@ -62,19 +62,20 @@ def search(graph: Graph, arguments: JsonObject) -> Records:
 
 
 def get(graph: Graph, arguments: JsonObject) -> Records:
-    if graph.cap and not 0 < len(arguments["ids"]) <= MAX_GET_IDS:
-        raise VerbError(f"get: ids must hold 1 to {MAX_GET_IDS} ids, not {len(arguments['ids'])}. Use project.")
+    asked = min(len(arguments["ids"]), arguments.get("limit", math.inf))
+    if graph.cap and not 0 < asked <= MAX_GET_IDS:
+        raise VerbError(f"get: ids must hold 1 to {MAX_GET_IDS} ids, not {asked}. Use project.")
     if any(part.startswith("edges") for part in arguments.get("include", ())):
         raise VerbError('get: edges in include are not supported here. Use traverse with shape "hop".')
-    return replace(graph.resolve(arguments["ids"]), scores=None)
+    return replace(_limited(graph, arguments), scores=None)
 
 
 def project(graph: Graph, arguments: JsonObject) -> Records:
-    return _with_fields(graph, arguments["ids"], arguments.get("fields") or ["*"])
+    return _with_fields(graph, arguments, arguments.get("fields") or ["*"])
 
 
 def enrich(graph: Graph, arguments: JsonObject) -> Records:
-    return _with_fields(graph, arguments["ids"], ["*", *arguments["with"]])
+    return _with_fields(graph, arguments, ["*", *arguments["with"]])
 
 
 def order(graph: Graph, arguments: JsonObject) -> Records:
@@ -143,8 +144,14 @@ def _text_fields(entity: Entity) -> list[str]:
     return [column.name for column in entity.table.columns if is_text(column)]
 
 
-def _with_fields(graph: Graph, ids: Records | list[object], fields: list[str]) -> Records:
-    return graph.selecting(graph.resolve(ids), fields).first(graph.cap)
+def _with_fields(graph: Graph, arguments: JsonObject, fields: list[str]) -> Records:
+    return graph.selecting(_limited(graph, arguments), fields).first(graph.cap)
+
+
+def _limited(graph: Graph, arguments: JsonObject) -> Records:
+    """The records of `ids`, up to `limit`. The start of a sorted list is a top N, so it is not marked as cut."""
+    records, limit = graph.resolve(arguments["ids"]), arguments.get("limit")
+    return records.pick(slice(limit)) if records.is_sorted or limit is None else records.first(limit)
 
 
 def _refuse(verb: str, arguments: JsonObject, names: Iterable[str]) -> None:

@@ -26,6 +26,8 @@ class Records:
     fields: tuple[str, ...] | None = None
     """None stands for all of them."""
     scores: NDArray[np.float64] | None = None
+    is_sorted: bool = False
+    """They are in the order of a sort key, so that the first few are a top N and not a sample."""
     total: int | None = None
     """How many there were before a limit."""
     missing: tuple[str, ...] = ()
