@@ -225,6 +225,8 @@ def _bound(value, results):
 def _run(verb, arguments):
     if verb == "describe":
         return {"entity_types": ["Author", "Book"]}
+    if verb == "analyze":
+        return {"rows": [{"topic": "the sea"}]}
     keys = _chosen(verb, arguments)
     if arguments.get("return") == "count":
         return {"total_count": len(keys)} if arguments.get("exact") else {"total_count": 400, "approximate": True}

@@ -55,5 +55,4 @@ def _both_apply(a: OpenRule, b: OpenRule) -> str:
 
 def _stance(one: OpenRule) -> str:
     conditions = " and ".join(f"{name} is {compact_json(value)}" for name, value in one.rule.when.items())
-    stance = f"{_SAYS[str(one.rule.effect)]} {one.rule.tool}"
-    return f"{one.id} {stance} when {conditions}" if conditions else f"{one.id} always {stance}"
+    return f"{one.id} {_SAYS[str(one.rule.effect)]} {one.rule.tool}" + (f" when {conditions}" if conditions else "")
