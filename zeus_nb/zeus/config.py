@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
+from zeus_nb.core.http import ParsedUrl, parse_url
 from zeus_nb.core.json_values import without_nulls
 from zeus_nb.core.logs import Telemetry
 from zeus_nb.errors import ConfigError
@@ -22,6 +23,7 @@ _NO_SERVER = (
     'its URL, such as https://host:8080, and scope="beer/_default", or set ZEUS_URL and ZEUS_BUCKET.'
 )
 _NO_SCOPE = 'Which scope? Pass scope="bucket/scope", such as "beer/_default", or set ZEUS_BUCKET.'
+_BAD_URL = "The server's URL must look like https://host:8080, with nothing after a ? or #."
 _DURABLE = ("$ZEUS_CLIENT_DURABLE_SESSIONS", "settings.durable_sessions", "zeus.enable_durable_sessions")
 _SESSION_SETTINGS = ("locale", "language", "timezone", "channel", "market", "deployment_id", "ruleset_id")
 _OTHER_PORTS = {8091: "Couchbase's console", 9091: "the Zeus Hub", 9999: "a Couchbase service"}
@@ -71,9 +73,10 @@ def load_settings(
     _check_kinds(Mapping, "a dict with url, username and password", couchbase=couchbase)
     file, folder = read_config(config)
     url, at_home, own_environment = _choose_server(url, file, file_is_named=config is not None)
-    address, user_in_url, password_in_url = _server(url)
+    server = _zeus_url(url)
+    address = server.base
     file = file if at_home else Section({})
-    given = Given(auth=auth, username=username or user_in_url, password=password or password_in_url, token=token)
+    given = Given(auth=auth, username=username or server.username, password=password or server.password, token=token)
     name, own_collection = _target(scope, file)
     target, zeus = _scope(name, file, given, own_environment), file.section("zeus")
     connection = Connection(
@@ -113,7 +116,7 @@ def _choose_server(url: str | None, file: Section, *, file_is_named: bool) -> tu
     homes = list(filter(None, [file.text("$ZEUS_CLIENT_URL", "$ZEUS_URL"), file.text("zeus.url", "zeus.base_url")]))
     if not url and not homes:
         raise ConfigError(_NO_SERVER)
-    at_home = not url or file_is_named or any(_is_same(_server(url)[0], home) for home in homes)
+    at_home = not url or file_is_named or any(_is_same(_zeus_url(url).base, home) for home in homes)
     return url or homes[0], at_home, at_home or not homes
 
 
@@ -127,34 +130,26 @@ def _first(*choices: bool | None) -> bool:
     return next(choice for choice in choices if choice is not None)
 
 
-def _split(url: str) -> tuple[str, str, str]:
-    """The address without its login, and the user and password that were in it. No error quotes the URL."""
-    wrong = ConfigError("The server's URL must look like https://host:8080, with nothing after a ? or #.")
-    try:
-        parts = urlsplit(url.strip())
-        port = f":{parts.port}" if parts.port not in (None, {"http": 80, "https": 443}.get(parts.scheme)) else ""
-    except ValueError:
-        raise wrong from None
-    host = parts.hostname or ""
-    if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:%-]+", host) or parts.query or parts.fragment:
-        raise wrong
-    path = re.sub(r"/v[12]$", "", parts.path.rstrip("/"))
-    address = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}{path}"
-    return address, unquote(parts.username or ""), unquote(parts.password or "")
+def _parse_url(url: str) -> ParsedUrl:
+    """A server's URL, less any /v1 or /v2 at its end."""
+    parsed = parse_url(url, _BAD_URL)
+    if parsed.query:
+        raise ConfigError(_BAD_URL)
+    return replace(parsed, base=re.sub(r"(?<!/)/v[12]$", "", parsed.base))
 
 
 def _is_same(address: str, url: str) -> bool:
     try:
-        return _split(url)[0] == address
+        return _parse_url(url).base == address
     except ConfigError:  # A wrong URL in the config need not stop a caller who gave another.
         return False
 
 
-def _server(url: str) -> tuple[str, str, str]:
-    address, username, password = _split(url)
-    if (port := urlsplit(address).port) in _OTHER_PORTS:
+def _zeus_url(url: str) -> ParsedUrl:
+    parsed = _parse_url(url)
+    if (port := urlsplit(parsed.base).port) in _OTHER_PORTS:
         raise ConfigError(f"Port {port} is {_OTHER_PORTS[port]}, not the Zeus API. Use the API's port, usually 8080.")
-    return address, username, password
+    return parsed
 
 
 def _target(scope: str | None, file: Section) -> tuple[str, str]:
@@ -252,11 +247,11 @@ def _couchbase(settings: Mapping[str, str] | None, zeus_url: str) -> Couchbase |
         return None
     zeus = urlsplit(zeus_url)
     beside_zeus = re.sub(r"(:\d+)?$", ":18093" if zeus.scheme == "https" else ":8093", zeus.netloc, count=1)
-    address, username, password = _split(url or f"{zeus.scheme}://{beside_zeus}")
+    service = _parse_url(url or f"{zeus.scheme}://{beside_zeus}")
     return Couchbase(
-        url=address.removesuffix("/query/service"),
-        username=given.text("$COUCHBASE_USERNAME", "username") or username,
-        password=given.verbatim("$COUCHBASE_PASSWORD", "password") or password,
+        url=service.base.removesuffix("/query/service"),
+        username=given.text("$COUCHBASE_USERNAME", "username") or service.username,
+        password=given.verbatim("$COUCHBASE_PASSWORD", "password") or service.password,
     )
 
 

@@ -1,7 +1,6 @@
 """Requests to one scope of a Zeus server: one login for every endpoint, retries, and replies that are whole JSON."""
 
 import asyncio
-import base64
 import json
 import logging
 import re
@@ -14,16 +13,16 @@ from typing import Any
 from urllib.parse import quote
 
 from zeus_nb import __version__
+from zeus_nb.core.http import MAX_REPLY_BYTES, HttpReply, TransientError, Transport, UnsentError, basic_auth, scrub
 from zeus_nb.core.json_values import JsonObject, parse_json
 from zeus_nb.core.logs import log
 from zeus_nb.core.notices import Retrying, notify
 from zeus_nb.errors import AuthError, ProtocolError, ServerError, ZeusError
-from zeus_nb.retry import RetryPolicy, TransientError, retry_after, with_retries
+from zeus_nb.retry import RetryPolicy, retry_after, with_retries
 from zeus_nb.zeus.protocol.replies import Complaint, read_complaint
 from zeus_nb.zeus.remote import failures
 from zeus_nb.zeus.remote.connection import Scope
 from zeus_nb.zeus.remote.shared import SharedWork
-from zeus_nb.zeus.remote.transport import MAX_REPLY_BYTES, Reply, Transport, UnsentError
 
 RETRIES = RetryPolicy()
 NO_RETRIES = RetryPolicy(retries=0)
@@ -60,7 +59,11 @@ class Request:
 class Success:
     body: Any
     """None if the reply was empty."""
-    reply: Reply
+    reply: HttpReply
+
+    @property
+    def request_id(self) -> str | None:
+        return failures.request_id(self.reply)
 
 
 @dataclass(eq=False, repr=False)
@@ -87,7 +90,7 @@ class Api:
         self._login: _Login | None = None
         self._logging_in = SharedWork[_Login]()
         credentials = scope.credentials
-        self._basic = basic_header(credentials.username, credentials.secret)
+        self._basic = basic_auth(credentials.username, credentials.secret)
         self._session_ids = deque[str](maxlen=_MOST_LOGINS_A_REQUEST)
         self._headers = _HEADERS | {
             "bearer": {"Authorization": f"Bearer {credentials.secret}"},
@@ -121,10 +124,8 @@ class Api:
 
     def redacted(self, text: str) -> str:
         """Text from the server, which may have echoed a credential."""
-        for secret in (self._basic.removeprefix("Basic "), self.scope.credentials.secret, *self._session_ids):
-            if len(secret) > 3:
-                text = text.replace(secret, "[REDACTED]")
-        return text
+        secrets = (self._basic.removeprefix("Basic "), self.scope.credentials.secret, *self._session_ids)
+        return scrub(text, (secret for secret in secrets if len(secret) > 3))
 
     def close(self) -> None:
         self._logging_in.cancel()
@@ -145,7 +146,7 @@ class Api:
             raise TransientError(error, retry_after(reply.headers))
         raise error
 
-    async def _signed(self, request: Request, content: bytes | None) -> Reply:
+    async def _signed(self, request: Request, content: bytes | None) -> HttpReply:
         """Send under the current login, and once more under a new one if that has ended.
 
         A burst of calls can use up the new login too. While logins do serve calls, another is worth having.
@@ -198,7 +199,7 @@ class Api:
         self._login = _Login(session_id, max(idle - _MARGIN_SECONDS, idle / 2), now + life, now)
         return self._login
 
-    def _parsed(self, reply: Reply, what: str) -> Any:
+    def _parsed(self, reply: HttpReply, what: str) -> Any:
         if reply.is_html:
             raise failures.page_instead_of_json(reply)
         try:
@@ -207,13 +208,13 @@ class Api:
             error = ProtocolError(f"Zeus's reply to {what} is cut off or is not JSON. Check the server and the URL.")
             raise TransientError(error) from None
 
-    def _complaint(self, reply: Reply) -> Complaint | None:
+    def _complaint(self, reply: HttpReply) -> Complaint | None:
         try:
             return read_complaint(parse_json(reply.content, "An error reply"), self.redacted)
         except ValueError:
             return None
 
-    def _log(self, what: str, reply: Reply, headers: Mapping[str, str]) -> None:
+    def _log(self, what: str, reply: HttpReply, headers: Mapping[str, str]) -> None:
         log(
             "zeus.req",
             {
@@ -221,7 +222,7 @@ class Api:
                 "scope": str(self.scope),
                 "http.status_code": reply.status,
                 "duration_ms": reply.milliseconds,
-                "req_id": reply.request_id,
+                "req_id": failures.request_id(reply),
                 "chat.id": headers.get("X-Zeus-Chat-Id"),
                 "turn.id": headers.get("X-Zeus-Turn-Id"),
             },
@@ -238,11 +239,7 @@ def header_text(text: str, safe: str = "/:") -> str:
     return quote(text, safe=safe, errors="replace")
 
 
-def basic_header(username: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
-
-
-def _may_pass(reply: Reply, repeatable: bool) -> bool:
+def _may_pass(reply: HttpReply, repeatable: bool) -> bool:
     return reply.status in (429, 503) or (repeatable and reply.status >= 500 and reply.status != 501)
 
 

@@ -72,7 +72,7 @@ class VerbCall:
 
     async def _send(self, verb: str, arguments: JsonObject) -> object:
         success = await self._post(verb, arguments)
-        self._request_ids += filter(None, [success.reply.request_id])
+        self._request_ids += filter(None, [success.request_id])
         return success.body
 
     async def _document(self, verb: str, arguments: JsonObject) -> _Part:

@@ -4,23 +4,21 @@ import json
 from collections.abc import Sequence
 from urllib.parse import urlencode
 
+from zeus_nb.core.http import Service, TransientError, Transport, basic_auth
 from zeus_nb.core.json_values import JsonObject, parse_json
 from zeus_nb.errors import ServerError
-from zeus_nb.retry import TransientError
-from zeus_nb.zeus.remote.api import basic_header
 from zeus_nb.zeus.remote.connection import Connection, Couchbase
-from zeus_nb.zeus.remote.transport import Transport
 
 _SECONDS = 3.0
 
 
 class Documents:
     def __init__(self, couchbase: Couchbase, connection: Connection) -> None:
-        self._transport = Transport(couchbase.url, "Couchbase", connection.verify, _SECONDS)
+        self._transport = Transport(couchbase.url, Service(name="Couchbase"), connection.verify, _SECONDS)
         self._keyspace = ".".join(map(_name, (connection.scope.bucket, connection.scope.name, connection.collection)))
         self._headers = {"Content-Type": "application/x-www-form-urlencoded"}
         if couchbase.username:
-            self._headers["Authorization"] = basic_header(couchbase.username, couchbase.password)
+            self._headers["Authorization"] = basic_auth(couchbase.username, couchbase.password)
 
     async def read(self, keys: Sequence[str], fields: Sequence[str]) -> list[JsonObject]:
         columns = ", ".join(["META().id AS doc_key", *(_name(field) for field in fields if field != "doc_key")])

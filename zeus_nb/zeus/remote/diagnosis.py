@@ -4,8 +4,8 @@ import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from zeus_nb.core.http import TransientError
 from zeus_nb.errors import ZeusError
-from zeus_nb.retry import TransientError
 from zeus_nb.sources.base import Check
 from zeus_nb.zeus.remote import audit, failures
 from zeus_nb.zeus.remote.catalogs import fetch

@@ -172,8 +172,8 @@ class ZeusTools(SourceTools):
         async def post(sent_verb: str, body: JsonObject) -> Success:
             headers = self._headers("agent", loaded) | {"X-Zeus-Call-Id": header_text(call_id[:100]) or str(uuid4())}
             success = await self._server.post_verb(sent_verb, body, headers)
-            if success.reply.request_id:
-                hops.append(record.hop_of(success.reply, sent_verb))
+            if success.request_id:
+                hops.append(record.hop_of(success, sent_verb))
             return success
 
         try:

@@ -1,9 +1,9 @@
 """Turns a Zeus server's refusals into errors that name the cause and the mend."""
 
+from zeus_nb.core.http import HttpReply
 from zeus_nb.errors import AuthError, ContractError, ProtocolError, ServerError
 from zeus_nb.zeus.protocol.replies import Complaint
 from zeus_nb.zeus.remote.connection import Scope
-from zeus_nb.zeus.remote.transport import Reply
 
 CONTRACT_MEND = "Run %zeus sync. If it persists, ask the operator to stamp the catalog again, or mend scope_contracts."
 
@@ -18,24 +18,28 @@ _LOGIN_MENDS = {
 class StatusError(ServerError):
     """The server answered with an error status, which a caller may know more about."""
 
-    def __init__(self, message: str, reply: Reply | None = None, complaint: Complaint | None = None) -> None:
+    def __init__(self, message: str, reply: HttpReply | None = None, complaint: Complaint | None = None) -> None:
         super().__init__(message)
         self.status = reply.status if reply else 0
-        self.request_id = reply.request_id if reply else None
+        self.request_id = request_id(reply) if reply else None
         self.complaint = complaint
         """None if the body was not an error of Zeus's own."""
 
 
-def is_proxy_gate(reply: Reply) -> bool:
+def request_id(reply: HttpReply) -> str | None:
+    return reply.headers.get("x-zeus-req-id")
+
+
+def is_proxy_gate(reply: HttpReply) -> bool:
     challenge = reply.headers.get("www-authenticate", "").lower().startswith("basic")
     nginx = reply.headers.get("server", "").lower().startswith("nginx")
     return reply.status == 407 or (reply.status == 401 and (reply.is_html or (nginx and challenge)))
 
 
-def refusal(reply: Reply, complaint: Complaint | None, what: str, scope: Scope) -> ServerError:
+def refusal(reply: HttpReply, complaint: Complaint | None, what: str, scope: Scope) -> ServerError:
     """The error for a reply that is no success. `what` names the request, such as "the login"."""
     status = reply.status
-    details = [f"HTTP {status}", str(complaint or ""), reply.request_id and f"request {reply.request_id}"]
+    details = [f"HTTP {status}", str(complaint or ""), request_id(reply) and f"request {request_id(reply)}"]
     said = f"({', '.join(filter(None, details))})"
     if is_proxy_gate(reply):
         return AuthError(
@@ -63,7 +67,7 @@ def refusal(reply: Reply, complaint: Complaint | None, what: str, scope: Scope) 
     return StatusError(f"Zeus {'failed on' if status >= 500 else 'refused'} {what} {said}. {mend}", reply, complaint)
 
 
-def login_refusal(reply: Reply, complaint: Complaint | None, scope: Scope) -> ServerError:
+def login_refusal(reply: HttpReply, complaint: Complaint | None, scope: Scope) -> ServerError:
     user = scope.credentials.username
     locked = "lock" in str(complaint or "").lower()
     if (locked and reply.status in (401, 403, 423, 429)) or (
@@ -78,7 +82,7 @@ def login_refusal(reply: Reply, complaint: Complaint | None, scope: Scope) -> Se
     return refusal(reply, complaint, "the login", scope)
 
 
-def page_instead_of_json(reply: Reply) -> ProtocolError:
+def page_instead_of_json(reply: HttpReply) -> ProtocolError:
     return ProtocolError(
         f"{reply.url} answered with a web page (HTML), not JSON. That is a proxy, a sign-in page or the wrong port: "
         "use the Zeus API's port, usually 8080."

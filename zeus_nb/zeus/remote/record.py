@@ -11,8 +11,8 @@ from zeus_nb import __version__
 from zeus_nb.core.json_values import JsonObject, without_nulls
 from zeus_nb.errors import VerbError
 from zeus_nb.models.base import Usage
+from zeus_nb.zeus.remote.api import Success
 from zeus_nb.zeus.remote.catalogs import Loaded
-from zeus_nb.zeus.remote.transport import Reply
 
 _SNIPPET_BYTES = 2_000
 _PREVIEW_CHARACTERS = 400
@@ -72,9 +72,10 @@ class Hop:
         return without_nulls(facts | {"snippet": self.snippet or None, "error": self.error})
 
 
-def hop_of(reply: Reply, verb: str) -> Hop:
+def hop_of(success: Success, verb: str) -> Hop:
+    reply = success.reply
     return Hop(
-        request_id=reply.request_id or "",
+        request_id=success.request_id or "",
         verb=verb,
         status=reply.status,
         url=reply.url,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from zeus_nb.core.http import Service, Transport
 from zeus_nb.core.json_values import JsonObject, at, listed
 from zeus_nb.errors import VerbError
 from zeus_nb.zeus.protocol.verbs import READ_VERBS, VERBS
@@ -9,7 +10,6 @@ from zeus_nb.zeus.remote.api import NO_RETRIES, Api, Request, Success, header_te
 from zeus_nb.zeus.remote.catalogs import Catalogs
 from zeus_nb.zeus.remote.connection import Connection
 from zeus_nb.zeus.remote.failures import StatusError
-from zeus_nb.zeus.remote.transport import Transport
 
 _FAULTS_OF_THE_CALL = (400, 413, 422)
 
@@ -17,7 +17,7 @@ _FAULTS_OF_THE_CALL = (400, 413, 422)
 class Server:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.transport = Transport(connection.url, "Zeus", connection.verify, connection.timeout)
+        self.transport = Transport(connection.url, Service(name="Zeus"), connection.verify, connection.timeout)
         self.api = Api(self.transport, connection.scope, connection.retries)
         self.catalogs = Catalogs(self.api, connection)
         self.query = "?rewind=true" if connection.rewind else ""
