@@ -1,11 +1,24 @@
 """The one table type inside zeus_nb, and helpers for the Arrow data in it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
 
 import pyarrow as pa
 
 from zeus_nb.core.json_values import as_text
+
+Part = TypeVar("Part", pa.Field, pa.Schema)
+
+# Keys of Arrow metadata, which travels with a table wherever it is queried.
+NOTES = b"zeus_nb.notes"
+"""Of a table or a column: what was left out, guessed or kept as text. Each result that it affects repeats it."""
+REMARKS = b"zeus_nb.remarks"
+"""Of a table: what was done in reading it that changes no answer, such as passing over a title."""
+ORDER = b"zeus_nb.order"
+"""Of a text column: its categories, from the least to the greatest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +79,50 @@ def stack(parts: Sequence[pa.Table]) -> pa.Table:
     return pa.table(columns or {"": pa.nulls(sum(map(len, parts)))}).select(list(columns))
 
 
+def annotated(part: Part, key: bytes, texts: Sequence[str]) -> Part:
+    """A field or a schema that carries these texts under NOTES, REMARKS or ORDER."""
+    return part.with_metadata((part.metadata or {}) | {key: json.dumps(list(texts))}) if texts else part
+
+
+def annotation(part: pa.Field | pa.Schema, key: bytes) -> tuple[str, ...]:
+    metadata = part.metadata
+    return tuple(json.loads(metadata[key])) if metadata and key in metadata else ()
+
+
 def python_rows(data: pa.Table) -> list[tuple[object, ...]]:
     """A few rows as Python values."""
-    return list(zip(*map(_python_values, data.columns), strict=True))
+    return list(zip(*map(python_values, data.columns), strict=True))
 
 
-def _python_values(column: pa.ChunkedArray) -> list[object]:
+def python_values(column: pa.Array | pa.ChunkedArray) -> list[object]:
+    """A column as Python values. An interval is a timedelta, and what Python has no type for is text."""
     try:
-        return list(column.to_pylist())
+        values = list(column.to_pylist())
+    except (OverflowError, ValueError):
+        return [_python_value(scalar) for scalar in column]
+    return [_python_value(scalar) for scalar in column] if "interval" in str(column.type) else values
+
+
+def _python_value(scalar: pa.Scalar) -> object:
+    if not scalar.is_valid:
+        return None
+    if isinstance(scalar, pa.StructScalar):
+        return {name: _python_value(value) for name, value in scalar.items()}
+    if isinstance(scalar, pa.ListScalar):
+        return python_values(scalar.values)
+    try:
+        value = scalar.as_py()
+        return _duration(*value) if isinstance(value, pa.MonthDayNano) else value
     except (OverflowError, ValueError):  # Python has no date for `infinity`, nor for years past 9999.
-        return [str(line).strip(" ,") for line in str(column.combine_chunks().to_string(window=100)).splitlines()[1:-1]]
+        return str(pa.repeat(scalar, 1).to_string()).strip("[] \n")
+
+
+def _duration(months: int, days: int, nanoseconds: int) -> timedelta | str:
+    """Months have no fixed length, so an interval that has some is written out: `1 year 2 months 3 days`."""
+    if not months:
+        return timedelta(days=days, microseconds=nanoseconds // 1000)
+    years = int(months / 12)
+    counts = {"year": years, "month": months - 12 * years, "day": days}
+    parts = [f"{count} {unit}{'s' * (abs(count) != 1)}" for unit, count in counts.items() if count]
+    clock = "-" * (nanoseconds < 0) + str(timedelta(microseconds=abs(nanoseconds) // 1000))
+    return " ".join([*parts, clock] if nanoseconds else parts)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from zeus_nb.core.table import Table, python_values
+
 if TYPE_CHECKING:
     import pandas as pd
-
-    from zeus_nb.core.table import Table
 
 WHOLE_NUMBER = {b"zeus_nb": b"whole number"}
 """Field metadata of a column that holds integers too wide for 64 bits."""
@@ -44,7 +44,7 @@ def _values(field: pa.Field, column: pa.ChunkedArray) -> Any:
     if pa.types.is_decimal(kind):
         return _decimals(column)
     if pa.types.is_nested(kind):
-        return pd.Series(column.to_pylist(), dtype=object)
+        return pd.Series(python_values(column), dtype=object)
     return _plain_interval(column).to_pandas(date_as_object=False).copy()
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from zeus_nb.core.table import Table
 from zeus_nb.errors import QueryError
+from zeus_nb.sql.columns import QueryColumns
 from zeus_nb.sql.database import Relation, Workspace, shared_database
 from zeus_nb.sql.fingerprint import fingerprint
 from zeus_nb.sql.frames import WHOLE_NUMBER
@@ -18,7 +19,6 @@ from zeus_nb.sql.guard import Statement, check
 from zeus_nb.sql.lineage import constant_columns
 from zeus_nb.sql.ordering import Ordering
 from zeus_nb.sql.quoting import unique_names
-from zeus_nb.sql.zones import column_zones, enter_zone, restore_zone
 
 TIE_NOTE = "Rows tie at the LIMIT: others rank the same as the last one kept. The tie was broken by the other columns."
 
@@ -70,22 +70,21 @@ class _Query:
     def run(self, inputs: "Mapping[str, Table | Relation]") -> Table:
         results = [table for table in inputs.values() if isinstance(table, Table)]
         relations = {name: table.data if isinstance(table, Table) else table for name, table in inputs.items()}
-        for name, relation in relations.items():
-            self.workspace.add(name, relation)
-        zones = column_zones(relations.values())
-        session_zone = enter_zone(self.workspace, zones, self.statement.sql)
+        columns = QueryColumns(self.statement, relations)
+        edited = columns.register(self.workspace)
 
         bound = self._bind(self.statement.sql)
         names, types = unique_names(bound.columns, 1), [kind.id for kind in bound.types]
+        if edited != self.statement.sql:
+            self.statement, bound = check(edited), self._bind(edited)
         table = self._read_in_order(bound) if self.limits else self._read(bound)
-        data = _exact(table.data.rename_columns(names), types)
-        if zones:
-            data = data.cast(pa.schema(f.with_type(restore_zone(f, zones, session_zone)) for f in data.schema))
+        data = columns.restore(_exact(table.data.rename_columns(names), types))
+        inherited = [note for result in results for note in result.notes]
         typed = [name for result in results for name in result.constants]
         return Table(
             data,
             cut=tuple(dict.fromkeys([*table.cut, *(reason for result in results for reason in result.cut)])),
-            notes=tuple(dict.fromkeys([*table.notes, *(note for result in results for note in result.notes)])),
+            notes=tuple(dict.fromkeys([*table.notes, *columns.notes(names), *inherited])),
             constants=constant_columns(self.statement, names, typed) if self.limits else frozenset(),
             query=table.query or self.statement.sql,
             inputs=tuple(inputs),

@@ -35,7 +35,7 @@ def test_json_that_would_parse_only_with_its_lines_joined_is_refused(read, broke
 @pytest.mark.parametrize("rows", [900, 60_000])
 @pytest.mark.parametrize("form", ["table", "file", "filtered"])
 def test_a_value_beyond_the_sample_is_listed_and_matched(connect, monkeypatch, form, rows):
-    monkeypatch.setattr("zeus_nb.sources.files.profile._SAMPLE_CELLS", 2_000)
+    monkeypatch.setattr("zeus_nb.sources.files.profile._COUNTED_CELLS", 2_000)
     table = pa.table({"n": range(rows)} | {name: ["usual"] * (rows - 1) + [f"rare {name}"] for name in "abc"})
     pq.write_table(table, "t.parquet")
     data = {"table": table, "file": "t.parquet", "filtered": ds.dataset("t.parquet").filter(ds.field("n") > 0)}[form]

@@ -13,7 +13,16 @@ from zeus_nb.core.names import words
 from zeus_nb.core.notices import Caution, notify
 from zeus_nb.core.schema import Column, Key, TableSchema
 from zeus_nb.errors import ConfigError
-from zeus_nb.sources.files.profile import ID_WORDS, SCAN_ROWS, count_rows, is_text, is_unique, is_whole, one_column
+from zeus_nb.sources.files.profile import (
+    ID_WORDS,
+    SCAN_ROWS,
+    UNREADABLE,
+    count_rows,
+    is_text,
+    is_unique,
+    is_whole,
+    one_column,
+)
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sql import Workspace, quote_name
 
@@ -136,21 +145,21 @@ class _Search:
         start, end = self._snapshots[key.table], self._snapshots[key.target]
         pair = (start.version, key.column, end.version, key.target_column)
         if pair not in self._overlaps:
-            unique = end.derive(is_unique, self._workspace, key.target_column, True)
-            self._overlaps[pair] = self._measure(key, start, end) if unique else None
+            try:
+                unique = end.derive(is_unique, self._workspace, key.target_column, True)
+                self._overlaps[pair] = self._measure(key, start, end) if unique else None
+            except (duckdb.ConversionException, duckdb.BinderException, *UNREADABLE):
+                self._overlaps[pair] = None
         return self._overlaps[pair]
 
-    def _measure(self, key: Key, start: Snapshot, end: Snapshot) -> Overlap | None:
+    def _measure(self, key: Key, start: Snapshot, end: Snapshot) -> Overlap:
         sql = f"""
             SELECT count(found) / greatest(count(value), 1) AS share, count(found) = count(*) AS total
             FROM (SELECT DISTINCT {quote_name(key.column)} AS value FROM (FROM a LIMIT {SCAN_ROWS}))
             LEFT JOIN (SELECT {quote_name(key.target_column)} AS found FROM b LIMIT {SCAN_ROWS}) ON value = found
         """
         a, b = one_column(start.relation, key.column), one_column(end.relation, key.target_column)
-        try:
-            (row,) = self._workspace.fetch(sql, a=a, b=b).to_pylist()
-        except (duckdb.ConversionException, duckdb.BinderException):
-            return None
+        (row,) = self._workspace.fetch(sql, a=a, b=b).to_pylist()
         return Overlap(row["share"], row["total"] and start.derive(count_rows, self._workspace) <= SCAN_ROWS)
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +16,7 @@ import pyarrow.compute as pc
 from zeus_nb.core.names import words
 from zeus_nb.core.notices import Working, notify
 from zeus_nb.core.schema import Column, TableSchema
-from zeus_nb.core.table import decoded
+from zeus_nb.core.table import NOTES, REMARKS, annotation, decoded, is_number, python_values
 from zeus_nb.core.text import fold
 from zeus_nb.sources.base import ValueMatch
 from zeus_nb.sources.files.snapshot import Snapshot
@@ -23,29 +27,40 @@ SCAN_ROWS = 20_000_000
 
 ID_WORDS = frozenset({"id", "key", "code", "no", "nr", "num", "number", "uid", "uuid", "sku"})
 
-_SAMPLE_CELLS = 8_000_000
-_SAMPLE_ROWS = 400_000
+UNREADABLE = (pa.ArrowException, duckdb.InvalidInputException, duckdb.NotImplementedException, OSError)
+"""What reading a damaged or unusual file's rows may raise. It must not stop questions about other tables."""
+
+# Up to this size every value is counted. A larger table's values are counted in a sample.
+_COUNTED_ROWS, _COUNTED_CELLS = 400_000, 8_000_000
+_SAMPLE_ROWS, _SAMPLE_PIECES = 32_000, 32
 _SMALL_ROWS = 50_000
 _LISTED = 12
 _EXAMPLES = 3
 _EXAMPLE_LENGTH = 80
 _NAME_WORDS = ("name", "title", "label")
+_MATCHED_VALUES = 2_000_000
+_MATCHED_AT_ONCE = 250_000
 
 
 def profile(workspace: Workspace, snapshot: Snapshot, name: str) -> TableSchema:
-    relation = snapshot.relation
+    schema = snapshot.relation.schema
+    workspace.add("t", schema.empty_table())
+    columns = [
+        Column(name=field.name, type=str(kind), notes=annotation(field, NOTES))
+        for field, kind in zip(schema, workspace.cursor.table("t").types, strict=True)
+    ]
     rows = snapshot.derive(count_rows, workspace)
-    sample_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(relation.schema))
-    if rows > sample_rows:
+    notes = annotation(schema, NOTES) + annotation(schema, REMARKS)
+    table = TableSchema(name=name, columns=tuple(columns), rows=rows, sampled=rows > SCAN_ROWS, notes=notes)
+    if rows > _COUNTED_ROWS:
         notify(Working(f"Looking through {name}"))
-    sample = relation.slice(0, sample_rows) if isinstance(relation, pa.Table) else relation.head(sample_rows)
-    workspace.add("t", sample)
-    types = [str(kind) for kind in workspace.cursor.table("t").types]
-    columns = list(map(_column, sample.column_names, types, sample.columns))
-    if rows > sample_rows:
-        columns = _beyond_sample(workspace, relation, rows, columns)
-    table = TableSchema(name=name, columns=tuple(columns), rows=rows)
-    return replace(table, id_column=_id_column(workspace, snapshot, table), name_column=_name_column(table))
+    try:
+        columns = [_with_examples(workspace, snapshot, _with_range(workspace, snapshot, each)) for each in columns]
+        table = replace(table, columns=tuple(columns))
+        table = replace(table, id_column=_id_column(workspace, snapshot, table))
+    except UNREADABLE:
+        table = replace(table, notes=(*notes, f"Some values of {name} cannot be read. Its file may be damaged."))
+    return replace(table, name_column=_name_column(table))
 
 
 def count_rows(_: Workspace, snapshot: Snapshot) -> int:
@@ -56,13 +71,19 @@ def count_rows(_: Workspace, snapshot: Snapshot) -> int:
 def is_unique(workspace: Workspace, snapshot: Snapshot, column: str, nulls: bool) -> bool:
     """Whether no value repeats among the first SCAN_ROWS. With `nulls`, rows may also have none."""
     relation = snapshot.relation
-    if is_small(relation) and _is_flat(relation[column].type):
-        values = relation[column]
-        return bool(pc.count_distinct(values).as_py() == len(values) - (values.null_count if nulls else 0))
-    counted = quote_name(column) if nulls else "*"
-    for rows in sorted({10_000, max(10_000, min(SCAN_ROWS, snapshot.derive(count_rows, workspace)))}):
-        sql = f"SELECT count(DISTINCT {quote_name(column)}) = count({counted}) FROM (FROM t LIMIT {rows})"
-        if not workspace.fetch(sql, t=one_column(relation, column))[0][0].as_py():
+    if isinstance(relation, pa.Table) and _is_flat((values := relation[column]).type):
+        if values.null_count and not nulls:
+            return False
+        if len(values) <= _SMALL_ROWS:
+            return bool(pc.count_distinct(values).as_py() == len(values) - values.null_count)
+        if pa.types.is_integer(values.type) and pc.all(pc.less(values[:-1], values[1:]), skip_nulls=False).as_py():
+            return True
+    # Sorting the values' hashes takes a fraction of the memory that counting the different values would.
+    sql = f"SELECT if(v IS NULL, NULL, hash(v)) FROM (SELECT {quote_name(column)} AS v FROM t LIMIT ?)"
+    for rows in (10_000, SCAN_ROWS):
+        found = workspace.fetch(sql, [rows], t=one_column(relation, column))[0]
+        hashes = np.sort(found.drop_null().to_numpy())
+        if (found.null_count and not nulls) or (hashes[1:] == hashes[:-1]).any():
             return False
     return True
 
@@ -79,24 +100,6 @@ def one_column(relation: Relation, name: str) -> Relation:
     return narrow
 
 
-def single_columns(relation: Relation, names: Sequence[str], rows: int) -> Iterator[Relation]:
-    """`one_column` of each. Opening a wide file is slow, so as many as fit in a sample are read from it at once."""
-    at_once = max(1, _SAMPLE_CELLS // max(rows, 1))
-    for start in range(0, len(names), at_once):
-        batch = list(names[start : start + at_once])
-        held = relation if isinstance(relation, pa.Table) or len(batch) == 1 else relation.to_table(batch)
-        yield from (one_column(held, name) for name in batch)
-
-
-def is_small(relation: Relation) -> bool:
-    """Whether Arrow's own functions would be done with it before a query had started."""
-    return isinstance(relation, pa.Table) and relation.num_rows <= _SMALL_ROWS
-
-
-def _is_flat(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string()))
-
-
 def is_text(column: Column) -> bool:
     return column.type == "VARCHAR"
 
@@ -105,39 +108,110 @@ def is_whole(column: Column) -> bool:
     return column.type.endswith(("INT", "INTEGER"))
 
 
-def _column(name: str, kind: str, values: pa.ChunkedArray) -> Column:
-    values = decoded(values)
-    if pa.types.is_nested(values.type) or kind == "BLOB":
-        return Column(name=name, type=kind)
+def _is_flat(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string()))
+
+
+def _sample(workspace: Workspace, snapshot: Snapshot) -> pa.Table:
+    """All of a small table. Of a large one, stretches from all through it or, if it is on disk, its first rows."""
+    relation, rows = snapshot.relation, snapshot.derive(count_rows, workspace)
+    most = min(_COUNTED_ROWS, _COUNTED_CELLS // len(relation.schema))
+    size = rows if rows <= most else min(most, _SAMPLE_ROWS)
+    if not isinstance(relation, pa.Table):
+        return relation.head(size)
+    if size == rows:
+        return relation
+    starts = range(0, rows, -(-rows // _SAMPLE_PIECES))
+    return pa.concat_tables(relation.slice(start, size // _SAMPLE_PIECES + 1) for start in starts)
+
+
+def _pieces(workspace: Workspace, snapshot: Snapshot, name: str) -> Iterator[pa.ChunkedArray]:
+    """The first SCAN_ROWS values of a column, a piece at a time, so that a file's column is never held whole."""
+    relation, sample = snapshot.relation, snapshot.derive(_sample, workspace)
+    if isinstance(relation, pa.Table) or len(sample) == snapshot.derive(count_rows, workspace):
+        yield decoded((relation if isinstance(relation, pa.Table) else sample)[name].slice(0, SCAN_ROWS))
+        return
+    rows = 0
+    for batch in relation.to_batches(columns=[name], batch_readahead=2, fragment_readahead=1):
+        if workspace.interrupted:
+            raise duckdb.InterruptException("Interrupted")
+        yield decoded(pa.chunked_array([batch[0]]))
+        if (rows := rows + len(batch)) >= SCAN_ROWS:
+            return
+
+
+def _with_range(workspace: Workspace, snapshot: Snapshot, column: Column) -> Column:
+    """The column with its share of missing values and, if it holds numbers or times, its least and greatest."""
+    kind = decoded(snapshot.derive(_sample, workspace)[column.name]).type
+    ranged = is_number(kind) or (pa.types.is_temporal(kind) and not pa.types.is_interval(kind))
+    rows, nulls, ends = 0, 0, []
+    if recorded := snapshot.derive(_parquet_statistics, workspace).get(column.name):
+        rows, nulls = snapshot.derive(count_rows, workspace), sum(group.null_count for group in recorded)
+        with suppress(OverflowError, ValueError):
+            ends = [end for group in recorded if ranged and group.has_min_max for end in (group.min, group.max)]
+    for piece in () if recorded else _pieces(workspace, snapshot, column.name):
+        rows, nulls = rows + len(piece), nulls + piece.null_count
+        with suppress(pa.ArrowNotImplementedError):
+            ends += python_values(pa.array(pc.min_max(piece).values(), kind)) if ranged else []
+    # Text stands for a date that Python cannot hold, and NaN is unequal to itself.
+    ends = [] if any(isinstance(end, str) for end in ends) else [end for end in ends if end == end and end is not None]
+    low, high = python_values(pa.array([min(ends), max(ends)], kind)) if ends else (None, None)
+    return replace(column, missing=nulls / rows if rows else None, low=low, high=high)
+
+
+def _parquet_statistics(workspace: Workspace, snapshot: Snapshot) -> dict[str, list[Any]]:
+    """What each row group records of a column, where all do. It saves reading a file that the sample does not cover."""
+    if len(snapshot.derive(_sample, workspace)) == snapshot.derive(count_rows, workspace):
+        return {}
     try:
-        counts = pc.value_counts(values)
-        counts = counts.filter(counts.field("values").is_valid())
-        commonest = pc.array_sort_indices(counts.field("counts"), order="descending")
+        files = [file.metadata for file in snapshot.relation.get_fragments()]
+    except (AttributeError, ValueError):  # It is not Parquet, or is filtered.
+        return {}
+    groups = [file.row_group(place) for file in files for place in range(file.num_row_groups)]
+    found = defaultdict(list)
+    for group in groups:
+        for chunk in map(group.column, range(group.num_columns)):
+            known = chunk.statistics
+            if known and known.has_null_count and (known.has_min_max or known.null_count == group.num_rows):
+                found[chunk.path_in_schema].append(known)
+    return {name: recorded for name, recorded in found.items() if len(recorded) == len(groups)}
+
+
+def _with_examples(workspace: Workspace, snapshot: Snapshot, column: Column) -> Column:
+    """The column with its commonest values, and how many different ones it has."""
+    sample, rows = decoded(snapshot.derive(_sample, workspace)[column.name]), snapshot.derive(count_rows, workspace)
+    if pa.types.is_nested(sample.type) or column.type == "BLOB":
+        return column
+    try:
+        counts = _value_counts([sample])
     except pa.ArrowNotImplementedError:
-        return Column(name=name, type=kind)
-    shown = counts.field("values").take(commonest[: _LISTED if len(counts) <= _LISTED else _EXAMPLES])
-    texts = [str(value) for value in shown.to_pylist()]
+        return column
+    distinct: int | None = len(counts)
+    if len(sample) < rows and len(counts) > _LISTED:
+        # The more of a sample's values occur only once in it, the more there are outside it.
+        once = pc.sum(pc.equal(counts["count"], 1)).as_py()
+        distinct = len(counts) + round(once * once / (len(sample) - sample.null_count) * (rows / len(sample) - 1))
+    elif len(sample) < rows:  # It seems to have few values. Read it all, so that the examples really are all of them.
+        counts = snapshot.derive(_all_value_counts, workspace, column.name)
+        distinct = None if rows > SCAN_ROWS else len(counts)
+    commonest = pc.array_sort_indices(counts["count"].combine_chunks(), order="descending")
+    shown = counts["value"].take(commonest[: _LISTED if len(counts) <= _LISTED else _EXAMPLES])
     # A shortened example would look like a value, and match nothing.
-    examples = tuple(text for text in texts if len(text) <= _EXAMPLE_LENGTH)
-    return Column(name=name, type=kind, examples=examples, distinct=len(counts))
+    examples = tuple(text for text in map(str, python_values(shown)) if len(text) <= _EXAMPLE_LENGTH)
+    return replace(column, examples=examples, distinct=distinct)
 
 
-def _beyond_sample(workspace: Workspace, relation: Relation, rows: int, sampled: list[Column]) -> list[Column]:
-    """A column that seemed to have few values is read in full, so that its examples really are all of them."""
-    few = [column for column in sampled if column.distinct is not None and column.distinct <= _LISTED]
-    if rows > SCAN_ROWS:
-        mended = [replace(column, distinct=None) for column in few]
-    else:
-        wholes = single_columns(relation, [column.name for column in few], rows)
-        mended = [_in_full(workspace, whole, column) for whole, column in zip(wholes, few, strict=True)]
-    return list({column.name: column for column in (*sampled, *mended)}.values())
+def _value_counts(pieces: Iterable[pa.ChunkedArray]) -> pa.Table:
+    """Each `value` but null with its `count`, in the order of their first rows."""
+    found = pa.chunked_array([pc.value_counts(piece) for piece in pieces])
+    found = found.filter(pc.struct_field(found, "values").is_valid()).combine_chunks()
+    values = found.field("values").dictionary_encode()
+    counts = np.bincount(values.indices.to_numpy(), found.field("counts").to_numpy(), len(values.dictionary))
+    return pa.table({"value": values.dictionary, "count": counts})
 
 
-def _in_full(workspace: Workspace, relation: Relation, column: Column) -> Column:
-    if not is_small(relation):
-        sql = f"SELECT {quote_name(column.name)} FROM t WHERE {quote_name(column.name)} IS NOT NULL GROUP BY 1"
-        relation = workspace.fetch(f"{sql} ORDER BY count(*) DESC, 1 LIMIT 10000", t=relation)
-    return _column(column.name, column.type, relation[0])
+def _all_value_counts(workspace: Workspace, snapshot: Snapshot, name: str) -> pa.Table:
+    return _value_counts(_pieces(workspace, snapshot, name))
 
 
 def _id_column(workspace: Workspace, snapshot: Snapshot, table: TableSchema) -> str | None:
@@ -176,66 +250,68 @@ def _stands_for(name: tuple[str, ...], table: str) -> bool:
     return len(name) > 1 and name[-2] in table
 
 
-_LONGEST_VALUE = 100
-_VALUES_A_TABLE = 1_000_000
-
-
 def match_values(workspace: Workspace, snapshots: Mapping[str, Snapshot], phrases: Collection[str]) -> list[ValueMatch]:
-    asked = sorted({phrase for phrase in phrases if phrase.strip()})
-    hashes = _hashes(asked)
-    return [
-        ValueMatch(phrase=asked[place], table=table, column=column, value=value)
-        for table, snapshot in snapshots.items()
-        for place, column, value in snapshot.derive(_Index, workspace).find(hashes)
-        if fold(value) == fold(asked[place])
-    ]
+    """Where these phrases are whole values of a text column, but for case, accents and spacing."""
+    asked = {phrase: fold(phrase) for phrase in sorted(phrases) if phrase.strip()}
+    matches = []
+    for table, snapshot in snapshots.items():
+        with suppress(*UNREADABLE):
+            found = snapshot.derive(_ValueFinder, workspace).find(set(asked.values()))
+            matches += [
+                ValueMatch(phrase=phrase, table=table, column=column, value=value)
+                for phrase, folded in asked.items()
+                for column, value in found[folded]
+            ]
+    return matches
 
 
-class _Index:
-    """The different values of a table, in the order of their hashes: a few bytes each, and quick to search."""
+class _ValueFinder:
+    """The text values of a table. Plain ones are scanned for each new phrase, which is quicker than indexing them."""
 
     def __init__(self, workspace: Workspace, snapshot: Snapshot) -> None:
-        self._columns = [field.name for field in snapshot.relation.schema if _is_text(field.type)]
-        rows = snapshot.derive(count_rows, workspace)
-        if self._columns and rows > _VALUES_A_TABLE:
-            notify(Working("Listing the values in the data"))
-        share = _VALUES_A_TABLE // max(1, len(self._columns))
-        singles = zip(single_columns(snapshot.relation, self._columns, rows), self._columns, strict=True)
-        found = [_distinct(workspace, relation, column, rows, share) for relation, column in singles]
-        self._values = pa.concat_arrays(found or [pa.array([], pa.large_string())])
+        sample = snapshot.derive(_sample, workspace)
+        self._columns = [field.name for field in sample.schema if _holds_text(field.type)]
+        varied = {name for name in self._columns if _is_varied(decoded(sample[name]))}
+        share = _MATCHED_VALUES // max(1, len(varied))
+        found = [_values(workspace, snapshot, name, name in varied, share) for name in self._columns]
+        self._values = pa.chunked_array([chunk for values in found for chunk in values.chunks], pa.string())
         self._ends = np.cumsum([len(values) for values in found])
-        hashes = _hashes(self._values.to_pylist())
-        self._order = np.argsort(hashes, kind="stable")
-        self._hashes = hashes[self._order]
+        self._known: dict[str, dict[tuple[str, str], None]] = {}
+        self._accented: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for name, values in zip(self._columns, found, strict=True):
+            plain = pc.string_is_ascii(values)
+            if len(values) <= _COUNTED_ROWS:
+                plain = pc.and_not(plain, pc.match_substring_regex(values, r"^\s|\s$|\s\s|[\t\r\n]"))
+            for value in pc.unique(values.filter(pc.invert(plain))).to_pylist():
+                self._accented[fold(value)].append((name, value))
 
-    def find(self, hashes: np.typing.NDArray[np.int64]) -> Iterator[tuple[int, str, str]]:
-        """For each value with one of these hashes: which hash, its column and the value."""
-        starts, ends = self._hashes.searchsorted(hashes, "left"), self._hashes.searchsorted(hashes, "right")
-        for place in np.flatnonzero(ends > starts):
-            for row in self._order[starts[place] : ends[place]]:
-                yield int(place), self._columns[self._ends.searchsorted(row, "right")], self._values[row].as_py()
-
-
-def _distinct(workspace: Workspace, relation: Relation, column: str, length: int, share: int) -> pa.Array:
-    """A column's values or, if it has more than its share, the commonest."""
-    if is_small(relation) and len(values := pc.unique(relation[column].cast(pa.large_string()))) <= share:
-        return values.filter(pc.less_equal(pc.utf8_length(values), _LONGEST_VALUE))
-    # If the first rows fill its share, counting the values of all the others would take much memory for little.
-    for rows in (2 * share, SCAN_ROWS):
-        sql = f"""
-            SELECT value FROM (SELECT {quote_name(column)} AS value FROM t LIMIT {rows})
-            WHERE length(value) <= {_LONGEST_VALUE} GROUP BY value ORDER BY count(*) DESC, value LIMIT {share}
-        """
-        values = workspace.fetch(sql, t=relation)[0]
-        if len(values) == share or length <= rows:
-            break
-    return values.cast(pa.large_string()).combine_chunks()
+    def find(self, phrases: set[str]) -> Mapping[str, Collection[tuple[str, str]]]:
+        """For each folded phrase, the columns and values that it matches."""
+        new = {phrase: dict.fromkeys(self._accented.get(phrase, ())) for phrase in phrases - self._known.keys()}
+        wanted = pa.array([phrase for phrase in new if phrase.isascii()], pa.string())
+        for start in range(0, len(self._values) if len(wanted) else 0, _MATCHED_AT_ONCE):
+            piece = self._values.slice(start, _MATCHED_AT_ONCE)
+            matched = pc.is_in(pc.ascii_lower(piece), wanted)
+            places = self._ends.searchsorted(start + pc.indices_nonzero(matched).to_numpy(), "right")
+            for place, value in zip(places, piece.filter(matched).to_pylist(), strict=True):
+                new[value.lower()][self._columns[place], value] = None
+        self._known |= new
+        return self._known
 
 
-def _is_text(kind: pa.DataType) -> bool:
+def _values(workspace: Workspace, snapshot: Snapshot, name: str, varied: bool, most: int) -> pa.ChunkedArray:
+    """A column's different values or, where they hardly repeat, simply its first rows."""
+    if not varied:
+        return snapshot.derive(_all_value_counts, workspace, name)["value"].slice(0, most).cast(pa.string())
+    relation = snapshot.relation
+    first = relation.slice(0, most) if isinstance(relation, pa.Table) else relation.head(most, columns=[name])
+    return decoded(first[name]).cast(pa.string())
+
+
+def _is_varied(sample: pa.ChunkedArray) -> bool:
+    return bool(2 * len(pc.unique(sample[:_SAMPLE_ROWS])) > min(len(sample), _SAMPLE_ROWS))
+
+
+def _holds_text(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def _hashes(texts: list[str]) -> np.typing.NDArray[np.int64]:
-    return np.fromiter((hash(fold(text)) for text in texts), np.int64, len(texts))
