@@ -76,6 +76,15 @@ def test_your_files_are_joined_and_read_again_when_they_change():
     assert shown(cells, "as cities").endswith("cities\n0 3")
 
 
+def test_a_readers_own_file_is_never_written_to(tmp_path):
+    own = tmp_path / "orders.csv"
+    own.write_text("order_id,shop_id,amount\n1,1,700\n")
+    notebook = saved("your-files")
+    next(cell for cell in notebook.cells if cell.source == "export = sample").source = f"export = {str(own)!r}"
+    run_notebook(notebook)
+    assert own.read_text() == "order_id,shop_id,amount\n1,1,700\n"
+
+
 def test_the_server_is_started_asked_and_stopped_and_its_token_is_never_shown():
     *cells, secret = run("zeus-server", "print(token)")
     mountains = demo("airports").query("tzone == 'America/Denver'")

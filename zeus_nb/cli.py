@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from zeus_nb import __version__
+from zeus_nb.core.notices import rewording
 from zeus_nb.errors import ConfigError, ZeusError
 from zeus_nb.notebook import commands
 from zeus_nb.notebook.commands import COMMANDS, Flag
@@ -34,7 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
         try:
-            status = int(args.run(args) or 0)
+            with rewording(commands.in_flag_terms):
+                status = int(args.run(args) or 0)
             sys.stdout.flush()
             return status
         except BrokenPipeError:
@@ -96,11 +98,11 @@ def _given(args: argparse.Namespace, flags: Iterable[Flag]) -> dict[str, Any]:
 
 def _connect(args: argparse.Namespace) -> Client:
     from zeus_nb.client.connect import connect
-    from zeus_nb.notebook.arguments import data_named, model_named, with_keys
+    from zeus_nb.notebook.arguments import data_named, model_from, with_keys
 
     options, endpoint = _given(args, [*_SOURCE_FLAGS, *commands.OPTION_FLAGS]), _given(args, commands.ENDPOINT_FLAGS)
     if "model" in options:
-        options["model"] = model_named(options["model"], **endpoint)
+        options["model"] = model_from(options["model"], {}, **endpoint)
     elif endpoint:
         raise ConfigError("An endpoint was given, but no model. Name one with --model.")
     return connect(data_named(args.data, {}), **with_keys(options))
@@ -110,7 +112,7 @@ def _ask(args: argparse.Namespace) -> int:
     if hasattr(args, "follow") and hasattr(args, "session"):
         raise ConfigError(commands.FOLLOW_OR_SESSION)
     with _connect(args) as client:
-        session = client.sessions.latest() if hasattr(args, "follow") else getattr(args, "session", None)
+        session = client.sessions.to_follow() if hasattr(args, "follow") else getattr(args, "session", None)
         return _report(client.submit(" ".join(args.question), session=session, **_given(args, commands.QUESTION_FLAGS)))
 
 

@@ -40,7 +40,7 @@ def test_a_slip_goes_back_to_the_model_to_mend(shop_client, llm, slip, told):
         ("select top 1 city from orders", "LIMIT"),
         ("select town from orders", "orders has order_id, city, amount"),
         ("select count(*) from orders where city = 'oslo'", "orders.city = 'Oslo'"),
-        ("select * from orders where city = 'Oslo' and amount < 0", "one short sentence"),
+        ("select * from orders where city = 'Oslo' and amount < 0", "or answer"),
     ],
 )
 def test_the_model_is_told_what_would_mend_its_query(shop_client, llm, query, hint):
@@ -86,11 +86,10 @@ def test_a_failure_never_looks_like_an_answer(shop_client, llm, tmp_path, script
     assert not (tmp_path / ".zeus").exists()
 
 
-def test_only_a_question_about_the_structure_needs_no_query(shop_client, llm):
-    llm.script(["There is 1 table, with 3 columns."])
+def test_a_question_about_the_structure_is_answered_from_a_query_too(shop_client, llm):
+    llm.script(["There is 1 table.", sql("show tables"), "There is one table, orders."])
     answer = shop_client.ask("What tables are there?")
-    assert (answer.ok, answer.unverified) == (True, [])
-    assert "schema alone" in answer.warnings[0]
+    assert (answer.ok, answer.unverified, list(answer.df.name)) == (True, [], ["orders"])
 
 
 def test_a_model_that_keeps_making_one_mistake_is_not_paid_for_every_round(shop_client, llm):

@@ -79,11 +79,10 @@ def test_each_question_stands_alone_unless_it_follows(connected, llm):
 
 @pytest.mark.parametrize("has_ids", [True, False])
 def test_a_cell_run_again_replaces_its_turn(connected, llm, has_ids):
-    second = "Changed?" if has_ids else "Second?"
-    for cell_id, question in [("a", "First?"), ("b", "Second?"), ("c", "Third?"), ("b", second)]:
+    for cell_id, question in [("a", "First?"), ("b", "Second?"), ("c", "Third?"), ("b", "Second?")]:
         answer = connected.run(f"%zeus ask --fresh --session q3 {question}", cell_id if has_ids else None)
-    assert asked(llm) == ["First?", second]
-    assert list(answer.session.df.question) == ["First?", second, "Third?"]
+    assert asked(llm) == ["First?", "Second?"]
+    assert list(answer.session.df.question) == ["First?", "Second?", "Third?"]
 
 
 def test_verbs_take_flags_json_and_variables(connected):

@@ -87,7 +87,7 @@ def test_a_changed_earlier_step_is_a_miss(shop_client, llm, shop):
     [
         ("Total last week?", f"date '{date.today()}' is not null", False),
         ("Summe von gestern?", f"date '{date.today()}' is not null", False),
-        ("Total this month?", "1 = 1", False),
+        ("Total this month?", "1 = 1", True),
         ("Total last week?", "current_date is not null", True),
         ("Total in 2013?", "date '2013-01-01' is not null", True),
     ],

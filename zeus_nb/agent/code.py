@@ -1,10 +1,11 @@
 """Python that gives an answer's rows again, for the analyst to take over."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from zeus_nb.agent.turn import Outcome
-from zeus_nb.sql.guard import check
+from zeus_nb.agent.turn import Outcome, Turn
+from zeus_nb.core.outputs import Output
+from zeus_nb.core.wording import one_line, printable
 
 # What the repr of a variable's value may hold, and the import that makes it Python.
 _IMPORTS = {
@@ -15,17 +16,18 @@ _IMPORTS = {
 }
 
 
-def write_code(
-    shown: Outcome, results: Mapping[str, Outcome], variables: Mapping[str, object], columns: list[str], connection: str
-) -> str:
-    """`connection` binds `z`. The result is left in `df`, with the given columns."""
-    steps = [
-        f"{'df' if outcome is shown else outcome.name} = {_expression(outcome, results, variables)}"
-        for outcome in _needed(shown, results)
-    ]
-    if shown.table and columns != shown.table.data.column_names:
-        steps.append(f"df = df[{columns!r}]")
-    literals = repr(list(variables.values()))
+def write_code(shown: Sequence[tuple[Outcome, Output]], turn: Turn, connection: str) -> str:
+    """`connection` binds `z`. The first output is left in `df`, and any others in `df2`, `df3`..."""
+    results, only = turn.results, shown[0][0] if len(shown) == 1 else None
+    needed = dict.fromkeys(step for outcome, _ in shown for step in _needed(outcome, results))
+    steps = [f"{'df' if step is only else step.name} = {_expression(step, results, turn.variables)}" for step in needed]
+    for place, (outcome, output) in enumerate(shown, 1):
+        columns = output.table.data.column_names
+        chosen = f"[{columns!r}]" if outcome.table and columns != outcome.table.data.column_names else ""
+        if chosen or not only:
+            title = f"  # {one_line(printable(output.title), 80)}" if output.title else ""
+            steps.append(f"df{place if place > 1 else ''} = {'df' if only else outcome.name}{chosen}{title}")
+    literals = repr(list(turn.variables.values()))
     imports = [line for pattern, line in _IMPORTS.items() if re.search(pattern, literals)]
     return "\n".join([*imports, "import zeus_nb as zn", "", connection, *steps])
 
@@ -42,10 +44,11 @@ def _inputs(outcome: Outcome, results: Mapping[str, Outcome]) -> list[str]:
 
 def _expression(outcome: Outcome, results: Mapping[str, Outcome], variables: Mapping[str, object]) -> str:
     call = outcome.call
-    if call.name != "sql" or not outcome.table or not outcome.table.query:
+    if call.name != "sql" or not outcome.table:
         return f"z.call({call.name!r}, {call.arguments!r})"
-    arguments = [_string(outcome.table.query)]
-    used = {name.lower() for name in check(outcome.table.query).parameters}
+    query = outcome.table.query or outcome.query
+    arguments = [_string(query)]
+    used = set(re.findall(r"\$(\w+)", query.lower()))
     if values := {name: value for name, value in variables.items() if name.lower() in used}:
         arguments.append(f"variables={values!r}")
     if inputs := _inputs(outcome, results):

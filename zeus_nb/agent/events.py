@@ -94,6 +94,8 @@ class ToolFinished(Event):
     request_ids: tuple[str, ...] = ()
     fingerprint: str = ""
     """The same for the same rows."""
+    order: str = ""
+    """The same for the same order, if the call asked for one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +105,8 @@ class ToolFailed(Event):
     error: str
     seconds: float
     request_ids: tuple[str, ...] = ()
+    stored_error: str | None = field(default=None, repr=False)
+    """Under `share="schema"`, what the session keeps in place of `error`, which may quote the data."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,9 +187,10 @@ class EventLog:
             if self._closed:
                 return event
             event = replace(event, cursor=len(self._events) + 1)
+            # Recording may fail and warn, which emits an event of its own.
+            self._events.append(event)
             if self.record:
                 self.record(event)
-            self._events.append(event)
             self._wake()
             return event
 

@@ -3,12 +3,12 @@
 import time
 from dataclasses import dataclass, field, replace
 
+from zeus_nb.agent.conclusion import gather_evidence, neutral_titles
 from zeus_nb.agent.events import EventLog, ModelReplied, ModelRequested, Noted, TextStreamed
-from zeus_nb.agent.evidence import gather_evidence, needs_rows
 from zeus_nb.agent.history import compacted, history_messages
-from zeus_nb.agent.prompt import Prompt, build_prompt, return_tool, tools_now
-from zeus_nb.agent.returns import read_return, without_operator_fields
-from zeus_nb.agent.turn import Calls, Finish, OutputChoice, Turn
+from zeus_nb.agent.prompt import CANNOT_ANSWER, Prompt, build_prompt, return_tool, tools_now
+from zeus_nb.agent.returns import read_outputs, read_return, without_operator_fields
+from zeus_nb.agent.turn import Calls, Finish, Turn
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.errors import ContextFullError
 from zeus_nb.models.base import Call, LanguageModel, ModelReply, ModelRequest, UserMessage
@@ -19,8 +19,14 @@ _CUT_OFF = "The model ran out of output tokens before it finished. Raise its lim
 _FILTERED = "The model's provider withheld the reply."
 _LAST_ROUNDS = "You are almost out of rounds. Give your final answer now, from the results that you have."
 _LAST_CALL = "You are almost out of rounds, and have no result yet. Make one simple, correct call."
-_CANNOT = "Cannot answer:"
-_NO_CALL = f"You have not queried the data. Call a tool now. Only if no query could help, reply '{_CANNOT}' and why."
+_NO_CALL = (
+    f"You have not queried the data. Call a tool now. Only if no query could help, reply '{CANNOT_ANSWER}' and why."
+)
+_WRONG_FIGURES = (
+    "Not in the results, or from another row: {}. Give the whole answer again with the results' figures only, "
+    "for a user who has seen neither your draft nor this note."
+)
+_REPEATING = "The model began to repeat itself, so it was stopped. Ask again in other words, or use another model."
 _ONLY_FAILURES = "No call has succeeded, so there is nothing to answer from. Correct the call and run it again."
 _EMPTY = "Your reply was empty. Call a tool, or give your answer."
 _TOO_EARLY = "Not accepted: read the results of your other calls first, then answer."
@@ -66,6 +72,8 @@ class ModelChooser:
     async def _move(self, turn: Turn, reply: ModelReply) -> Calls | Finish:
         if reply.finish_reason == "length":
             return Finish(text=_CUT_OFF, stop="max_output")
+        if reply.finish_reason == "repeating":
+            return Finish(text=_REPEATING, stop="max_output")
         if reply.finish_reason == "content_filter":
             return Finish(text=_FILTERED, stop="refused")
         if not reply.calls:
@@ -96,7 +104,9 @@ class ModelChooser:
         return reply
 
     async def _complete(self, turn: Turn) -> ModelReply:
-        self._prompt = self._prompt or await build_prompt(turn)
+        if self._prompt is None:
+            turn.context_tokens = self.model.context_tokens
+            self._prompt = await build_prompt(turn)
         relay = _Relay(turn.listeners.log, turn.round)
         try:
             return await self.model.complete(self._request(turn, self._prompt), relay)
@@ -127,7 +137,7 @@ class ModelChooser:
         call, self._terminating = self._terminating, None
         if call is None or not any(outcome.call.id == call.id for outcome in turn.successes):
             return None
-        finish = self._judged(turn, call.arguments)
+        finish = self._finish_of(turn, call.arguments)
         if isinstance(finish, str):
             return None
         if objection := await self._objection(turn, finish):
@@ -139,44 +149,45 @@ class ModelChooser:
         if not text:
             again = self._first_time(turn, "empty")
             return Calls((), correction=_EMPTY) if again else Finish(stop=None if turn.successes else "no_evidence")
-        if text.lower().startswith(_CANNOT.lower()):
-            return Finish(text=text[len(_CANNOT) :].strip(), stop="declined")
+        if text.lower().startswith(CANNOT_ANSWER.lower()):
+            return Finish(text=text[len(CANNOT_ANSWER) :].strip(), stop="declined")
         asks = text.endswith("?") and not turn.successes
-        finish = Finish(text=text, stop="clarify" if asks else None)
+        finish = Finish(text=text, by_model=True, stop="clarify" if asks else None)
         if objection := await self._objection(turn, finish):
             return Calls((), text, objection)
         return self._private(turn, finish)
 
     async def _returned(self, turn: Turn, call: Call, text: str) -> Calls | Finish:
-        finish = call.problem or self._judged(turn, call.arguments)
+        finish = call.problem or self._finish_of(turn, call.arguments)
         if isinstance(finish, str):
             return Calls((replace(call, problem=finish),), text)
         if objection := await self._objection(turn, finish):
             return Calls((replace(call, problem=objection),), text)
         return self._private(turn, finish)
 
-    def _judged(self, turn: Turn, arguments: JsonObject) -> Finish | str:
+    def _finish_of(self, turn: Turn, arguments: JsonObject) -> Finish | str:
         """The finish that a call's Layer A asks for, or what is wrong with it."""
-        verdict = read_return(arguments, turn.steering, turn.screen_score, has_rows=bool(turn.successes))
-        if verdict.problem:
-            return verdict.problem
-        for note in verdict.notes:
+        returned = read_return(arguments, turn.steering, turn.screen_score, has_rows=bool(turn.successes))
+        if returned.problem:
+            return returned.problem
+        for note in returned.notes:
             turn.emit(Noted(message=note))
-        named = arguments.get("result")
-        result = named.strip().lower() if isinstance(named, str) and _names_a_result(named) else None
         return Finish(
-            text=verdict.summary,
-            stop=verdict.stop,
-            outputs=(OutputChoice(result=result),) if result else (),
-            fields=verdict.fields,
-            warnings=tuple(verdict.warnings),
+            text=returned.summary,
+            stop=returned.stop,
+            by_model=True,
+            outputs=read_outputs(arguments),
+            fields=returned.fields,
+            warnings=tuple(returned.warnings),
             ended_by="return",
         )
 
     def _private(self, turn: Turn, finish: Finish) -> Finish:
         """A model that saw no rows cannot describe them."""
         has_rows = turn.results or any(past.results for past in turn.history)
-        return finish if turn.shares_rows or finish.stop or not has_rows else replace(finish, text=None)
+        if turn.shares_rows or finish.stop or not has_rows:
+            return finish
+        return replace(finish, text=None, outputs=neutral_titles(finish.outputs, turn))
 
     async def _objection(self, turn: Turn, finish: Finish) -> str | None:
         """What the model must hear before its turn can end, if anything. Each slip is sent back once."""
@@ -189,25 +200,15 @@ class ModelChooser:
         if finish.stop:
             return None
         evidence = await gather_evidence(self._private(turn, finish), turn)
-        if finish.outputs and evidence.shown is None:
-            return (
-                f"There is no result {finish.outputs[0].result}. The results are: {', '.join(turn.results) or 'none'}."
-            )
-        unfounded = not evidence.from_data and (evidence.unverified or turn.outcomes)
-        if (unfounded or (not turn.successes and needs_rows(turn))) and self._first_time(turn, "evidence"):
+        if evidence.unknown and finish.outputs:
+            return f"There is no result {evidence.unknown[0]}. The results are: {', '.join(turn.results) or 'none'}."
+        if not evidence.from_data and self._first_time(turn, "evidence"):
             return _ONLY_FAILURES if turn.outcomes and not turn.successes else _NO_CALL
         if evidence.from_data and evidence.unverified and self._first_time(turn, "figures"):
-            figures = ", ".join(evidence.unverified)
-            return f"Not in the results, or from another row: {figures}. Answer again with the results' figures only."
+            return _WRONG_FIGURES.format(", ".join(evidence.unverified))
         return None
 
     def _first_time(self, turn: Turn, slip: str) -> bool:
         fresh = slip not in self._corrected and turn.round < turn.max_rounds
         self._corrected.add(slip)
         return fresh
-
-
-def _names_a_result(text: str) -> bool:
-    """Small models sometimes put the answer itself in `result`, which is harmless."""
-    name = text.strip().lower()
-    return name.startswith("r") and name[1:].isdigit()

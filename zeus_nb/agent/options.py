@@ -124,6 +124,12 @@ class Options:
                 checked[name] = getattr(self, name) + value if name in ("glossary", "hooks") else value
         return replace(self, **checked)
 
+    def at_least_as_strict_as(self, others: Mapping[str, Any]) -> Options:
+        """These options, with any `share` or `permission` among the others that is stricter."""
+        share = min(self.share, others.get("share", self.share), key=SHARES.index)
+        permission = min(self.permission, others.get("permission", self.permission), key=PERMISSIONS.index)
+        return replace(self, share=share, permission=permission)
+
     def beyond(self, base: Options) -> dict[str, Any]:
         """The options that were set on top of `base`."""
         values = {option.name: getattr(self, option.name) for option in fields(self)}

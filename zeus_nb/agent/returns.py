@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from zeus_nb.agent.steering import DEFAULT_RULES, OUTPUT_TYPES, Steering
+from zeus_nb.agent.turn import OutputChoice, Stop
 from zeus_nb.core.json_values import JsonObject, parse_json, without_nulls
-from zeus_nb.errors import LimitError
-
-if TYPE_CHECKING:
-    from zeus_nb.agent.turn import Stop
+from zeus_nb.core.outputs import ChartSpec
+from zeus_nb.core.wording import one_line
+from zeus_nb.errors import ConfigError, LimitError
 
 REFUSAL = "This request goes against the rules that were set for this data."
 _FOR_OPERATORS = ("jail_break_attempt", "subject_confidence", "wish_i_knew", "data_gaps")
 _NO_SUMMARY = 'return needs "summary": your answer to the user, as text.'
 _SUSPECT = 0.5
+_MAX_OUTPUTS = 8
 _STOPS: dict[str, Stop | None] = {"answer": None, "clarify": "clarify", "refuse": "refused", "error": "declined"}
 _CHOICES = {
     "confidence": {"high": "high", "hi": "high", "med": "med", "mod": "med", "mid": "med", "low": "low"},
@@ -66,6 +68,21 @@ def read_return(arguments: JsonObject, steering: Steering, screen_score: float, 
     return ReturnCall(
         summary=fields["summary"], stop=stop, fields=fields, notes=tuple(notes), warnings=() if stop else warnings
     )
+
+
+def read_outputs(arguments: JsonObject) -> tuple[OutputChoice, ...]:
+    """The results that a `return` asks to show. A chart that cannot be read is left to the shape of the rows."""
+    listed = _decoded(arguments.get("outputs")) or [arguments.get("result")]
+    choices = []
+    for item in listed if isinstance(listed, list) else [listed]:
+        given = item if isinstance(item, dict) else {"result": item}
+        # Small models sometimes put the answer itself in `result`, which is harmless.
+        if re.fullmatch(r"r\d+", name := str(given.get("result")).strip().lower()):
+            chart = ChartSpec()
+            with suppress(ConfigError):
+                chart = ChartSpec.read(_decoded(given.get("chart")))
+            choices.append(OutputChoice(result=name, title=one_line(str(given.get("title") or ""), 120), chart=chart))
+    return tuple(dict.fromkeys(choices))[:_MAX_OUTPUTS]
 
 
 def without_operator_fields(arguments: JsonObject) -> JsonObject:

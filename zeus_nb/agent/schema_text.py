@@ -4,8 +4,11 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
+from zeus_nb.core import names as naming
+from zeus_nb.core.roles import ColumnRole, TableRoles, roles_of
 from zeus_nb.core.schema import Column, Schema, TableSchema
-from zeus_nb.core.wording import clip
+from zeus_nb.core.wording import clip, counted, one_line
+from zeus_nb.sources.base import ValueMatch
 from zeus_nb.sql import quote_text, readable_name
 
 MAX_CHARACTERS = 10_000
@@ -50,18 +53,36 @@ def fit(schema: Schema, write: Writer, about: str, budget: int = MAX_CHARACTERS)
 
 
 def as_sql(schema: Schema, examples: bool) -> str:
-    """Table definitions, the form in which models have seen most schemas."""
-    return "\n".join(_definition(schema, table, examples) for table in schema.tables)
+    """Table definitions, the form in which models have seen most schemas. Without `examples`, nothing of the data."""
+    roles = roles_of(schema).tables if examples else {}
+    return "\n".join(_definition(schema, table, roles.get(table.name)) for table in schema.tables)
 
 
-def _definition(schema: Schema, table: TableSchema, examples: bool) -> str:
+def _definition(schema: Schema, table: TableSchema, roles: TableRoles | None) -> str:
     lines = []
     for column in table.columns:
         line = f"  {readable_name(column.name)} {_plain_type(column.type)}"
         if key := schema.key(table.name, column.name):
             line += f" REFERENCES {readable_name(key.target)}({readable_name(key.target_column)})"
-        lines.append(line + "," + (_examples(column) if examples and not key else ""))
-    return f"CREATE TABLE {readable_name(table.name)} (\n" + "\n".join(lines) + "\n);"
+        facts = _values(roles.columns[column.name]) if roles and not key else ""
+        lines.append(f"{line},{_comment(facts, column.comment)}")
+    heading = f"CREATE TABLE {readable_name(table.name)} ({_comment(_grain(roles) if roles else '', table.comment)}"
+    return "\n".join([heading, *lines, ");"])
+
+
+def _comment(*parts: str) -> str:
+    said = "; ".join(one_line(" ".join(part.split()), 200) for part in parts if part)
+    return f" -- {said}" if said else ""
+
+
+def _grain(roles: TableRoles) -> str:
+    """How many rows there are, and what one is."""
+    table = roles.schema
+    facts = [] if table.rows is None else [f"{'about ' * table.sampled}{counted(table.rows, 'row')}"]
+    if table.id_column:
+        facts.append(f"one for each {table.id_column}")
+    own = [entity.id for entity in roles.entities if roles.noun == f"{entity.noun} line"]
+    return ", ".join([*facts, *(f"several for each {column.name}: count it DISTINCT" for column in own)])
 
 
 def _plain_type(kind: str) -> str:
@@ -69,18 +90,20 @@ def _plain_type(kind: str) -> str:
     return "VARCHAR" if kind.startswith("ENUM") else re.sub(r"\(.*\)", "", kind, flags=re.DOTALL)
 
 
-def _examples(column: Column) -> str:
+def _values(role: ColumnRole) -> str:
+    """A time's range, or some of a text's values."""
+    column = role.column
+    if role.is_time and column.low is not None:
+        return " to ".join(str(bound).removesuffix(" 00:00:00") for bound in (column.low, column.high))
     if not column.examples or _plain_type(column.type) != "VARCHAR":
         return ""
     complete = column.distinct == len(column.examples) <= _LISTED_IN_FULL_UP_TO
     values = column.examples if complete else column.examples[:1]
-    written = ", ".join(quote_text(clip(" ".join(value.split()), 30)) for value in values)
-    return f" -- {written}" if complete else f" -- e.g. {written}"
+    return "e.g. " * (not complete) + ", ".join(quote_text(clip(value, 30)) for value in values)
 
 
 def stems(text: str) -> set[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
-    return {re.sub(r"(ies|es|[sey])$", "", word) or word for word in re.findall(r"[^\W_]+", spaced)}
+    return set(naming.words(text))
 
 
 def _ranked(schema: Schema, words: Collection[str]) -> list[TableSchema]:
@@ -114,3 +137,9 @@ def _part(schema: Schema, tables: Iterable[TableSchema]) -> Schema:
     kept = tuple(tables)
     names = {table.name for table in kept}
     return Schema(tables=kept, keys=tuple(key for key in schema.keys if key.table in names))
+
+
+def places(matches: Iterable[ValueMatch]) -> str:
+    """Where some values are in the data, written as conditions."""
+    listed = [f"{readable_name(one.table)}.{readable_name(one.column)} = {quote_text(one.value)}" for one in matches]
+    return f"Values in the data: {'; '.join(listed)}" if listed else ""

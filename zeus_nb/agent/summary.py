@@ -1,12 +1,14 @@
 """A plain sentence about a result, made locally for when no model writes one."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zeus_nb.core.outputs import Output
 from zeus_nb.core.table import Table, python_rows
 from zeus_nb.core.wording import clip
 
@@ -21,6 +23,13 @@ _LABEL_LIKE = re.compile(
 def is_label(column: str) -> bool:
     """Whether a column's numbers name things, as ids and years do, rather than measure them."""
     return bool(_LABEL_LIKE.search(column))
+
+
+def summarise(outputs: Sequence[Output]) -> str:
+    """A line for each output."""
+    if len(outputs) == 1:
+        return describe(outputs[0].table)
+    return "\n".join(f"{each.title}. " * bool(each.title) + describe(each.table) for each in outputs)
 
 
 def describe(table: Table) -> str:

@@ -3,77 +3,104 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from zeus_nb.agent.turn import Outcome, Turn
 from zeus_nb.core.json_values import JsonObject, as_text, compact_json
 from zeus_nb.core.schema import Schema
-from zeus_nb.core.table import Table, python_rows
+from zeus_nb.core.table import Table, is_number, python_rows
 from zeus_nb.core.wording import clip
-from zeus_nb.sources.base import ValueMatch
-from zeus_nb.sql import quote_text, readable_name
 
-# Measured as it travels, escaped inside the request. With the call itself, that stays under 8 kB.
-MAX_BYTES = 6_000
+# Sizes are measured as the reply travels, escaped inside the request.
+_WHOLE_BYTES = 16_000
+_PART_BYTES = 6_500
+_BYTES_A_CONTEXT_TOKEN = 0.7
+"""So that one result takes at most about a fifth of a small context."""
 
-_WHOLE_UP_TO_ROWS = 25
-_FIRST_ROWS = 10
+_WHOLE_ROWS = 200
+_ROWS_AT_EACH_END = 15
 _MAX_COLUMNS = 60
 _MAX_CELL_CHARACTERS = 200
 _MAX_ERROR_CHARACTERS = 900
+_MAX_PLACES = 6
+_MISSING_COLUMN = re.compile(r'(?:column named|Referenced column|^column|Column|with name) ["`\']([^"`\']+)["`\']')
 
 _INCOMPLETE = "Counts, sums and rankings made from these rows describe only a part of the data."
-_EMPTY = "No rows. If a filter's value may be spelled another way in the data, check it. Otherwise say there are none."
 _PRIVATE = "The rows are private. The user will see them."
 
 
-def digest(outcome: Outcome, shares_rows: bool) -> JsonObject:
-    if outcome.table is not None:
-        return _fitted(outcome.name or "", outcome.table, shares_rows)
+def tool_reply_body(outcome: Outcome, turn: Turn) -> JsonObject:
+    """A small result whole; of a larger one, the first and last rows and each column's range."""
+    table = outcome.table
     if outcome.info is not None:
         return {"schema": outcome.info}
-    return {"error": clip((outcome.error if shares_rows else outcome.safe_error) or "", _MAX_ERROR_CHARACTERS)}
+    if table is None:
+        return {"error": clip((outcome.error if turn.shares_rows else outcome.safe_error) or "", _MAX_ERROR_CHARACTERS)}
+    if not turn.shares_rows:
+        return _outline(outcome.name or "", table, turn)
+    room = int(turn.context_tokens * _BYTES_A_CONTEXT_TOKEN) if turn.context_tokens else _WHOLE_BYTES
+    for body, limit in _bodies(outcome.name or "", table):
+        if len(json.dumps(compact_json(body))) <= min(room, limit):
+            break
+    return body
 
 
-def rows_shown(count: int) -> int:
-    """How many of a result's rows a model reads, at most."""
-    return count if count <= _WHOLE_UP_TO_ROWS else _FIRST_ROWS
-
-
-def _fitted(name: str, table: Table, shares_rows: bool) -> JsonObject:
-    rows = rows_shown(len(table))
-    columns = min(table.data.num_columns, _MAX_COLUMNS)
+def _bodies(name: str, table: Table) -> Iterator[tuple[JsonObject, int]]:
+    """Ever shorter accounts of a result, each with the size that it may have."""
+    columns, ends = min(table.data.num_columns, _MAX_COLUMNS), min(_ROWS_AT_EACH_END, (len(table) + 1) // 2)
+    if len(table) <= _WHOLE_ROWS:
+        yield _body(name, table, columns, {"rows": _rows(table.data, columns)}), _WHOLE_BYTES
+    ranges = [_range(column) for column in table.data.columns[:columns]]
     while True:
-        body = _describe(name, table, rows, columns) if shares_rows else _outline(name, table, columns)
-        if len(json.dumps(compact_json(body))) <= MAX_BYTES or not columns:
-            return body
-        rows, columns = (rows * 2 // 3, columns) if rows > 2 else (rows, columns // 2)
+        last = table.data.slice(max(ends, len(table) - ends))
+        shown: JsonObject = {"rows": _rows(table.data.slice(0, ends), columns)}
+        if ends + len(last) < len(table):
+            named = zip(_names(table, columns), ranges, strict=False)
+            shown |= {"last_rows": _rows(last, columns), "ranges": {key: span for key, span in named if span}}
+        else:
+            shown["rows"] += _rows(last, columns)
+        yield _body(name, table, columns, shown), _PART_BYTES
+        if not columns:
+            return
+        ends, columns = (ends * 2 // 3, columns) if ends > 1 else (ends, columns // 2)
 
 
-def _outline(name: str, table: Table, columns: int) -> JsonObject:
-    """Names only. Even a row count, or a column's precision, comes from the data."""
-    body: JsonObject = {"result": name, "columns": _names(table, columns), "note": _PRIVATE}
-    return body | ({} if table.complete else {"incomplete": _INCOMPLETE})
-
-
-def _describe(name: str, table: Table, rows: int, columns: int) -> JsonObject:
-    shown = python_rows(table.data.select(range(columns)).slice(0, rows))
-    body: JsonObject = {
-        "result": name,
-        "columns": _names(table, columns),
-        "row_count": len(table),
-        "rows": [[_cell(value) for value in row] for row in shown],
-    }
+def _body(name: str, table: Table, columns: int, shown: JsonObject) -> JsonObject:
+    body: JsonObject = {"result": name, "columns": _names(table, columns), "row_count": len(table), **shown}
     notes = [clip(note, 300) for note in table.notes[:3]]
-    if rows < len(table):
-        notes.append(f"Cut for length: these are the first {rows} of {len(table)} rows. The user sees them all.")
+    if "last_rows" in shown:
+        notes.append(f"Cut for length: the first and last of {len(table)} rows. Query {name} for what lies between.")
     if columns < table.data.num_columns:
         notes.append(f"Cut for length: these are the first {columns} of {table.data.num_columns} columns.")
-    if not len(table):
-        notes.append(_EMPTY)
     if table.cut:
         body["incomplete"] = clip(" ".join(table.cut), 400) + " " + _INCOMPLETE
     return body | ({"note": " ".join(notes)} if notes else {})
+
+
+def _outline(name: str, table: Table, turn: Turn) -> JsonObject:
+    """Names only. Even a row count, or a column's precision, comes from the data."""
+    names = _names(table, _MAX_COLUMNS)
+    if written := turn.queries_with_variables.casefold():
+        # PIVOT and COLUMNS make names out of a variable's value, so only names that the model wrote are repeated.
+        names = [each if each.casefold() in written else f"(column {n})" for n, each in enumerate(names, 1)]
+    body: JsonObject = {"result": name, "columns": names, "note": _PRIVATE}
+    return body | ({} if table.complete else {"incomplete": _INCOMPLETE})
+
+
+def _rows(data: pa.Table, columns: int) -> list[list[object]]:
+    return [[_cell(value) for value in row] for row in python_rows(data.select(range(columns)))]
+
+
+def _range(column: pa.ChunkedArray) -> list[object] | None:
+    if is_number(column.type) or pa.types.is_temporal(column.type):
+        with suppress(pa.ArrowException, OverflowError, ValueError):
+            return [_cell(bound) for bound in pc.min_max(column).as_py().values()]
+    return None
 
 
 def _names(table: Table, columns: int) -> list[str]:
@@ -83,6 +110,9 @@ def _names(table: Table, columns: int) -> list[str]:
 def _cell(value: object) -> object:
     if value is None or isinstance(value, int):
         return value
+    if isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
+        return _cell(value)
     if isinstance(value, float):
         if not math.isfinite(value):
             return str(value)
@@ -90,15 +120,10 @@ def _cell(value: object) -> object:
     return clip(as_text(value), _MAX_CELL_CHARACTERS)
 
 
-_MISSING_COLUMN = re.compile(r'(?:column named|Referenced column) "([^"]+)"')
-_LITERAL = re.compile(r"'((?:[^']|'')+)'")
-_MAX_PLACES = 6
-
-
-def after_error(query: str, error: str, schema: Schema) -> str:
-    """It draws on the schema and the query alone, so it can be told whatever `share` says."""
+def error_hint(query: str, error: str, schema: Schema) -> str:
+    """How to mend a failed query. It draws on the schema and the query alone, so it holds no value."""
     if re.search(r"\bselect\s+(distinct\s+)?top\s+\(?\d", query, re.IGNORECASE):
-        return "DuckDB has no TOP: end the query with ORDER BY and LIMIT."
+        return "There is no TOP: end the query with ORDER BY and LIMIT."
     if "must appear in the GROUP BY" in error:
         return "For the row with the highest or lowest value, use ORDER BY and LIMIT in place of max or min."
     if not (missing := _MISSING_COLUMN.search(error)):
@@ -119,19 +144,3 @@ def _joins(schema: Schema, tables: set[str]) -> str:
     keys = [key for key in near if {key.table, key.target} <= tables] or near
     written = [f"{key.table}.{key.column} = {key.target}.{key.target_column}" for key in keys[:_MAX_PLACES]]
     return f" Join on {', '.join(written)}." if written else ""
-
-
-async def after_nothing(query: str, table: Table, turn: Turn) -> str:
-    """Where the query's text values really are, if it found nothing and they are elsewhere or spelled otherwise."""
-    # A count or a sum over no rows is one row of zero or null.
-    if len(table) > 1 or any(value not in (None, 0) for row in python_rows(table.data) for value in row):
-        return ""
-    literals = {text.replace("''", "'") for text in _LITERAL.findall(query)}
-    found = await turn.source.backend.match_values(sorted(literals)) if literals else []
-    used = {one.phrase for one in found if one.value == one.phrase and one.column.lower() in query.lower()}
-    return places([one for one in found if one.phrase not in used][:_MAX_PLACES])
-
-
-def places(matches: Iterable[ValueMatch]) -> str:
-    listed = [f"{readable_name(one.table)}.{readable_name(one.column)} = {quote_text(one.value)}" for one in matches]
-    return f"Values in the data: {'; '.join(listed)}" if listed else ""

@@ -102,7 +102,7 @@ class Trace(Shown):
                     name=f"round {event.round}",
                     start=max(0.0, now - event.seconds),
                     seconds=event.seconds,
-                    ok=event.finish_reason not in ("length", "content_filter"),
+                    ok=event.finish_reason not in ("length", "repeating", "content_filter"),
                     input_tokens=event.usage.input_tokens,
                     output_tokens=event.usage.output_tokens,
                     detail=event.text,

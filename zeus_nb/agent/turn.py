@@ -22,6 +22,16 @@ if TYPE_CHECKING:
 Stop = Literal["clarify", "declined", "refused", "max_output", "max_rounds", "no_evidence", "denied"]
 
 
+@dataclass(frozen=True)
+class AbsentValue:
+    """A text that a query looked for in a column where no row has it."""
+
+    value: str
+    explanation: str
+    misplaced: bool
+    """The data has it in another column, or with other capitals or accents."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Outcome:
     """A call as it ran, with its rows or its error."""
@@ -38,7 +48,16 @@ class Outcome:
     chosen: Call | None = None
     """The call before any hook changed it."""
     round: int = 0
+    """0 for a result of an earlier turn that was computed again."""
     fingerprint: str = ""
+    order: str = ""
+    """A fingerprint of the rows' order, if the call asked for one."""
+    absent: tuple[AbsentValue, ...] = ()
+
+    @property
+    def query(self) -> str:
+        """The SQL as it was written, or "" for another tool."""
+        return str(self.call.arguments.get("query")) if self.call.name == "sql" else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +73,11 @@ class PastTurn:
     shared_rows: bool = True
     """Whether `messages` may hold values from the data."""
     fingerprint: str = ""
+    """Of its question, calls and rows."""
+    order: str = ""
+    """Of the order of those rows."""
+    by_label: bool = False
+    """It was stored with only its source's label, so it may have been about other data of that name."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -77,6 +101,8 @@ class Turn:
     screen_score: float = 0.0
     """From 0 to 1: how much the question looks like an attempt to break the model's rules."""
     max_rounds: int = 8
+    context_tokens: int | None = None
+    """The size of the model's context, where it is known."""
 
     # These start afresh in a copy, so that another chooser can take the question over.
     round: int = field(default=0, init=False)
@@ -87,6 +113,8 @@ class Turn:
     """What has passed since the question."""
     advice: list[str] = field(default_factory=list, init=False)
     """The messages that hooks have added."""
+    refused: list[Call] = field(default_factory=list, init=False)
+    """The calls that were not approved."""
 
     def emit(self, event: Event) -> None:
         self.listeners.log.emit(event)
@@ -109,6 +137,18 @@ class Turn:
         """The question, with the few before it and the meanings of the glossary's terms that it uses."""
         meanings = [term.meaning for term in self.glossary.terms if term.name.casefold() in self.question.casefold()]
         return " ".join([self.question, *(past.question for past in self.history[-3:]), *meanings])
+
+    @property
+    def earlier_calls(self) -> dict[str, Call]:
+        """The calls of earlier turns, by the names of their results."""
+        return {name: call for past in self.history for name, call in past.results.items()}
+
+    @property
+    def queries_with_variables(self) -> str:
+        """All of the conversation's SQL if any of it reads a variable, whose value may then be in a name or error."""
+        calls = [*self.earlier_calls.values(), *(outcome.call for outcome in self.outcomes)]
+        written = "\n".join(str(call.arguments.get("query", "")) for call in calls)
+        return written if self.variables and "$" in written else ""
 
     @property
     def successes(self) -> list[Outcome]:
@@ -150,6 +190,8 @@ class Finish:
 
     text: str | None = None
     """The sentence. With None, a plain description of the rows is made locally."""
+    by_model: bool = False
+    """A model wrote `text`, so its figures are checked, and it may hold Markdown."""
     stop: Stop | None = None
     outputs: tuple[OutputChoice, ...] = ()
     """The results to show; the last one by default."""
@@ -162,6 +204,10 @@ class Finish:
     warnings: tuple[str, ...] = ()
     ended_by: str = "client_terminate"
     """For a Zeus server's records: `return`, `pipeline`, `cheap_final` or `client_terminate`."""
+
+
+class NotApprovedError(Exception):
+    """A call was not approved, and the turn cannot go on without it. `turn.refused` has the call."""
 
 
 class PlanMiss(Exception):

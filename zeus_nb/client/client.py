@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import uuid
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
 from functools import cached_property
@@ -14,6 +15,7 @@ from zeus_nb.client import bridge
 from zeus_nb.client.aio import AsyncClient
 from zeus_nb.client.bridge import blocking
 from zeus_nb.client.run import wait_with_status
+from zeus_nb.core.json_values import digest_of
 from zeus_nb.errors import ConfigError
 from zeus_nb.sources.base import Source
 
@@ -24,9 +26,14 @@ if TYPE_CHECKING:
     from zeus_nb.core.schema import Schema
     from zeus_nb.models.base import LanguageModel
     from zeus_nb.notebook.typeahead import Typeahead
+    from zeus_nb.store.turns import SourceKey
     from zeus_nb.zeus.protocol.catalog import Catalog
 
 T = TypeVar("T")
+
+
+def _fingerprints(source: Source) -> frozenset[tuple[str, str]]:
+    return frozenset((digest_of(one.exact), digest_of(one.content or one.exact)) for one in source.id)
 
 
 class Client:
@@ -44,6 +51,9 @@ class Client:
         self.closed = False
         self._folder = os.stat(os.curdir)  # noqa: PTH116 - unlike a path, it can be had of a deleted folder
         self._source = source
+        self._known_inputs = _fingerprints(source)
+        self.id = f"{digest_of(sorted(self._known_inputs))[:6]}-{uuid.uuid4().hex[:4]}"
+        """Its first part stands for what was connected, and its second for this connection."""
         self._submissions: dict[str, Run] = {}
         self._submitting = threading.Lock()
 
@@ -54,10 +64,19 @@ class Client:
         return self._source
 
     @property
+    def source_key(self) -> SourceKey:
+        """What its conversations are about. Adding data ends none of them."""
+        from zeus_nb.store.turns import SourceKey
+
+        inputs = _fingerprints(self._source)
+        self._known_inputs |= inputs
+        return SourceKey(self._source.label, inputs, self._known_inputs)
+
+    @property
     def code(self) -> str:
         """Python that gives this connection. The recipe's paths hold only in the folder where they were typed."""
         moved = not os.path.samestat(self._folder, os.stat(os.curdir))  # noqa: PTH116
-        return self.recipe if self.recipe and not moved else f"zn.current({self.source.label!r})"
+        return self.recipe if self.recipe and not moved else f"zn.current({self.source.label!r}, id={self.id!r})"
 
     @property
     def model(self) -> LanguageModel | None:

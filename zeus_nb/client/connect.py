@@ -21,6 +21,8 @@ _SERVER_OPTIONS = {
 }
 
 _clients: list[weakref.ref[Client]] = []
+_ids: set[str] = set()
+"""Those of every connection that this process has made."""
 
 
 def connect(
@@ -43,15 +45,27 @@ def connect(
     else:
         client = _local(data, {"keys": keys, "dates": dates}, options)
     _clients[:] = [*(alive for alive in _clients if alive()), weakref.ref(client)]
+    _ids.add(client.id)
     return client
 
 
-def current(label: str | None = None) -> Client:
-    """The latest open connection, whether `%zeus connect` or `connect` made it; with `label`, the latest to that."""
-    for alive in reversed(_clients):
-        if (client := alive()) and not client.closed and label in (None, client.source.label):
-            return client
-    raise ConfigError(f"There is no open connection{f' to {label}' if label else ''}. Connect first.")
+def current(label: str | None = None, *, id: str | None = None) -> Client:
+    """The latest open connection, whether `%zeus connect` or `connect` made it; with `label`, the latest to that.
+
+    `answer.code` also gives its connection's `id`, so that it never reads other data of the same name.
+    """
+    clients = [client for alive in reversed(_clients) if (client := alive()) and not client.closed]
+    named = [client for client in clients if label in (None, client.source.label)]
+    if id:
+        same_data = [client for client in clients if client.id.partition("-")[0] == id.partition("-")[0]]
+        # Code that was pasted from another process goes by the name, as long as that leaves no doubt.
+        named = (
+            [client for client in clients if client.id == id] or same_data or named * (id not in _ids and not named[1:])
+        )
+    if named:
+        return named[0]
+    what = f" to the {label} that this code was written for" if id else f" to {label}" if label else ""
+    raise ConfigError(f"There is no open connection{what}. Connect first.")
 
 
 def is_url(data: object) -> bool:

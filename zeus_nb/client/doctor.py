@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from zeus_nb.client.bridge import needs_the_fork
 from zeus_nb.client.client import Client
 from zeus_nb.client.connect import connect
 from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.notices import reworded
 from zeus_nb.core.outputs import Shown
 from zeus_nb.core.wording import counted, duration
 from zeus_nb.display.frontend import kernel
@@ -46,8 +47,13 @@ class Checkup(Shown):
         return f"<Checkup: {counted(sum(not check.passed for check in self.checks), 'problem')}>"
 
 
-def diagnose(client: Client | None) -> Checkup:
-    """Without a client, it checks the Zeus server that the config names. The model is sent a greeting and no data."""
+def diagnose(client: Client | ZeusError | None) -> Checkup:
+    """Without a client, it checks the Zeus server that the config names. The model is sent a greeting and no data.
+
+    In place of a client it takes the error that kept one from being made.
+    """
+    if isinstance(client, ZeusError):
+        return Checkup((Check("connect", False, f"The last attempt failed. {client}"), _widgets(), _event_loop()))
     return Checkup((*(_connection(client) if client else _configured_connection()), _widgets(), _event_loop()))
 
 
@@ -65,7 +71,7 @@ def _connection(client: Client) -> list[Check]:
         source, model = await asyncio.gather(_source(client), _model(client.model))
         return [*source, model]
 
-    return bridge.wait(both)
+    return [replace(check, detail=reworded(check.detail)) for check in bridge.wait(both)]
 
 
 async def _source(client: Client) -> list[Check]:

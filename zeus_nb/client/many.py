@@ -6,11 +6,12 @@ import asyncio
 import graphlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from zeus_nb.agent.options import check_question
+from zeus_nb.agent.options import Options, check_question
 from zeus_nb.agent.turn import PastTurn
 from zeus_nb.client.answer import Answer
 from zeus_nb.core.notices import Working, notify
@@ -79,8 +80,11 @@ class _Batch:
         async with self.slots:
             try:
                 session = self.client.sessions.new(title=item.question)
-                for past in _earlier_turns(row.answer for row in needed.values() if row.answer):
-                    session.turns.begin(past.question, {}).finish(past, None)
+                answers = [row.answer for row in needed.values() if row.answer]
+                settings = (answer.session.turns.last_options() for answer in answers)
+                strictest = reduce(Options.at_least_as_strict_as, settings, Options())
+                for past in _earlier_turns(answers):
+                    session.take_over(past, {"share": strictest.share, "permission": strictest.permission})
                 answer = await session.start(item.question, item.options, first_result=first_result)
             except ZeusError as error:
                 return _Row("error", error=str(error))

@@ -1,5 +1,6 @@
 """JSON at the edges: its type, reading it within limits, and looking into it whatever its shape."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -74,3 +75,14 @@ def without_nulls(values: Mapping[str, Any]) -> JsonObject:
 
 def _too_deep(what: str) -> LimitError:
     return LimitError(f"{what} is nested more than {MAX_NESTING} levels deep. Flatten it.")
+
+
+def digest_of(value: object) -> str:
+    """The same short text for equal values, in any process."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_stable).encode()).hexdigest()[:16]
+
+
+def _stable(value: object) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    return value.tolist() if hasattr(value, "tolist") else repr(value)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from zeus_nb.errors import ZeusWarning
+from zeus_nb.errors import ZeusError, ZeusWarning
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,34 @@ Notice = Working | Retrying | Caution
 _listener: ContextVar[Callable[[Notice], None] | None] = ContextVar("zeus_nb_listener", default=None)
 
 
+_wording: ContextVar[Callable[[str], str]] = ContextVar("zeus_nb_wording", default=str)
+
+
+def reworded(message: str) -> str:
+    """A message in its reader's terms: those of a magic or the command line, if the call came from one."""
+    return _wording.get()(message)
+
+
+@contextmanager
+def rewording(reword: Callable[[str], str]) -> Iterator[None]:
+    """Reword the errors and warnings of this block, and of the work that it starts."""
+    token = _wording.set(reword)
+    try:
+        yield
+    except ZeusError as error:
+        error.args = (reword(str(error)),)
+        raise
+    finally:
+        _wording.reset(token)
+
+
 def notify(notice: Notice) -> None:
     """Pass a notice to the current listener. With none, a caution becomes a Python warning."""
     if listener := _listener.get():
         listener(notice)
     elif isinstance(notice, Caution):
         # With no place in the source, it is shown each time and puts no path into a notebook.
-        warnings.warn_explicit(notice.message, notice.category, "zeus_nb", 0)
+        warnings.warn_explicit(reworded(notice.message), notice.category, "zeus_nb", 0)
 
 
 @contextmanager

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from zeus_nb.client.connect import is_url
 from zeus_nb.core.json_values import parse_json
 from zeus_nb.errors import ConfigError, DataError
-from zeus_nb.notebook.commands import COMMANDS
+from zeus_nb.notebook.commands import CHART_FLAGS, COMMANDS
 from zeus_nb.notebook.line import Line
 
-if TYPE_CHECKING:
-    from zeus_nb.models.model import Model
-
+_SECRET_NAME = re.compile(r"authorization|key|token|secret|password|cookie", re.IGNORECASE)
 _FIRST_WORD = {"find": "entity_type", "search": "entity_type", "traverse": "shape", "set": "op", "analyze": "job"}
 _OTHER_WORDS = {"traverse": "from", **dict.fromkeys(("get", "order", "enrich", "project"), "ids")}
 
@@ -25,18 +24,56 @@ def variable(name: str, namespace: Mapping[str, Any]) -> Any:
     return namespace[name]
 
 
-def model_named(
-    name: str, base_url: str | None = None, api_key_env: str | None = None, context_tokens: int | None = None
-) -> Model | None:
-    from zeus_nb.models.model import Model
+def variable_names(flags: Mapping[str, Any]) -> list[str]:
+    return [name for written in flags.get("var", ()) for name in written.split(",")]
 
+
+def options_of(flags: Mapping[str, Any], scope: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that some flags stand for. `scope` has the variables that they may name."""
+    options = {name: value for name, value in flags.items() if name != "var"}
+    if names := variable_names(flags):
+        options["variables"] = {name: variable(name, scope) for name in names}
+    if "model" in options:
+        options["model"] = model_from(options["model"], scope)
+    if chart := {flag.option: options.pop(flag.option) for flag in CHART_FLAGS if flag.option in options}:
+        options["chart"] = chart | {"y": [name for names in chart.get("y", ()) for name in names]}
+    return options
+
+
+def model_from(name: str, scope: Mapping[str, Any], **flags: Any) -> Any:
+    """The model in the variable of that name, or else the one that the name and the flags of `%zeus model` describe."""
+    from zeus_nb.models.model import Model
+    from zeus_nb.retry import RetryPolicy
+
+    if hasattr(type(scope.get(name)), "complete") and not flags:
+        return scope[name]
     if name.lower() == "none":
         return None
-    key = os.environ.get(api_key_env) if api_key_env else None
-    if api_key_env and not key:
+    if key := flags.pop("api_key_env", None):
+        flags["api_key"] = _from_environment(key, "--api-key-env")
+    headers: dict[str, object] = dict(flags.pop("header", ()))
+    if secret := next(filter(_SECRET_NAME.search, headers), None):
+        raise ConfigError(f"{secret} would be saved in the notebook. Write --header-env {secret}=VARIABLE instead.")
+    headers |= {header: _from_environment(held, "--header-env") for header, held in flags.pop("header_env", ())}
+    if "retries" in flags:
+        flags["retry"] = RetryPolicy(retries=flags.pop("retries"))
+    parameters = {key: value for pair in flags.pop("param", ()) for key, value in pair.items()}
+    if unsafe := next((key for key in parameters if key in ("api_key", "headers", "extra_headers")), None):
+        raise ConfigError(f"{unsafe} would be saved in the notebook. Use --api-key-env or --header-env instead.")
+    flags |= {"headers": headers} if headers else {}
+    return Model(name, **parameters | flags)
+
+
+def _from_environment(name: str, flag: str) -> Callable[[], str]:
+    """A secret is read only when a request is made, so that recorded plans replay without it."""
+
+    def read() -> str:
+        if value := os.environ.get(name):
+            return value
         # The flag's value is not repeated: it may be the key itself, typed by mistake.
-        raise ConfigError("The environment variable that --api-key-env names is not set. Set it to the key.")
-    return Model(name, base_url=base_url, api_key=key, context_tokens=context_tokens)
+        raise ConfigError(f"The environment variable that {flag} names is not set. Set it to the key.")
+
+    return read
 
 
 def data_named(words: Sequence[str], namespace: Mapping[str, Any]) -> object:

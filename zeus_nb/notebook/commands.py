@@ -1,6 +1,7 @@
 """The subcommands and their flags. The parser, the help, tab completion and the command line all read this table."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -66,6 +67,7 @@ FOLLOW = _flag("--follow", "Continue the last conversation.")
 FOLLOW_OR_SESSION = "--follow and --session both choose the conversation. Give one of them."
 _VAR = _flag("--var", "Pass a Python variable as $NAME.", "NAME", repeats=True)
 _MODEL = _flag("--model", "The model, such as ollama:NAME.", "NAME")
+_VERIFY = _flag("--verify", "The certificate of the authority that signed the server's.", "FILE")
 
 FILE_FLAGS = (
     _flag("--key", "Declare a join.", "TABLE.COLUMN=TABLE.COLUMN", "keys", read=_pair, repeats=True),
@@ -78,12 +80,20 @@ SERVER_FLAGS = (
     _flag("--auth", "How to log in.", "none|basic|bearer|session"),
     _flag("--config", "A config file in the format of Koten's client.", "FILE"),
     _flag("--base-id", "Pin the catalog's base.", "ID"),
+    _VERIFY,
+    _flag("--no-durable", "Keep no session on the server.", option="durable", sets=False),
 )
 ENDPOINT_FLAGS = (
-    _flag("--base-url", "Any OpenAI-compatible endpoint.", "URL"),
+    _flag("--base-url", "The model's endpoint.", "URL"),
+    _flag("--api", "The API that it speaks.", "chat|responses|messages|ollama"),
     _flag("--api-key-env", "The environment variable that holds its key.", "NAME"),
     _flag("--context-tokens", "The size of the model's context.", "N", read=int),
+    _flag("--header", "Send this header.", "NAME=VALUE", read=_pair, repeats=True),
+    _flag("--header-env", "Send a secret header, from the environment.", "NAME=VARIABLE", read=_pair, repeats=True),
+    _flag("--param", "Put this into each request's body.", "NAME=VALUE|JSON", read=_conditions, repeats=True),
+    _flag("--retries", "How often a failed request is sent again.", "N", read=int),
 )
+_MODEL_FLAGS = (*ENDPOINT_FLAGS, _VERIFY, _flag("--timeout", "The longest wait for one reply.", "SECONDS", read=float))
 OPTION_FLAGS = (
     _MODEL,
     _flag("--share", "What the model may see: rows, or only the schema.", "rows|schema"),
@@ -102,9 +112,17 @@ QUESTION_FLAGS = (
     _flag("--image", "Show the model a picture.", "FILE", "images", repeats=True),
     _flag("--tag", "Label the question in the session list.", "TEXT", "tags", repeats=True),
 )
-_CHART = _flag("--chart", "The kind of chart.", "bar|line|scatter|hist|none")
+CHART_FLAGS = (
+    _flag("--chart", "The kind of chart.", "bar|line|area|scatter|hist|box|heatmap|none", "kind"),
+    _flag("--x", "The column of categories or times.", "COLUMN"),
+    _flag("--y", "The columns of figures.", "COLUMN,...", read=_names, repeats=True),
+    _flag("--color", "A column whose values each get a colour.", "COLUMN"),
+    _flag("--facet", "A column whose values each get a panel.", "COLUMN"),
+    _flag("--stack", "Stack the bars or areas."),
+)
+_ALL = _flag("--all", "Also the older ones, and those that were only replayed.")
 _BACKGROUND = _flag("--background", "Free the kernel, and fill in this cell when done.")
-_ASK_FLAGS = (OUT, ANSWER, _VAR, _CHART, FOLLOW, SESSION, _BACKGROUND, *QUESTION_FLAGS, *OPTION_FLAGS)
+_ASK_FLAGS = (OUT, ANSWER, _VAR, *CHART_FLAGS, FOLLOW, SESSION, _BACKGROUND, *QUESTION_FLAGS, *OPTION_FLAGS)
 
 _LIMIT = _flag("--limit", "The most rows.", "N", read=int)
 _WHERE = _flag("--where", "Fields that must equal values.", "FIELD=VALUE|JSON", read=_conditions, repeats=True)
@@ -149,9 +167,9 @@ COMMANDS = {
         "Connect to demo, files, DataFrames by name, or a Zeus server's URL. A cell's body is a glossary.",
         (_flag("--add", "Keep what is connected, and add this."), *FILE_FLAGS, *SERVER_FLAGS, *OPTION_FLAGS),
     ),
-    "model": Command("[NAME]", "Choose the model. With none, the built-in planner answers.", ENDPOINT_FLAGS),
+    "model": Command("[NAME]", "Choose the model. With none, the built-in planner answers.", _MODEL_FLAGS),
     "ask": Command("QUESTION", "Get a sentence, a table, a chart and the evidence.", _ASK_FLAGS, verbatim=True),
-    "sql": Command("QUERY", "Run one read-only DuckDB query.", (OUT, _VAR), verbatim=True),
+    "sql": Command("QUERY", "Run one read-only query.", (OUT, _VAR), verbatim=True),
     **VERB_COMMANDS,
     "schema": Command("[TABLE...]", "Show tables, types, keys and examples."),
     "trace": Command("", "Show how the last question was answered."),
@@ -159,12 +177,40 @@ COMMANDS = {
         "[CATALOG]", "Check a catalog file, or the connection's. It takes the flags of zeus-nb lint.", own_parser=True
     ),
     "sync": Command("", "Save a Zeus server's catalogs."),
-    "sessions": Command("[delete NAME]", "List the stored conversations, or delete one.", (OUT,)),
+    "sessions": Command("[delete NAME]", "List the stored conversations, or delete one.", (OUT, _ALL)),
+    "stop": Command("", "Stop the questions that are running in the background."),
     "resume": Command("", "Carry on a question that was cut off.", (OUT, ANSWER, SESSION, _VAR, _MODEL)),
     "compact": Command("", "Shorten what a conversation sends to the model.", (SESSION,)),
     "doctor": Command("", "Check the set-up, and say how to mend it."),
     "help": Command("[SUBCOMMAND]", "Show this list, or one subcommand's flags."),
 }
+
+
+# An option as a message names it, such as `timeout=` or `dates="dmy"`, unless it is inside a Python call.
+_OPTION_IN_TEXT = re.compile(r'(?<![^ ])([a-z_]+)=(?:"([\w-]+)"|(True|False)|\.\.\.|(?=[\s.,]|$))(?![^(.]*\))')
+_WITHOUT_A_FLAG = {
+    "api_key": "--api-key-env VARIABLE",
+    "headers": "--header-env NAME=VARIABLE",
+    "max_tokens": "--param max_tokens=N",
+    "password": "the ZEUS_PASSWORD environment variable",
+    "token": "the ZEUS_BEARER_TOKEN environment variable",
+    "variables": "--var NAME",
+}
+
+
+def in_flag_terms(message: str) -> str:
+    """A message with each Python option that it names written as the flag that sets it."""
+    flags = {flag.option: flag for command in COMMANDS.values() for flag in command.flags}
+
+    def as_flag(found: re.Match[str]) -> str:
+        name, text, switch = found.groups()
+        if not (flag := flags.get(name)):
+            return _WITHOUT_A_FLAG.get(name, found[0])
+        if switch:
+            return flag.names[-1] if str(flag.sets) == switch and not flag.value else found[0]
+        return f"{flag.names[-1]} {text}" if text else flag.names[-1]
+
+    return _OPTION_IN_TEXT.sub(as_flag, re.sub(r"(?<== )to Model\b", "to %zeus model", message))
 
 
 def help_text(name: str | None = None) -> str:

@@ -65,6 +65,8 @@ class InputId:
     """Such as a resolved path. Earlier turns are told to a model only if they were about the same things."""
     portable: str
     """The same in a colleague's copy of the project, such as a path from the working folder. Plans go by it too."""
+    content: str = ""
+    """For data with no address: what it holds. The same content is the same thing, wherever it is connected."""
 
 
 class Backend(ABC):
@@ -174,6 +176,11 @@ class Source(ABC):
 
     glossary: Glossary = Glossary()
     """The glossary that came with the data."""
+
+    @property
+    def saved_catalog_only(self) -> bool:
+        """Whether its schema came from a copy on disk, and the source itself has not been reached."""
+        return False
 
     @abstractmethod
     async def schema(self, mode: str) -> Schema:

@@ -1,4 +1,4 @@
-"""A short text that changes when a result does, but not with its row order or with float noise."""
+"""A short text that changes when a result does, but not with float noise."""
 
 import hashlib
 
@@ -14,6 +14,7 @@ _OFFSET = 0x9E377
 
 # MD5 is the same in every DuckDB release, so a shared plan still matches; `hash` is far quicker on many rows.
 _PORTABLE_CELLS = 10_000
+_ORDERED_ROWS = 10_000
 
 
 def fingerprint(workspace: Workspace, data: pa.Table) -> str:
@@ -23,6 +24,14 @@ def fingerprint(workspace: Workspace, data: pa.Table) -> str:
         row_hash = "md5_number_lower(t::VARCHAR)" if data.num_rows * data.num_columns <= _PORTABLE_CELLS else "hash(t)"
         total = workspace.fetch(f"SELECT sum({row_hash}) FROM zeus_rows t", zeus_rows=rows)[0][0].as_py()
     return hashlib.sha256(repr((data.column_names, data.num_rows, int(total))).encode()).hexdigest()[:32]
+
+
+def order_fingerprint(workspace: Workspace, data: pa.Table) -> str:
+    """The same only for the same rows in the same order. A sentence speaks of the ends, so a long middle is skipped."""
+    ends = _ORDERED_ROWS // 2
+    if data.num_rows > _ORDERED_ROWS:
+        data = pa.concat_tables([data.slice(0, ends), data.slice(data.num_rows - ends)])
+    return fingerprint(workspace, data.append_column("place", pa.array(np.arange(data.num_rows))))
 
 
 def _without_noise(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:

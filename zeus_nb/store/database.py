@@ -1,5 +1,6 @@
 """The SQLite file that holds sessions: private to its user, shared by their processes, safe against a kill."""
 
+import json
 import os
 import sqlite3
 import threading
@@ -32,17 +33,30 @@ MIGRATIONS = [
         turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE, kind TEXT NOT NULL, body TEXT NOT NULL
     );
     CREATE INDEX events_of_turn ON events (turn)
+    """,
+    # `inputs` lists what was connected. It is null for what version 1 stored, which had only the source's label.
     """
+    ALTER TABLE sessions ADD COLUMN inputs TEXT;
+    ALTER TABLE turns ADD COLUMN inputs TEXT;
+    ALTER TABLE turns ADD COLUMN replayed INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX turns_of_cell ON turns (cell);
+    CREATE INDEX sessions_by_time ON sessions (updated)
+    """,
 ]
 
-_BUSY_SECONDS = 30
+_BUSY_SECONDS = 4
+_OPENING_SECONDS = 10
 
 
-class Database:
+class StoreError(SessionError):
+    """The store itself failed. A question goes on without it."""
+
+
+class SessionDatabase:
     """With no folder it lasts only as long as the process."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
+        self.folder = folder
         self._mutex = threading.RLock()
         self._claimed: dict[str, FileLock | None] = {}
         path = folder / "sessions.sqlite" if folder else ":memory:"
@@ -53,27 +67,29 @@ class Database:
         self._migrate()
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All of the block's writes are kept, or none."""
+    def transaction(self, *, writes: bool = True) -> Iterator[sqlite3.Connection]:
+        """All of the block's writes are kept, or none. One that only reads waits for nobody. Raises StoreError."""
         try:
             with self._mutex, self._connection as connection:
-                connection.execute("BEGIN IMMEDIATE")
+                connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 yield connection
-        except sqlite3.DatabaseError as error:
-            raise SessionError(f"The session store failed: {error}. Check its disk, or set ZEUS_NB_HOME.") from error
+        except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
+            raise StoreError(f"The session store failed: {error}. Check its disk, or set ZEUS_NB_HOME.") from error
 
     def claim(self, session: str) -> None:
         """Keep every other run out of a session. The system frees the claim of a process that dies."""
-        busy = SessionBusyError("Another run is using this session. Wait for it, stop it, or use another session.")
+        busy = SessionBusyError("Another run is using this session. Wait for it, stop it (%zeus stop), or use another.")
         with self._mutex:
             if session in self._claimed:
                 raise busy
-            lock = FileLock(self._folder / "locks" / session, thread_local=False) if self._folder else None
+            lock = FileLock(self.folder / "locks" / session, thread_local=False) if self.folder else None
             try:
                 if lock:
                     lock.acquire(blocking=False)
             except Timeout:
                 raise busy from None
+            except OSError:  # The disk has failed, which the turn will tell. This process is still kept out.
+                lock = None
             self._claimed[session] = lock
 
     def free(self, session: str) -> None:
@@ -85,35 +101,38 @@ class Database:
                 lock.release()
 
     def _migrate(self) -> None:
+        if self._connection.execute("PRAGMA user_version").fetchone()[0] == len(MIGRATIONS):
+            return
         with self.transaction() as connection:
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if version > len(MIGRATIONS):
-                raise SessionError("A newer zeus-nb wrote the session store. Upgrade, or set ZEUS_NB_HOME elsewhere.")
+                raise StoreError("A newer zeus-nb wrote the session store. Upgrade, or set ZEUS_NB_HOME elsewhere.")
             for number, migration in enumerate(MIGRATIONS[version:], version + 1):
                 for statement in [*migration.split(";"), f"PRAGMA user_version = {number}"]:
                     connection.execute(statement)
 
 
-def open_database() -> Database:
+def store_folder() -> Path:
     home = os.environ.get("ZEUS_NB_HOME")
-    return _open(
-        Path(home).expanduser().absolute() if home else user_data_path("zeus_nb", appauthor=False), os.getpid()
-    )
+    return Path(home).expanduser().absolute() if home else user_data_path("zeus_nb", appauthor=False)
+
+
+def open_database() -> SessionDatabase:
+    """Raises StoreError."""
+    return _open(store_folder(), os.getpid())
 
 
 @lru_cache(maxsize=8)
-def _open(folder: Path, pid: int) -> Database:
+def _open(folder: Path, pid: int) -> SessionDatabase:
     """A connection must not cross a fork."""
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         (folder / "locks").mkdir(0o700, exist_ok=True)
         # SQLite does not wait for another process that is also turning a new file to WAL.
-        with FileLock(folder / "locks" / "opening", timeout=_BUSY_SECONDS):
+        with FileLock(folder / "locks" / "opening", timeout=_OPENING_SECONDS):
             if not (folder / "sessions.sqlite").exists():
                 (folder / "sessions.sqlite").touch(0o600)
-            return Database(folder)
+            return SessionDatabase(folder)
     except (OSError, sqlite3.Error) as error:
         reason = getattr(error, "strerror", None) or error
-        raise SessionError(
-            f"The session store cannot be opened: {reason}. Set ZEUS_NB_HOME to another folder."
-        ) from None
+        raise StoreError(f"The session store cannot be opened: {reason}. Set ZEUS_NB_HOME to another folder.") from None

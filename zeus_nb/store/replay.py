@@ -1,181 +1,287 @@
-"""Records a good answer as a plan, and plays the plan again on today's data."""
+"""Records a good answer as a plan, finds the plan for a question, and plays it again on today's data."""
 
+import asyncio
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
+from importlib import import_module
 from itertools import groupby
+from typing import Any
 
-from zeus_nb.agent.evidence import gather_evidence
-from zeus_nb.agent.prompt import RELATIVE_TIME
+from zeus_nb.agent.conclusion import gather_evidence, neutral_titles
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.tools import result_named
-from zeus_nb.agent.turn import Calls, Finish, OutputChoice, PlanMiss, Turn
-from zeus_nb.core.json_values import compact_json
+from zeus_nb.agent.turn import Calls, Finish, Outcome, PlanMiss, Turn
+from zeus_nb.core.json_values import digest_of
+from zeus_nb.core.notices import listening
+from zeus_nb.core.table import is_number, python_rows
+from zeus_nb.errors import QueryError
 from zeus_nb.models.base import Call
-from zeus_nb.store.plans import Plan, PlanFile, Step, digest_of
+from zeus_nb.store.plans import VERSION, Plan, PlanFiles, PlanStep
 
-SCHEMA, ADVICE = "schema", "advice"
-
+_ADVICE = "advice"
 _KEPT_FIELDS = ("decomposition", "query_decomposition", "app_output")
-_CLOCK = re.compile(r"\b(current_(date|timestamp|localtimestamp)|now\s*\(|today\s*\()", re.IGNORECASE)
-_YEAR = re.compile(r"\b(19|20)\d\d")
-# These often mean no date at all: "the current price".
-_VAGUE_TIME = re.compile(r"now|recent(ly)?|current(ly)?|so far|to.date", re.IGNORECASE)
-_NEAR_DAYS = 31
+_CLOCK = re.compile(r"\b(current_(date|timestamp)|localtimestamp|(now|today|age|get_current_\w+)\s*\()", re.IGNORECASE)
+_INSTEAD = "These are today's rows, without the recorded words. Ask again with fresh=True for new ones."
+
+# Each part of a plan's context, and what it means when it differs.
+_DIFFERENCES = {
+    "source": "it was recorded on other data",
+    "tables": "the tables or their columns have changed",
+    "catalog": "the server's catalog has changed",
+    "glossary": "the glossary has changed",
+    "steering": "the rules, context or output request have changed",
+    "history": "an earlier turn of the conversation now gives other rows",
+    "order": "the rows of an earlier turn are now in another order",
+    "variables": "it had other variables",
+    "images": "it had other images",
+    "cheap": "cheap was set differently",
+    "first_result": "it was asked among other questions",
+}
 
 
-def plan_file(turn: Turn) -> PlanFile:
-    """Named after all that the model is told but the data, so that a change to any of it is a miss."""
-    catalog = turn.tools.catalog
-    context = {
-        "tables": sorted((table.name, [(c.name, c.type) for c in table.columns]) for table in turn.schema.tables),
-        "catalog": catalog and (catalog.mode, catalog.prompt),
-        "glossary": turn.glossary.lines(),
-        "steering": (turn.steering.text, turn.steering.return_properties),
-        "history": [past.fingerprint for past in turn.history],
-        "variables": {name: type(value).__name__ for name, value in turn.variables.items()},
-        "images": turn.options.images,
-        "cheap": turn.options.cheap,
-        "first_result": turn.first_result,
-    }
-    return PlanFile(turn.question, context)
+class Recorder:
+    """The plan of one question in one context: all that the model is told but the data."""
 
+    def __init__(self, turn: Turn) -> None:
+        catalog, ids = turn.tools.catalog, turn.source.id
+        self._files = PlanFiles(turn.question)
+        # Plans of version 1 are named after these parts alone, so they must stay as they are.
+        self._told = {
+            "tables": sorted((table.name, [(c.name, c.type) for c in table.columns]) for table in turn.schema.tables),
+            "catalog": catalog and (catalog.mode, catalog.prompt),
+            "glossary": turn.glossary.lines(),
+            "steering": (turn.steering.text, turn.steering.return_properties),
+            "history": [past.fingerprint for past in turn.history],
+            "variables": {name: type(value).__name__ for name, value in turn.variables.items()},
+            "images": turn.options.images,
+            "cheap": turn.options.cheap,
+            "first_result": turn.first_result,
+        }
+        more = {
+            "source": sorted(one.portable for one in ids),
+            "order": [past.order for past in turn.history],
+            "questions": [past.question for past in turn.history],
+        }
+        self._context = {name: digest_of(part) for name, part in (self._told | more).items()}
+        self._place = digest_of(sorted(one.exact for one in ids))
 
-def turn_fingerprint(turn: Turn, result: Result) -> str:
-    """A follow-up's calls may hold values read from this turn's results, so those are part of it."""
-    calls = [(one.name, one.call.name, one.call.arguments, one.fingerprint) for one in turn.successes]
-    return digest_of([turn.question.strip(), result.stop, calls])
-
-
-def variable_fingerprints(turn: Turn) -> dict[str, str]:
-    return {name: digest_of(value) for name, value in turn.variables.items()}
-
-
-def schema_fingerprint(turn: Turn) -> str:
-    return digest_of(turn.schema.tables)
-
-
-def advice_fingerprint(turn: Turn) -> str:
-    return digest_of(set(turn.advice))
-
-
-def make_plan(turn: Turn, finish: Finish, result: Result) -> Plan | None:
-    """None unless the answer deserves to be given again."""
-    if result.stop or result.unverified or turn.unmended:
+    def find(self) -> Plan | None:
+        """None if the question has no plan. Raises PlanMiss if it has one that no longer applies."""
+        if plan := self._files.read(self._context):
+            return plan
+        others = [plan for plan in self._files.others() if plan.version == 1 or self._follows_the_same(plan)]
+        nearest = min((plan for plan in others if plan.context), key=lambda p: len(self._differences(p)), default=None)
+        if nearest and not self._differences(nearest):
+            return nearest
+        # A plan of version 1 does not know its source, so it serves only until it has been recorded anew.
+        superseded = nearest and not self._told.keys() & self._differences(nearest)
+        if not superseded and (plan := self._files.read(self._told)):
+            return plan
+        if nearest:
+            raise PlanMiss(" and ".join(_DIFFERENCES[part] for part in self._differences(nearest)))
+        if others and not self._told["history"]:
+            raise PlanMiss("the columns, the glossary or the rules have changed")
         return None
-    rounds = [
-        [
-            Step(tool=one.call.name, arguments=(one.chosen or one.call).arguments, fingerprint=one.fingerprint)
-            for one in outcomes
+
+    async def record(self, turn: Turn, finish: Finish, result: Result, old: Plan | None = None) -> None:
+        """Write the plan, if the answer deserves to be given again."""
+        if result.stop or result.unverified or turn.unmended:
+            return
+        try:
+            premises = await (await _premises_module()).premises_of(turn)
+        except QueryError:  # What it rests on could not be read, so there would be no telling when it is stale.
+            return
+        steps = [
+            (one.round, _step(one, copied)) for one, copied in zip(turn.successes, premises.copied_from, strict=True)
         ]
-        for _, outcomes in groupby(turn.successes, key=lambda one: one.round)
-    ]
-    rests_on = {name: outcome.fingerprint for name, outcome in turn.results.items() if not outcome.round}
-    if turn.advice:
-        rests_on[ADVICE] = advice_fingerprint(turn)
-    if not turn.results:
-        rests_on[SCHEMA] = schema_fingerprint(turn)
-    return Plan(
-        question=turn.question,
-        model=result.author,
-        made=date.today().isoformat(),
-        that_day_only=_fixes_a_relative_date(
-            turn, compact_json([step.arguments for steps in rounds for step in steps])
-        ),
-        rounds=rounds,
-        result=finish.outputs[0].result if finish.outputs else None,
-        sentence=finish.text,
-        warnings=list(finish.warnings),
-        fields={name: finish.fields[name] for name in _KEPT_FIELDS if name in finish.fields},
-        variables=variable_fingerprints(turn),
-        rests_on=rests_on,
-    )
+        rests_on = {
+            name: outcome.fingerprint + outcome.order for name, outcome in turn.results.items() if not outcome.round
+        }
+        plan = Plan(
+            question=turn.question,
+            model=result.author,
+            made=old.made if old else date.today().isoformat(),
+            that_day_only=premises.that_day_only and not (old and old.made != date.today().isoformat()),
+            rounds=[[step for _, step in group] for _, group in groupby(steps, key=lambda pair: pair[0])],
+            outputs=list(finish.outputs),
+            sentence=finish.text,
+            warnings=list(finish.warnings),
+            fields={name: finish.fields[name] for name in _KEPT_FIELDS if name in finish.fields},
+            variables=_variable_fingerprints(turn),
+            rests_on=rests_on | ({_ADVICE: digest_of(set(turn.advice))} if turn.advice else {}),
+            ties=premises.ties,
+            context=self._context | {"place": self._place},
+        )
+        await asyncio.to_thread(self._files.write, plan, self._context)
+
+    async def upgrade(self, plan: Plan, turn: Turn, finish: Finish, result: Result) -> None:
+        """Record a plan of version 1 anew, now that it has replayed unchanged. Its own file is left as it is."""
+        with listening(lambda notice: None):  # In a folder that cannot be written to, the old plan still serves.
+            await self.record(turn, finish, result, plan)
+
+    def _follows_the_same(self, plan: Plan) -> bool:
+        """The same words after other questions are another question."""
+        return plan.context.get("questions") == self._context["questions"]
+
+    def _differences(self, plan: Plan) -> list[str]:
+        """A project that has moved still has the same source, if the files themselves have stayed."""
+        same_place = plan.context.get("place") == self._place
+        differing = (part for part in _DIFFERENCES if plan.context.get(part) != self._context[part])
+        return [part for part in differing if not (part == "source" and same_place)]
 
 
-def _fixes_a_relative_date(turn: Turn, calls: str) -> bool:
-    asked = turn.subject
-    relative = [found[0] for found in RELATIVE_TIME.finditer(asked)]
-    if relative and _YEAR.search(calls):
-        return True
-    if any(not _VAGUE_TIME.fullmatch(phrase) for phrase in relative) and not _CLOCK.search(calls):
-        return True
-    # The question may be relative in words, or in a language, that we do not know.
-    near = [(date.today() + timedelta(days)).isoformat() for days in range(-_NEAR_DAYS, _NEAR_DAYS + 1)]
-    return any(day in calls and day[:4] not in asked for day in near)
-
-
-_INSTEAD = "These are today's rows, without the recorded sentence. Ask again with --fresh (fresh=True) for a new one."
+def turn_fingerprint(question: str, stop: str | None, results: Iterable[Outcome]) -> str:
+    """A follow-up's calls may hold values read from this turn's results, so those are part of it."""
+    calls = [(one.name, one.call.name, one.call.arguments, one.fingerprint) for one in results]
+    return digest_of([question.strip(), stop, calls])
 
 
 @dataclass(eq=False)
 class Replay:
+    """The chooser that plays a plan. It raises PlanMiss as soon as something that the plan rests on has changed."""
+
     plan: Plan
     name: str = "recorded plan"
+    unchanged: bool = False
+    """Set at the end, if all was as it had been when the plan was made."""
 
     async def choose(self, turn: Turn) -> Calls | Finish:
         if turn.round == 1:
             await self._check_premises(turn)
         if failed := next((outcome for outcome in turn.outcomes if outcome.error), None):
-            raise PlanMiss(f"one of its calls failed: {failed.error}")
+            raise PlanMiss(f"one of its calls failed: {failed.error if turn.shares_rows else failed.safe_error}")
         if turn.round > len(self.plan.rounds):
             return await self._finish(turn)
-        if self._rows_changed(turn):
-            raise PlanMiss("the data changed, and its later calls may hold values read from the old rows")
-        steps = enumerate(self.plan.rounds[turn.round - 1], 1)
-        return Calls(tuple(Call(f"plan_{turn.round}_{place}", step.tool, step.arguments) for place, step in steps))
+        steps = self.plan.rounds[turn.round - 1]
+        self._check_copies([step.copied_from for step in steps], turn)
+        return Calls(
+            tuple(Call(f"plan_{turn.round}_{n}", step.tool, step.arguments) for n, step in enumerate(steps, 1))
+        )
 
     async def _check_premises(self, turn: Turn) -> None:
-        if self.plan.that_day_only and self._is_old():
-            raise PlanMiss(f"it fixed a date that was relative to {self.plan.made}")
-        queries = " ".join(str(step.arguments.get("query")) for steps in self.plan.rounds for step in steps)
+        plan = self.plan
+        self._check_day(plan.that_day_only)
         for name in self._changed_variables(turn):
-            if not re.search(rf"\${re.escape(name)}\b", queries):
+            if not re.search(rf"\${re.escape(name)}\b", self._queries):
                 raise PlanMiss(f"{name} has changed, and its old value may be written into the calls")
-        for name, recorded in self.plan.rests_on.items():
-            if name == SCHEMA and recorded != schema_fingerprint(turn):
-                raise PlanMiss("the data changed")
-            if name not in (SCHEMA, ADVICE):
-                earlier = await result_named(turn, name)
-                if not earlier or earlier.fingerprint != recorded:
-                    raise PlanMiss("the rows of an earlier turn changed")
+        for name in plan.rests_on.keys() - {_ADVICE}:
+            earlier = await result_named(turn, name)
+            if not earlier or plan.rests_on[name] not in (earlier.fingerprint, earlier.fingerprint + earlier.order):
+                raise PlanMiss("the rows that it rests on have changed")
+        if plan.ties and (tie := await (await _premises_module()).broken_tie(plan.ties, turn)):
+            raise PlanMiss(f"it names values of {tie.table}.{tie.column}, which now has others")
+
+    def _check_day(self, that_day_only: bool) -> None:
+        if that_day_only and self._is_old:
+            raise PlanMiss(f"it fixes a date that the question does not give, and was made on {self.plan.made}")
+
+    def _check_copies(self, copied_from: list[list[str]], turn: Turn) -> None:
+        changed = {outcome.name for outcome in self._changed(turn)}
+        if any(changed.intersection(names) for names in copied_from):
+            raise PlanMiss("the data changed, and its later calls may hold values read from the old rows")
 
     async def _finish(self, turn: Turn) -> Finish:
         plan = self.plan
-        if plan.rests_on.get(ADVICE) != (advice_fingerprint(turn) if turn.advice else None):
+        if plan.rests_on.get(_ADVICE) != (digest_of(set(turn.advice)) if turn.advice else None):
             raise PlanMiss("the hooks add other messages than when it was made")
-        if plan.result and not await result_named(turn, plan.result):
-            raise PlanMiss(f"it shows a result {plan.result} that none of its calls gives")
+        if plan.version < VERSION:
+            await self._check_first_version(turn)
+        if absent := [one for outcome in self._changed(turn) for one in outcome.absent if one.misplaced]:
+            raise PlanMiss(
+                "it looks for a value that is now spelled otherwise" + f": {absent[0].explanation}" * turn.shares_rows
+            )
         finish = Finish(
             text=plan.sentence,
-            outputs=(OutputChoice(result=plan.result),) if plan.result else (),
+            by_model=True,
+            outputs=tuple(plan.outputs),
             fields=plan.fields,
             warnings=tuple(plan.warnings),
         )
-        doubt = self._change(turn)
-        if not doubt and (await gather_evidence(finish, turn)).unverified:
+        doubt = self._doubt(turn)
+        evidence = await gather_evidence(replace(finish, text=None) if doubt else finish, turn)
+        if evidence.unknown or not (evidence.shown and evidence.from_data):
+            raise PlanMiss("its answer rests on no result that its calls give")
+        if not doubt and evidence.unverified:
             doubt = "The recorded sentence has figures that are not in the rows."
+        self.unchanged = not doubt
         if not doubt:
             return finish
-        if not turn.results:
-            raise PlanMiss("its sentence may no longer hold")
-        fields = {name: value for name, value in plan.fields.items() if name != "app_output"}
-        return replace(finish, text=None, fields=fields, warnings=(f"{doubt} {_INSTEAD}" if plan.sentence else doubt,))
+        return replace(
+            finish,
+            text=None,
+            outputs=neutral_titles(finish.outputs, turn),
+            fields={name: value for name, value in plan.fields.items() if name != "app_output"},
+            warnings=(f"{doubt} {_INSTEAD}" if plan.sentence else doubt,),
+        )
 
-    def _change(self, turn: Turn) -> str | None:
+    async def _check_first_version(self, turn: Turn) -> None:
+        """Such a plan did not record what it rests on, so that is worked out from its calls now."""
+        module = await _premises_module()
+        premises = await module.premises_of(turn)
+        self._check_copies(premises.copied_from, turn)
+        latest = await module.picks_the_latest_period(turn)
+        if latest is False:
+            raise PlanMiss("it names a period that the question does not give, and the data now goes further")
+        self._check_day(premises.that_day_only and not latest)
+
+    def _doubt(self, turn: Turn) -> str | None:
+        """Why the recorded words may not hold for today's rows."""
+        plan = self.plan
         if names := self._changed_variables(turn):
             return f"The value of {', '.join(names)} has changed since this plan was made."
-        if self._rows_changed(turn):
-            return f"The data changed since this plan was made on {self.plan.made}."
-        if self.plan.sentence and self._is_old() and RELATIVE_TIME.search(turn.question):
-            return f"This question is relative to the day, and its plan was made on {self.plan.made}."
+        if self._changed(turn):
+            return f"The data changed since this plan was made on {plan.made}."
+        if plan.version < VERSION and any(_named_out_of_order(plan.sentence or "", one) for one in turn.successes):
+            return f"The order of the rows may have changed since this plan was made on {plan.made}."
+        if plan.sentence and self._is_old and _CLOCK.search(self._queries):
+            return f"This question is relative to the day, and its plan was made on {plan.made}."
         return None
 
+    @property
     def _is_old(self) -> bool:
         return self.plan.made != date.today().isoformat()
 
-    def _changed_variables(self, turn: Turn) -> list[str]:
-        return [name for name, mark in variable_fingerprints(turn).items() if self.plan.variables.get(name) != mark]
+    @property
+    def _queries(self) -> str:
+        return " ".join(str(step.arguments.get("query")) for step in self.plan.steps)
 
-    def _rows_changed(self, turn: Turn) -> bool:
-        steps = (step for steps in self.plan.rounds for step in steps)
-        return any(step.fingerprint != outcome.fingerprint for step, outcome in zip(steps, turn.outcomes, strict=False))
+    def _changed_variables(self, turn: Turn) -> list[str]:
+        return [name for name, mark in _variable_fingerprints(turn).items() if self.plan.variables.get(name) != mark]
+
+    def _changed(self, turn: Turn) -> list[Outcome]:
+        """The results so far whose rows, or whose order, differ from those recorded."""
+        return [
+            outcome
+            for step, outcome in zip(self.plan.steps, turn.outcomes, strict=False)
+            if step.fingerprint != outcome.fingerprint or step.order not in ("", outcome.order)
+        ]
+
+
+def _named_out_of_order(sentence: str, outcome: Outcome) -> bool:
+    """Whether a sentence names some of a ranking of bare names, and not its first ones in their order."""
+    if not (outcome.order and outcome.table) or any(is_number(kind) for kind in outcome.table.data.schema.types):
+        return False
+    labels = [str(row[0]) for row in python_rows(outcome.table.data.slice(0, 200))]
+    named = sorted((label for label in dict.fromkeys(labels) if label in sentence), key=sentence.index)
+    return named != list(dict.fromkeys(labels))[: len(named)]
+
+
+def _step(outcome: Outcome, copied_from: list[str]) -> PlanStep:
+    return PlanStep(
+        tool=outcome.call.name,
+        arguments=(outcome.chosen or outcome.call).arguments,
+        fingerprint=outcome.fingerprint,
+        order=outcome.order,
+        copied_from=copied_from,
+    )
+
+
+def _variable_fingerprints(turn: Turn) -> dict[str, str]:
+    return {name: digest_of(value) for name, value in turn.variables.items()}
+
+
+async def _premises_module() -> Any:
+    """Importing sqlglot takes long enough to stall everything else on the loop."""
+    return await asyncio.to_thread(import_module, "zeus_nb.store.premises")
