@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from zeus_nb.errors import ConfigError
 from zeus_nb.sources.files.source import FileSource
 from zeus_nb.sql import shared_database
-from zeus_nb.zeus.server.access import Access
+from zeus_nb.zeus.server.access import AccessControl
 from zeus_nb.zeus.verbs.catalog import SCOPE
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def serve(source: object, host: str = "127.0.0.1", port: int = 8080) -> None:
     """Serve an FileSource, or any local data that `connect` takes, until interrupted. Port 0 picks a free one."""
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise ConfigError('The server needs two more packages. Install them with: pip install "zeus-nb[serve]"')
-    access = Access.from_environment(os.environ)
+    access = AccessControl.from_environment(os.environ)
     source = source if isinstance(source, FileSource) else FileSource(source)
     with listen(host, port) as listener:
         with shared_database().workspace() as workspace:  # Data that is at fault stops the start, not a request.
@@ -52,7 +52,7 @@ def address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def make_server(source: FileSource, access: Access) -> uvicorn.Server:
+def make_server(source: FileSource, access: AccessControl) -> uvicorn.Server:
     import uvicorn
 
     from zeus_nb.zeus.server.app import make_app
@@ -71,7 +71,7 @@ def make_server(source: FileSource, access: Access) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def _greeting(source: FileSource, listener: socket.socket, access: Access) -> str:
+def _greeting(source: FileSource, listener: socket.socket, access: AccessControl) -> str:
     lines = [
         f"Serving {source.label} at {address(listener)}",
         f"Scope: {SCOPE}",

@@ -13,7 +13,7 @@ from tests.support.loopback import Closing
 from zeus_nb.server import address, listen, make_server
 from zeus_nb.sources.files.source import FileSource
 from zeus_nb.zeus.protocol.verbs import VERBS
-from zeus_nb.zeus.server.access import Access
+from zeus_nb.zeus.server.access import AccessControl
 from zeus_nb.zeus.verbs.catalog import SCOPE
 
 TOKEN, USERNAME, PASSWORD = "canary-bearer-token", "analyst", "canary-password"
@@ -32,7 +32,7 @@ class ZeusServer(Closing):
         self.source = FileSource(data, **options)
         self._listener = listen("127.0.0.1", 0)
         self.url = address(self._listener)
-        self._server = make_server(self.source, access or Access(TOKEN, USERNAME, PASSWORD))
+        self._server = make_server(self.source, access or AccessControl(TOKEN, USERNAME, PASSWORD))
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],), daemon=True)
         self._thread.start()
         headers = {"Authorization": f"Bearer {TOKEN}"}

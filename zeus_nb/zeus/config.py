@@ -13,10 +13,10 @@ from zeus_nb.core.logs import Telemetry
 from zeus_nb.errors import ConfigError
 from zeus_nb.retry import RetryPolicy
 from zeus_nb.sources.base import DEFAULT_MODE
-from zeus_nb.zeus.config_file import Section, config_folder, environment, read_config
-from zeus_nb.zeus.credentials import Given, completed, find_credentials
+from zeus_nb.zeus.config_file import ConfigSection, config_folder, environment, read_config
+from zeus_nb.zeus.credentials import LoginOptions, completed, find_credentials
 from zeus_nb.zeus.protocol.contract import PLACEHOLDER
-from zeus_nb.zeus.remote.connection import ANY_MODE, Binding, Connection, Couchbase, Scope
+from zeus_nb.zeus.remote.connection import ANY_MODE, ContractBinding, CouchbaseService, ZeusConnection, ZeusScope
 
 _NO_SERVER = (
     'Nothing to connect to. Give a file, a folder or DataFrames, or "demo" for sample data. For a Zeus server, give '
@@ -31,7 +31,7 @@ _XAI_URL, _XAI_MODEL = "https://api.x.ai/v1", "grok-4-1-non-reasoning"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Llm:
+class ConfiguredModel:
     """The model that a config file names for its own Zeus."""
 
     name: str
@@ -40,9 +40,9 @@ class Llm:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    connection: Connection
-    llm: Llm | None
+class ZeusSettings:
+    connection: ZeusConnection
+    llm: ConfiguredModel | None
     options: Mapping[str, object]
     """The options of `connect` that the config implies."""
 
@@ -63,7 +63,7 @@ def load_settings(
     memory: bool | None = None,
     verify: bool | str | os.PathLike[str] | None = None,
     couchbase: Mapping[str, str] | None = None,
-) -> Settings:
+) -> ZeusSettings:
     """It may prompt for a password, so call it on the user's own thread."""
     _check_kinds(str, "text", url=url, scope=scope, collection=collection, mode=mode, base_id=base_id, auth=auth)
     _check_kinds(str, "text", username=username, password=password, token=token)
@@ -75,11 +75,13 @@ def load_settings(
     url, at_home, own_environment = _choose_server(url, file, file_is_named=config is not None)
     server = _zeus_url(url)
     address = server.base
-    file = file if at_home else Section({})
-    given = Given(auth=auth, username=username or server.username, password=password or server.password, token=token)
+    file = file if at_home else ConfigSection({})
+    given = LoginOptions(
+        auth=auth, username=username or server.username, password=password or server.password, token=token
+    )
     name, own_collection = _target(scope, file)
     target, zeus = _scope(name, file, given, own_environment), file.section("zeus")
-    connection = Connection(
+    connection = ZeusConnection(
         url=address,
         scope=target,
         collection=collection or own_collection,
@@ -89,7 +91,7 @@ def load_settings(
         durable=_first(durable, file.flag(*_DURABLE), True),
         memory=_first(memory, _memory(file), False),
         verify=_verification(verify, file, own_environment),
-        timeout=file.number("$ZEUS_CLIENT_TIMEOUT_S", "zeus.timeout_s") or Connection.timeout,
+        timeout=file.number("$ZEUS_CLIENT_TIMEOUT_S", "zeus.timeout_s") or ZeusConnection.timeout,
         retries=_retries(file.section("retry")),
         force_trace=bool(file.flag("$ZEUS_CLIENT_FORCE_TRACE", "settings.force_trace")),
         rewind=bool(file.flag("$ZEUS_REWIND", "$ZEUS_CLIENT_REWIND", "debug.rewind")),
@@ -104,10 +106,10 @@ def load_settings(
     _check_profile(connection, file)
     llm, options = _llm(file) if at_home else None, _options(file) | {"mode": connection.mode}
     target = replace(target, credentials=completed(target.credentials, zeus, name, address))
-    return Settings(connection=replace(connection, scope=target), llm=llm, options=options)
+    return ZeusSettings(connection=replace(connection, scope=target), llm=llm, options=options)
 
 
-def _choose_server(url: str | None, file: Section, *, file_is_named: bool) -> tuple[str, bool, bool]:
+def _choose_server(url: str | None, file: ConfigSection, *, file_is_named: bool) -> tuple[str, bool, bool]:
     """The URL to use, whether the config file applies to it, and whether the environment's secrets do.
 
     A config file describes one server. Its logins, contracts and model are never applied to another, unless the
@@ -152,7 +154,7 @@ def _zeus_url(url: str) -> ParsedUrl:
     return parsed
 
 
-def _target(scope: str | None, file: Section) -> tuple[str, str]:
+def _target(scope: str | None, file: ConfigSection) -> tuple[str, str]:
     """`bucket/scope`, and the collection. `scope` may also be the name of one of the file's samples."""
     samples = file.section("samples")
     if scope is None:
@@ -172,32 +174,32 @@ def _target(scope: str | None, file: Section) -> tuple[str, str]:
         raise ConfigError(f'{scope!r} is not a scope. Write it as "bucket/scope", such as "beer/_default".')
     name = "/".join([*parts, "_default"][:2])
     places = [file.section("target"), samples.child(file.text("default_sample") or ""), *_sections(samples)]
-    place = next((place for place in places if _scope_of(place) == name), Section({}))
+    place = next((place for place in places if _scope_of(place) == name), ConfigSection({}))
     return name, parts[2] if parts[2:] else place.text("$ZEUS_CLIENT_COLLECTION", "collection") or "_default"
 
 
-def _sections(parent: Section) -> list[Section]:
+def _sections(parent: ConfigSection) -> list[ConfigSection]:
     return [parent.child(name) for name in parent.names()]
 
 
-def _scope_of(place: Section) -> str:
+def _scope_of(place: ConfigSection) -> str:
     return f"{place.text('bucket') or ''}/{place.text('scope') or '_default'}"
 
 
-def _scope(name: str, file: Section, given: Given, own_environment: bool) -> Scope:
+def _scope(name: str, file: ConfigSection, given: LoginOptions, own_environment: bool) -> ZeusScope:
     contracts = file.section("scope_contracts", "zeus.scope_contracts").child(name)
     by_mode = {mode: contracts.child(mode) for mode in contracts.names()}
     bindings = {}
     for mode, place in [(ANY_MODE, file.section("zeus")), (ANY_MODE, contracts), *by_mode.items()]:
-        binding = Binding(place.text("contract_id") or "", place.text("contract_hash") or "")
-        if binding != Binding() and PLACEHOLDER not in binding.contract_id + binding.contract_hash:
+        binding = ContractBinding(place.text("contract_id") or "", place.text("contract_hash") or "")
+        if binding != ContractBinding() and PLACEHOLDER not in binding.contract_id + binding.contract_hash:
             bindings[mode] = binding
     bucket, scope = name.split("/")
     credentials = find_credentials(given, file.section("zeus"), name, own_environment=own_environment)
-    return Scope(bucket=bucket, name=scope, credentials=credentials, bindings=bindings)
+    return ZeusScope(bucket=bucket, name=scope, credentials=credentials, bindings=bindings)
 
 
-def _synced_scopes(file: Section) -> list[str]:
+def _synced_scopes(file: ConfigSection) -> list[str]:
     names = file.texts("chat_requests_sync.scopes")
     if names == ["from_contracts"]:
         names = file.section("scope_contracts", "zeus.scope_contracts").names()
@@ -206,7 +208,7 @@ def _synced_scopes(file: Section) -> list[str]:
     return list(dict.fromkeys(_target(name, file)[0] for name in names))
 
 
-def _retries(retry: Section) -> RetryPolicy | None:
+def _retries(retry: ConfigSection) -> RetryPolicy | None:
     """Koten's `max_attempts` counts the tries after the first."""
     if not retry.values:
         return None
@@ -218,19 +220,21 @@ def _retries(retry: Section) -> RetryPolicy | None:
     return RetryPolicy(retries=min(int(tries), 100), base_delay=first / 1000, max_delay=longest / 1000, jitter=jitter)
 
 
-def _catalog_folder(file: Section, base: Path) -> Path:
+def _catalog_folder(file: ConfigSection, base: Path) -> Path:
     if named := environment("ZEUS_CLIENT_CHAT_REQUESTS_DIR", "ZEUS_CHAT_REQUESTS_DIR"):
         return Path(named).expanduser().absolute()
     named = file.text("chat_requests_dir")
     return (base / Path(named).expanduser() if named else config_folder() / "chat_requests").absolute()
 
 
-def _memory(file: Section) -> bool | None:
+def _memory(file: ConfigSection) -> bool | None:
     nested = isinstance(file.raw("session.semantic_cache"), dict)
     return file.flag("$ZEUS_CLIENT_SEMANTIC_CACHE", "session.semantic_cache" + (".enabled" if nested else ""))
 
 
-def _verification(verify: bool | str | os.PathLike[str] | None, file: Section, own_environment: bool) -> bool | Path:
+def _verification(
+    verify: bool | str | os.PathLike[str] | None, file: ConfigSection, own_environment: bool
+) -> bool | Path:
     if verify is None or isinstance(verify, bool):
         return _first(
             verify, file.flag("$ZEUS_CLIENT_TLS_VERIFY", "zeus.tls_verify") if own_environment else None, True
@@ -240,22 +244,22 @@ def _verification(verify: bool | str | os.PathLike[str] | None, file: Section, o
     return path.absolute()
 
 
-def _couchbase(settings: Mapping[str, str] | None, zeus_url: str) -> Couchbase | None:
-    given = Section(dict(settings or {}), "couchbase=")
+def _couchbase(settings: Mapping[str, str] | None, zeus_url: str) -> CouchbaseService | None:
+    given = ConfigSection(dict(settings or {}), "couchbase=")
     url = given.text("$COUCHBASE_QUERY_URL", "query_url", "url")
     if not url and settings is None:
         return None
     zeus = urlsplit(zeus_url)
     beside_zeus = re.sub(r"(:\d+)?$", ":18093" if zeus.scheme == "https" else ":8093", zeus.netloc, count=1)
     service = _parse_url(url or f"{zeus.scheme}://{beside_zeus}")
-    return Couchbase(
+    return CouchbaseService(
         url=service.base.removesuffix("/query/service"),
         username=given.text("$COUCHBASE_USERNAME", "username") or service.username,
         password=given.verbatim("$COUCHBASE_PASSWORD", "password") or service.password,
     )
 
 
-def _telemetry(file: Section) -> Telemetry | None:
+def _telemetry(file: ConfigSection) -> Telemetry | None:
     if not file.flag("$ZEUS_CLIENT_OTEL_ENABLED", "logging.otel_enabled"):
         return None
     return Telemetry(
@@ -264,16 +268,16 @@ def _telemetry(file: Section) -> Telemetry | None:
     )
 
 
-def _profile(file: Section) -> str:
+def _profile(file: ConfigSection) -> str:
     return (file.text("$ZEUS_CLIENT_PROFILE", "profile") or "development").lower()
 
 
-def _check_profile(connection: Connection, file: Section) -> None:
+def _check_profile(connection: ZeusConnection, file: ConfigSection) -> None:
     if _profile(file) == "production" and (connection.scope.credentials.mode == "none" or not connection.verify):
         raise ConfigError("The production profile needs a login and TLS checks. Set auth_mode, and tls_verify to true.")
 
 
-def _llm(file: Section) -> Llm | None:
+def _llm(file: ConfigSection) -> ConfiguredModel | None:
     name = file.text("$ZEUS_CLIENT_LLM_MODEL", "llm.model") or next(iter(file.texts("llm_provider.models")), None)
     base_url = file.text("$ZEUS_CLIENT_LLM_BASE_URL", "llm.base_url", "llm_provider.base_url")
     provider = file.text("$ZEUS_CLIENT_LLM_PROVIDER", "llm.provider")
@@ -286,10 +290,10 @@ def _llm(file: Section) -> Llm | None:
     variable = file.text("$ZEUS_CLIENT_LLM_API_KEY_ENV", "llm.api_key_env")
     usual = ("llm_provider.api_key", "$LLM_API_KEY", *(["$XAI_API_KEY"] if at_xai else []))
     key = environment(variable) if variable else file.text(*usual)
-    return Llm(name=name if base_url else f"{provider}:{name}", base_url=base_url, api_key=key)
+    return ConfiguredModel(name=name if base_url else f"{provider}:{name}", base_url=base_url, api_key=key)
 
 
-def _options(file: Section) -> dict[str, object]:
+def _options(file: ConfigSection) -> dict[str, object]:
     explains = file.flag("$ZEUS_CLIENT_AI_PROCESS_RESULT", "settings.ai_process_result")
     explains = {"production": False, "ci": False, "hub": True}.get(_profile(file), explains)
     rounds = file.number("$ZEUS_CLIENT_MAX_ROUNDS", "settings.max_rounds", least=1)

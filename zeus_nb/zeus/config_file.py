@@ -27,7 +27,7 @@ def environment(*names: str | None) -> str | None:
 
 
 @dataclass(frozen=True, repr=False)
-class Section:
+class ConfigSection:
     """Part of a config file. Each getter takes the first of its places that holds a value.
 
     A place is a dotted path, or `$NAME` for an environment variable. Errors name the place and never the value,
@@ -74,10 +74,10 @@ class Section:
             raise self._wrong(place, "a list of texts")
         return [text for item in items if (text := str(item).strip())]
 
-    def section(self, *places: str) -> "Section":
+    def section(self, *places: str) -> "ConfigSection":
         return self._inner(*self._first(places))
 
-    def child(self, key: str) -> "Section":
+    def child(self, key: str) -> "ConfigSection":
         """The section under a key that may hold dots, such as a bucket's name."""
         return self._inner(key, self.values.get(key))
 
@@ -88,10 +88,10 @@ class Section:
     def raw(self, *places: str) -> object:
         return self._first(places)[1]
 
-    def _inner(self, place: str, value: object) -> "Section":
+    def _inner(self, place: str, value: object) -> "ConfigSection":
         if value is not None and not isinstance(value, dict):
             raise self._wrong(place, "an object in braces")
-        return Section(value or {}, self.origin, f"{self.path}{place}.")
+        return ConfigSection(value or {}, self.origin, f"{self.path}{place}.")
 
     def _first(self, places: tuple[str, ...]) -> tuple[str, object]:
         for place in places:
@@ -109,15 +109,15 @@ class Section:
         return ConfigError(f"{where} must be {expected}.")
 
 
-def read_config(config: str | os.PathLike[str] | Mapping[str, object] | None) -> tuple[Section, Path]:
+def read_config(config: str | os.PathLike[str] | Mapping[str, object] | None) -> tuple[ConfigSection, Path]:
     """The settings, and the folder that their relative paths start from. Only the default file may be missing."""
     if isinstance(config, Mapping):
-        return Section(dict(config)), Path.cwd()
+        return ConfigSection(dict(config)), Path.cwd()
     path = config_folder() if config is None else Path(config).expanduser()
     path = (path / "config.json" if config is None or path.is_dir() else path).absolute()
     if config is None and not path.exists():
-        return Section({}), path.parent
-    return Section(_parse(path), str(path)), path.parent
+        return ConfigSection({}), path.parent
+    return ConfigSection(_parse(path), str(path)), path.parent
 
 
 def _parse(path: Path) -> JsonObject:

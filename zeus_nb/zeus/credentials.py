@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import cast, get_args
 
 from zeus_nb.errors import ConfigError
-from zeus_nb.zeus.config_file import Section
-from zeus_nb.zeus.remote.connection import AuthMode, Credentials
+from zeus_nb.zeus.config_file import ConfigSection
+from zeus_nb.zeus.remote.connection import AuthMode, ZeusCredentials
 
 _MENDS = {
     "basic": "No password for {username}. Set {variable} in the environment, and connect again.",
@@ -18,7 +18,7 @@ _MENDS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Given:
+class LoginOptions:
     """What the caller passed."""
 
     auth: str | None
@@ -31,14 +31,14 @@ class Given:
         return self.auth or ("bearer" if self.token else "basic" if self.username or self.password else None)
 
 
-def find_credentials(given: Given, zeus: Section, scope: str, *, own_environment: bool) -> Credentials:
+def find_credentials(given: LoginOptions, zeus: ConfigSection, scope: str, *, own_environment: bool) -> ZeusCredentials:
     """The credentials as far as they are known; the secret may be empty.
 
     `own_environment` is false when the environment was set up for another server. Its secrets are then read only
     if the caller asks for a login.
     """
     if not own_environment and not given.mode:
-        return Credentials()
+        return ZeusCredentials()
     own = zeus.section("scope_credentials").child(scope)
     known = own.text("username") or zeus.text(
         "$ZEUS_CLIENT_USERNAME", "username", "$ZEUS_USERNAME", "proxy_auth.username"
@@ -47,17 +47,17 @@ def find_credentials(given: Given, zeus: Section, scope: str, *, own_environment
     guess = "basic" if username else "bearer" if zeus.text(*_places("bearer", zeus, own)) else "none"
     mode = _checked(given.mode or zeus.text("$ZEUS_CLIENT_AUTH_MODE", "auth_mode") or guess)
     if mode == "none":
-        return Credentials()
+        return ZeusCredentials()
     if mode != "basic":
-        return Credentials(mode, secret=(given.token or zeus.text(*_places(mode, zeus, own)) or "").strip())
+        return ZeusCredentials(mode, secret=(given.token or zeus.text(*_places(mode, zeus, own)) or "").strip())
     if known and username != known:  # The file's passwords are another user's.
-        zeus = own = Section({})
+        zeus = own = ConfigSection({})
     named = own.text("password_env")
     stored = own.verbatim(f"${named}" if named else "password") or zeus.verbatim(*_places(mode, zeus, own))
-    return Credentials(mode, username, given.password or stored or "")
+    return ZeusCredentials(mode, username, given.password or stored or "")
 
 
-def completed(credentials: Credentials, zeus: Section, scope: str, url: str) -> Credentials:
+def completed(credentials: ZeusCredentials, zeus: ConfigSection, scope: str, url: str) -> ZeusCredentials:
     """The credentials, with a missing password asked for. Raises if they cannot be used."""
     mode, username = credentials.mode, credentials.username
     if mode == "none":
@@ -73,10 +73,10 @@ def completed(credentials: Credentials, zeus: Section, scope: str, url: str) -> 
         raise ConfigError(_MENDS[mode].format(username=username, variable=shown))
     if mode != "basic" and not re.fullmatch(r"[!-~]+", secret):
         raise ConfigError("The token has a space, a line break or a letter that no token has. Copy it again.")
-    return Credentials(mode, username, secret)
+    return ZeusCredentials(mode, username, secret)
 
 
-def _places(mode: str, zeus: Section, own: Section) -> tuple[str, ...]:
+def _places(mode: str, zeus: ConfigSection, own: ConfigSection) -> tuple[str, ...]:
     """Where a secret may be: the variable that the file names, else the file itself or the usual variable."""
     if mode == "basic":
         named = own.text("password_env") or zeus.text("$ZEUS_CLIENT_PASSWORD_ENV", "password_env")

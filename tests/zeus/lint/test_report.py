@@ -22,7 +22,7 @@ MIXED = catalog(*REPEAT, 7, *HARD, paths=[{"pipeline": [step("")]}], prompt="Pre
 
 def test_the_report_is_ordered_counted_and_leaves_its_input_alone():
     document = copy.deepcopy(MIXED)
-    report = zeus_nb.zeus.lint(document)
+    report = zeus_nb.lint(document)
     assert document == MIXED
     assert report.df[["check_id", "path_a"]].values.tolist() == [
         ["hard_effect_conflict", "guidance.injections.business_logic[3]"],

@@ -8,8 +8,8 @@ import pytest
 from tests.support.model_server import Status, call
 from tests.support.scripted_zeus import ScriptedZeus
 from zeus_nb.errors import ConfigError, LimitError
-from zeus_nb.zeus.config import Llm, load_settings
-from zeus_nb.zeus.remote.connection import Binding, Credentials
+from zeus_nb.zeus.config import ConfiguredModel, load_settings
+from zeus_nb.zeus.remote.connection import ContractBinding, ZeusCredentials
 
 URL = "https://zeus.example:8080"
 README_SHAPE = {
@@ -57,12 +57,15 @@ def test_the_readme_shape(file):
     settings = load_settings()
     connection = settings.connection
     assert (connection.url, str(connection.scope), connection.collection) == (URL, "beer/_default", "brews")
-    assert connection.scope.credentials == Credentials("basic", "ana", "pässword ")
-    assert (connection.scope.binding("fraud"), connection.scope.binding("open")) == (Binding("f", "h"), Binding("b"))
+    assert connection.scope.credentials == ZeusCredentials("basic", "ana", "pässword ")
+    assert (connection.scope.binding("fraud"), connection.scope.binding("open")) == (
+        ContractBinding("f", "h"),
+        ContractBinding("b"),
+    )
     assert (connection.durable, settings.options) == (False, {"mode": "fraud"})
-    assert settings.llm == Llm(name="first", base_url="https://llm.example/v1", api_key="canary-key")
+    assert settings.llm == ConfiguredModel(name="first", base_url="https://llm.example/v1", api_key="canary-key")
     assert connection.sync_scopes == (load_settings(scope="tea").connection.scope,)
-    assert connection.sync_scopes[0].credentials == Credentials("basic", "tea", "canary-tea")
+    assert connection.sync_scopes[0].credentials == ZeusCredentials("basic", "tea", "canary-tea")
     assert not any(secret in repr(settings) for secret in ("canary", "pässword"))
 
 
@@ -73,7 +76,7 @@ def test_the_runtime_shape(tmp_path, monkeypatch):
     settings = load_settings(config="zeus.json")
     connection = settings.connection
     assert (str(connection.scope), connection.collection, connection.timeout) == ("shop/eu", "orders", 5)
-    assert connection.scope.credentials == Credentials("bearer", secret="token")
+    assert connection.scope.credentials == ZeusCredentials("bearer", secret="token")
     assert (connection.verify, connection.memory, connection.catalog_folder) == (False, True, tmp_path / "catalogs")
     assert settings.llm.api_key == "key"
     expected = {"max_rounds": 4, "cheap": True, "company_context": "We sell tea.", "rules": {"a": "b"}}
@@ -111,7 +114,11 @@ def test_another_server_gets_nothing_of_the_configured_one(file, monkeypatch):
     monkeypatch.setenv("ZEUS_BEARER_TOKEN", "for-the-configured-server")
     monkeypatch.setenv("ZEUS_CLIENT_LLM_MODEL", "m")
     other = load_settings(url="https://other.example", scope="beer")
-    assert (other.llm, other.connection.scope.credentials, other.connection.scope.bindings) == (None, Credentials(), {})
+    assert (other.llm, other.connection.scope.credentials, other.connection.scope.bindings) == (
+        None,
+        ZeusCredentials(),
+        {},
+    )
     assert load_settings(url=URL.upper() + "/").llm
 
 
@@ -131,7 +138,7 @@ def test_a_password_is_read_from_the_environment_or_asked_for(monkeypatch):
 
 def test_a_login_in_the_url_is_taken_out_of_it():
     connection = load_settings(url="https://ana:p%40ss@zeus.example:8080/v2/", scope="beer/eu/brews").connection
-    assert (connection.url, connection.scope.credentials) == (URL, Credentials("basic", "ana", "p@ss"))
+    assert (connection.url, connection.scope.credentials) == (URL, ZeusCredentials("basic", "ana", "p@ss"))
     assert connection.collection == "brews"
 
 

@@ -13,9 +13,9 @@ from tests.support.zeus_server import PASSWORD, TOKEN, USERNAME, verb_path
 from zeus_nb.errors import ConfigError
 from zeus_nb.server import serve
 from zeus_nb.zeus.protocol.verbs import VERBS
-from zeus_nb.zeus.server.access import IDLE_SECONDS, LIFE_SECONDS, Access
+from zeus_nb.zeus.server.access import IDLE_SECONDS, LIFE_SECONDS, AccessControl
 from zeus_nb.zeus.server.app import MAX_VERB_BYTES
-from zeus_nb.zeus.server.refusal import Refusal
+from zeus_nb.zeus.server.refusal import HttpRefusal
 
 LOGIN = "/v1/local/_default/auth/session"
 GETS = ["/version", "/v1/ai/chat_request.json", "/v1/ai/bootstrap/scope/local/_default", "/v2/session/x", "/", "/docs"]
@@ -70,18 +70,18 @@ def test_a_failed_login_does_not_say_which_part_was_wrong(stranger):
 
 @pytest.mark.parametrize(("username", "password"), [("", ""), ("me", ""), ("", "secret")])
 def test_login_is_off_unless_both_parts_are_set(username, password):
-    with pytest.raises(Refusal):
-        Access(TOKEN, username, password).log_in(basic(username, password))
+    with pytest.raises(HttpRefusal):
+        AccessControl(TOKEN, username, password).log_in(basic(username, password))
 
 
 def test_a_login_ends_when_idle_and_when_old():
     now = [0]
-    access = Access(TOKEN, "me", "secret", clock=lambda: now[0])
+    access = AccessControl(TOKEN, "me", "secret", clock=lambda: now[0])
     idle, busy = ({"x-zeus-session": access.log_in(basic("me", "secret"))["session_id"]} for _ in range(2))
     for now[0] in range(0, LIFE_SECONDS + 1, IDLE_SECONDS):
         access.admit(busy)
     for headers in (idle, busy):
-        with pytest.raises(Refusal):
+        with pytest.raises(HttpRefusal):
             access.admit(headers)
         now[0] += 1
 

@@ -12,7 +12,7 @@ from tests.support.verb_cases import books
 from tests.support.zeus_server import PASSWORD, TOKEN, USERNAME
 from zeus_nb.zeus.protocol.contract import contract_hash, read_stamp
 from zeus_nb.zeus.server import sessions
-from zeus_nb.zeus.server.refusal import Refusal
+from zeus_nb.zeus.server.refusal import HttpRefusal
 
 
 @pytest.fixture(scope="module")
@@ -61,12 +61,12 @@ def test_rounds_follow_one_another(server, catalog):
 
 def test_the_idlest_sessions_make_room(monkeypatch):
     monkeypatch.setattr(sessions, "MAX_SESSIONS", 2)
-    store = sessions.Sessions()
+    store = sessions.ServedSessions()
     first, second = (store.create({"chat_request": {}})["session_id"] for _ in range(2))
     store.read(first, 1)
     store.create({"chat_request": {}})
     assert store.read(first, 1)["round"] == 1
-    with pytest.raises(Refusal, match="no such session"):
+    with pytest.raises(HttpRefusal, match="no such session"):
         store.read(second, 1)
 
 

@@ -10,7 +10,7 @@ from zeus_nb.zeus.lint.inventory import take_inventory
 from zeus_nb.zeus.lint.linter import read_document, run_checks
 from zeus_nb.zeus.lint.policy import lint_policy, rule_schema
 from zeus_nb.zeus.lint.report import LintReport
-from zeus_nb.zeus.lint.settings import FAIL_ON, MODES, Settings
+from zeus_nb.zeus.lint.settings import FAIL_ON, MODES, LintSettings
 from zeus_nb.zeus.protocol.catalog import Catalog
 
 _NO_CATALOG = "lint needs the path of a catalog's JSON file, or --policy or --schema."
@@ -40,7 +40,7 @@ def evaluate(args: Namespace, connected: Catalog | None = None) -> tuple[LintRep
         raise ConfigError(_NO_CATALOG)
     document = read_document(args.path or connected)
     flags = {name: getattr(args, name) for name in ("mode", "fail_on", *_LAYER_FLAGS.values())}
-    settings = Settings.resolve(document, **flags)
+    settings = LintSettings.resolve(document, **flags)
     report = run_checks(take_inventory(document), settings)
     return report.to_dict() if args.json else report, report.fails(settings.fail_on)
 

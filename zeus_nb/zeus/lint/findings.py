@@ -9,27 +9,27 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from zeus_nb.zeus.lint.inventory import Place
+from zeus_nb.zeus.lint.inventory import CatalogPlace
 from zeus_nb.zeus.lint.policy import LAYERS
 from zeus_nb.zeus.lint.report import Finding, Layer, Level
 
-P = TypeVar("P", bound=Place)
+P = TypeVar("P", bound=CatalogPlace)
 
 MAX_LISTED = 5_000
 """For each check. Findings past it are counted but not listed."""
 
-_NOWHERE = Place("", "", "")
+_NOWHERE = CatalogPlace("", "", "")
 
 
 @dataclass(frozen=True)
-class Check:
+class LintCheck:
     id: str
     layer: Layer
     severity: Level
     confidence: Level
 
 
-class Index:
+class BitIndex:
     """Which items have each key. A set of items is an integer whose bit n stands for item n."""
 
     def __init__(self, keys_of_items: Iterable[Iterable[Hashable]]) -> None:
@@ -50,7 +50,7 @@ class Index:
 
 def those(conditions: Iterable[object]) -> int:
     """The set of the items whose condition is true."""
-    return Index([True] if condition else [] for condition in conditions)[True]
+    return BitIndex([True] if condition else [] for condition in conditions)[True]
 
 
 def after(n: int) -> int:
@@ -58,12 +58,12 @@ def after(n: int) -> int:
     return -1 << (n + 1)
 
 
-class Findings:
+class FindingList:
     def __init__(self) -> None:
         self.tally: Counter[tuple[Layer, Level]] = Counter()
-        self._listed: dict[Check, list[Finding]] = defaultdict(list)
+        self._listed: dict[LintCheck, list[Finding]] = defaultdict(list)
 
-    def add(self, check: Check, message: str, a: Place, b: Place = _NOWHERE) -> None:
+    def add(self, check: LintCheck, message: str, a: CatalogPlace, b: CatalogPlace = _NOWHERE) -> None:
         self.tally[check.layer, check.severity] += 1
         if len(self._listed[check]) < MAX_LISTED:
             self._listed[check].append(
@@ -82,7 +82,9 @@ class Findings:
                 )
             )
 
-    def add_pairs(self, check: Check, describe: Callable[[P, P], str], a: P, partners: int, among: Sequence[P]) -> None:
+    def add_pairs(
+        self, check: LintCheck, describe: Callable[[P, P], str], a: P, partners: int, among: Sequence[P]
+    ) -> None:
         """One finding for `a` with each item of the set `partners`."""
         while partners and len(self._listed[check]) < MAX_LISTED:
             lowest = partners & -partners

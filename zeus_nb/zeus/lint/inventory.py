@@ -23,7 +23,7 @@ _TYPE_WITHOUT_FIELDS = re.compile(r"^###\s+(\S+)\s+\(fields:\s*0\)", re.MULTILIN
 
 
 @dataclass(frozen=True)
-class Place:
+class CatalogPlace:
     """What a finding points at."""
 
     path: str
@@ -32,7 +32,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class OpenRule(Place):
+class OpenRule(CatalogPlace):
     rule: Rule
 
     @property
@@ -41,7 +41,7 @@ class OpenRule(Place):
 
 
 @dataclass(frozen=True)
-class OptimalPath(Place):
+class OptimalPath(CatalogPlace):
     entry: JsonObject = field(repr=False)
 
     @property
@@ -55,7 +55,7 @@ class Inventory:
     paths: list[OptimalPath]
     has_output_schema: bool
     verbs: set[str]
-    locked_sentences: list[Place]
+    locked_sentences: list[CatalogPlace]
     schema: Schema
     document: JsonObject
 
@@ -77,7 +77,7 @@ def take_inventory(document: JsonObject, injected: Sequence[Rule] = (), schema: 
         has_output_schema=bool(at(document, "guidance.injections.output_schema")),
         verbs={str(name).lower() for name in names if name},
         locked_sentences=[
-            Place(path, "", sentence.strip())
+            CatalogPlace(path, "", sentence.strip())
             for path, text in prompts.items()
             for sentence in _SENTENCE_END.split(re.split("|".join(BRIEF_MARKERS), text)[0])
         ],

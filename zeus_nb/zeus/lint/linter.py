@@ -14,13 +14,13 @@ from zeus_nb.core.schema import Schema
 from zeus_nb.core.text import read_text
 from zeus_nb.errors import ConfigError, DataError, ProtocolError
 from zeus_nb.zeus.lint.effects import check_against_locked, check_effects
-from zeus_nb.zeus.lint.findings import Findings
+from zeus_nb.zeus.lint.findings import FindingList
 from zeus_nb.zeus.lint.inventory import Inventory, take_inventory
 from zeus_nb.zeus.lint.paths import check_rival_paths, check_structure
 from zeus_nb.zeus.lint.predicates import check_predicates
 from zeus_nb.zeus.lint.prose import check_names, check_prose
 from zeus_nb.zeus.lint.report import LintReport
-from zeus_nb.zeus.lint.settings import SWITCHES, Settings
+from zeus_nb.zeus.lint.settings import SWITCHES, LintSettings
 from zeus_nb.zeus.lint.unreadable import check_entries, check_layout
 from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, TOO_LARGE, Catalog
 from zeus_nb.zeus.protocol.contract import contract_hash, read_stamp
@@ -44,7 +44,7 @@ def lint(
 
     The keywords turn layers of checks off; the catalog's own lint settings are not consulted.
     """
-    settings = Settings(
+    settings = LintSettings(
         mode="assemble",
         hard_conflicts=hard_conflicts,
         open_vs_locked=open_vs_locked,
@@ -61,7 +61,7 @@ def lint_assembled(catalog: Catalog | None, rules: Sequence[Rule] = (), schema: 
     `rules` are all that the model will be given. While the mode is `off`, the report is empty and costs nothing.
     """
     document = catalog.document if catalog else {"rules": []}
-    settings = Settings.resolve(document)
+    settings = LintSettings.resolve(document)
     if settings.mode == "off":
         return LintReport(mode="off")
     try:
@@ -78,8 +78,8 @@ def lint_assembled(catalog: Catalog | None, rules: Sequence[Rule] = (), schema: 
     return report
 
 
-def run_checks(inventory: Inventory, settings: Settings) -> LintReport:
-    findings = Findings()
+def run_checks(inventory: Inventory, settings: LintSettings) -> LintReport:
+    findings = FindingList()
     wanted = {
         check_layout: True,
         check_entries: settings.hard_conflicts,
@@ -138,7 +138,7 @@ def _read_file(path: str | os.PathLike[str]) -> str:
         raise DataError(f"Cannot read {path}: {error.strerror}. Give the path of a catalog's JSON file.") from None
 
 
-def _cache_key(document: JsonObject, rules: Sequence[Rule], schema: Schema | None, settings: Settings) -> str:
+def _cache_key(document: JsonObject, rules: Sequence[Rule], schema: Schema | None, settings: LintSettings) -> str:
     """A stamp says nothing of the brief, and different catalogs may share one, so all that is read is hashed."""
     content = json.dumps([document, rules, schema and schema.tables], default=repr)
     switches = "".join(str(int(getattr(settings, name))) for name in SWITCHES)

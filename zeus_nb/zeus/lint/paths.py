@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from zeus_nb.core.json_values import JsonObject, at, listed
 from zeus_nb.core.schema import Schema
 from zeus_nb.zeus.lint import wording
-from zeus_nb.zeus.lint.findings import Check, Findings, Index, after, those
-from zeus_nb.zeus.lint.inventory import Inventory, OptimalPath, Place, strings, verb_of
+from zeus_nb.zeus.lint.findings import BitIndex, FindingList, LintCheck, after, those
+from zeus_nb.zeus.lint.inventory import CatalogPlace, Inventory, OptimalPath, strings, verb_of
 from zeus_nb.zeus.protocol.verbs import MAX_STEPS
 
-RIVAL_PATHS = Check("exclusive_preferred_tools", "soft", "medium", "medium")
-TOO_MANY_STEPS = Check("optimal_path_too_many_steps", "soft", "medium", "medium")
-MISSING_NAME = Check("optimal_path_missing_as", "soft", "medium", "medium")
-REPEATED_NAME = Check("optimal_path_duplicate_as", "soft", "medium", "high")
-UNKNOWN_VERB = Check("optimal_path_unknown_verb", "soft", "medium", "medium")
-UNKNOWN_REFERENCE = Check("optimal_path_unknown_reference", "soft", "medium", "medium")
-INVALID_WHERE = Check("optimal_path_invalid_where", "soft", "medium", "medium")
-RETURNS_A_VERB = Check("optimal_path_return_is_verb", "soft", "medium", "medium")
-UNKNOWN_RETURN = Check("optimal_path_unknown_return", "soft", "medium", "medium")
+RIVAL_PATHS = LintCheck("exclusive_preferred_tools", "soft", "medium", "medium")
+TOO_MANY_STEPS = LintCheck("optimal_path_too_many_steps", "soft", "medium", "medium")
+MISSING_NAME = LintCheck("optimal_path_missing_as", "soft", "medium", "medium")
+REPEATED_NAME = LintCheck("optimal_path_duplicate_as", "soft", "medium", "high")
+UNKNOWN_VERB = LintCheck("optimal_path_unknown_verb", "soft", "medium", "medium")
+UNKNOWN_REFERENCE = LintCheck("optimal_path_unknown_reference", "soft", "medium", "medium")
+INVALID_WHERE = LintCheck("optimal_path_invalid_where", "soft", "medium", "medium")
+RETURNS_A_VERB = LintCheck("optimal_path_return_is_verb", "soft", "medium", "medium")
+UNKNOWN_RETURN = LintCheck("optimal_path_unknown_return", "soft", "medium", "medium")
 
 
 _REFERENCE = re.compile(r"@([\w-]+)(?:\.\S+)?")
@@ -26,14 +26,14 @@ _FIELD = re.compile(r"[\w.]+")
 """A real name, as opposed to a placeholder such as `<field>`."""
 
 
-def check_rival_paths(inventory: Inventory, findings: Findings) -> None:
+def check_rival_paths(inventory: Inventory, findings: FindingList) -> None:
     verbs = {path.path: _verbs(path) for path in inventory.paths}
     paths = [path for path in inventory.paths if verbs[path.path]]
     outputs = [str(at(path.entry, "intent_pattern.output") or "") for path in paths]
     targets = [set(map(str, listed(at(path.entry, "intent_pattern.target_entity_types")))) for path in paths]
     topics = [wording.topics(str(path.entry.get("when_to_use") or path.entry.get("intent") or "")) for path in paths]
-    by_verbs, by_output = Index([verbs[path.path]] for path in paths), Index([output] for output in outputs)
-    by_target, by_topic, targeted = Index(targets), Index(topics), those(targets)
+    by_verbs, by_output = BitIndex([verbs[path.path]] for path in paths), BitIndex([output] for output in outputs)
+    by_target, by_topic, targeted = BitIndex(targets), BitIndex(topics), those(targets)
 
     def describe(a: OptimalPath, b: OptimalPath) -> str:
         first, second = (", ".join(sorted(verbs[path.path])) for path in (a, b))
@@ -48,7 +48,7 @@ def check_rival_paths(inventory: Inventory, findings: Findings) -> None:
         findings.add_pairs(RIVAL_PATHS, describe, path, after(n) & alike & ~by_verbs[verbs[path.path]], paths)
 
 
-def check_structure(inventory: Inventory, findings: Findings) -> None:
+def check_structure(inventory: Inventory, findings: FindingList) -> None:
     for path in inventory.paths:
         steps = path.steps
         if len(steps) > MAX_STEPS:
@@ -72,7 +72,7 @@ def check_structure(inventory: Inventory, findings: Findings) -> None:
                 )
 
 
-def _step_faults(step: JsonObject, earlier: set[str], inventory: Inventory) -> Iterator[tuple[Check, str]]:
+def _step_faults(step: JsonObject, earlier: set[str], inventory: Inventory) -> Iterator[tuple[LintCheck, str]]:
     name, verb = _name(step), verb_of(step)
     if not name:
         yield MISSING_NAME, "has no `as`"
@@ -109,5 +109,5 @@ def _name(step: JsonObject) -> str:
     return str(step.get("as") or "").strip()
 
 
-def _within(path: OptimalPath, part: str) -> Place:
-    return Place(f"{path.path}.{part}", path.id, path.text)
+def _within(path: OptimalPath, part: str) -> CatalogPlace:
+    return CatalogPlace(f"{path.path}.{part}", path.id, path.text)

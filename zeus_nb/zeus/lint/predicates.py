@@ -12,10 +12,10 @@ from itertools import accumulate
 from typing import Any
 
 from zeus_nb.core.rules import Clause
-from zeus_nb.zeus.lint.findings import Check, Findings, Index, those
+from zeus_nb.zeus.lint.findings import BitIndex, FindingList, LintCheck, those
 from zeus_nb.zeus.lint.inventory import Inventory, OpenRule
 
-CLASH = Check("structured_predicate_clash", "hard", "high", "high")
+CLASH = LintCheck("structured_predicate_clash", "hard", "high", "high")
 
 Typed = tuple[str, Any]
 """A value after its kind. Values of different kinds are never equal, and have no order."""
@@ -34,14 +34,14 @@ def typed(value: object) -> Typed:
     return ("text", value) if isinstance(value, str) else ("other", json.dumps(value, sort_keys=True, default=str))
 
 
-def check_predicates(inventory: Inventory, findings: Findings) -> None:
+def check_predicates(inventory: Inventory, findings: FindingList) -> None:
     rules = [one for one in inventory.rules if (one.rule.require or one.rule.deny_when) and not one.rule.problem]
     clauses: dict[str, dict[int, list[Clause]]] = defaultdict(lambda: defaultdict(list))
     for n, one in enumerate(rules):
         for clause in one.rule.require:
             clauses[clause.field][n].append(clause)
     by_field = {name: _Requirements(by_rule) for name, by_rule in clauses.items()}
-    by_type = Index([one.rule.entity_type] for one in rules)
+    by_type = BitIndex([one.rule.entity_type] for one in rules)
     requiring = those(one.rule.require for one in rules)
     for one in (one for one in rules if one.rule.deny_when):
         partners = by_type.any_of([one.rule.entity_type, None]) if one.rule.entity_type else requiring

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 
 from zeus_nb.zeus.lint import wording
-from zeus_nb.zeus.lint.findings import Check, Findings, Index, after, those
+from zeus_nb.zeus.lint.findings import BitIndex, FindingList, LintCheck, after, those
 from zeus_nb.zeus.lint.inventory import Inventory, OpenRule
 
-NEGATION = Check("negation_pair", "soft", "high", "low")
-RIVAL_PREFERENCES = Check("exclusive_preferred_tools", "soft", "high", "low")
-SAME_ID = Check("duplicate_rule_id", "soft", "low", "high")
-SAME_TEXT = Check("duplicate_rule_text", "soft", "low", "medium")
-UNREADABLE = Check("unreadable_predicate", "soft", "medium", "high")
-UNKNOWN_ENTITY = Check("schema_unknown_entity", "soft", "medium", "medium")
-UNKNOWN_FIELDS = Check("schema_unknown_fields", "soft", "medium", "medium")
+NEGATION = LintCheck("negation_pair", "soft", "high", "low")
+RIVAL_PREFERENCES = LintCheck("exclusive_preferred_tools", "soft", "high", "low")
+SAME_ID = LintCheck("duplicate_rule_id", "soft", "low", "high")
+SAME_TEXT = LintCheck("duplicate_rule_text", "soft", "low", "medium")
+UNREADABLE = LintCheck("unreadable_predicate", "soft", "medium", "high")
+UNKNOWN_ENTITY = LintCheck("schema_unknown_entity", "soft", "medium", "medium")
+UNKNOWN_FIELDS = LintCheck("schema_unknown_fields", "soft", "medium", "medium")
 
 
-def check_prose(inventory: Inventory, findings: Findings) -> None:
+def check_prose(inventory: Inventory, findings: FindingList) -> None:
     rules = inventory.rules
     _negations(rules, findings)
     _preferences(rules, findings)
@@ -26,7 +26,7 @@ def check_prose(inventory: Inventory, findings: Findings) -> None:
             findings.add(UNREADABLE, f"No row can be audited against {one.id}: {one.rule.problem}.", one)
 
 
-def check_names(inventory: Inventory, findings: Findings) -> None:
+def check_names(inventory: Inventory, findings: FindingList) -> None:
     for one in inventory.rules if inventory.schema.tables else ():
         if not (entity_type := one.rule.when.get("entity_type")):
             continue
@@ -37,11 +37,11 @@ def check_names(inventory: Inventory, findings: Findings) -> None:
             findings.add(UNKNOWN_FIELDS, f"{one.id} names {', '.join(unknown)}, which {table.name} lacks.", one)
 
 
-def _negations(rules: list[OpenRule], findings: Findings) -> None:
+def _negations(rules: list[OpenRule], findings: FindingList) -> None:
     positive = those(wording.is_positive(one.text) for one in rules)
     negative = those(wording.is_negative(one.text) for one in rules)
     subjects = [{*wording.topics(one.text), *wording.named_verbs(one.text), *_entity(one)} for one in rules]
-    by_subject = Index(subjects)
+    by_subject = BitIndex(subjects)
 
     def describe(a: OpenRule, b: OpenRule) -> str:
         shared = wording.topics(a.text) & wording.topics(b.text) or wording.named_verbs(a.text) & wording.named_verbs(
@@ -55,11 +55,11 @@ def _negations(rules: list[OpenRule], findings: Findings) -> None:
             findings.add_pairs(NEGATION, describe, one, after(n) & opposed & by_subject.any_of(subjects[n]), rules)
 
 
-def _preferences(rules: list[OpenRule], findings: Findings) -> None:
+def _preferences(rules: list[OpenRule], findings: FindingList) -> None:
     chosen = {one.path: wording.chosen_verbs(one.text) for one in rules}
     choosers = [one for one in rules if chosen[one.path]]
     subjects = [{*wording.long_words(one.text), *_entity(one)} for one in choosers]
-    by_subject, by_choice = Index(subjects), Index([chosen[one.path]] for one in choosers)
+    by_subject, by_choice = BitIndex(subjects), BitIndex([chosen[one.path]] for one in choosers)
 
     def describe(a: OpenRule, b: OpenRule) -> str:
         first, second = (", ".join(sorted(chosen[one.path])) for one in (a, b))
@@ -71,7 +71,7 @@ def _preferences(rules: list[OpenRule], findings: Findings) -> None:
 
 
 def _repeats(
-    rules: list[OpenRule], findings: Findings, check: Check, what: str, key: Callable[[OpenRule], str]
+    rules: list[OpenRule], findings: FindingList, check: LintCheck, what: str, key: Callable[[OpenRule], str]
 ) -> None:
     firsts: dict[str, OpenRule] = {}
     for one in rules:

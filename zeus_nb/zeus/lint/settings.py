@@ -13,7 +13,7 @@ SWITCHES = ("hard_conflicts", "open_vs_locked", "soft_nl", "include_structural",
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class LintSettings:
     mode: str = "off"
     fail_on: str = "none"
     hard_conflicts: bool = True
@@ -23,7 +23,7 @@ class Settings:
     include_schema: bool = True
 
     @classmethod
-    def resolve(cls, document: JsonObject, **overrides: object) -> Settings:
+    def resolve(cls, document: JsonObject, **overrides: object) -> LintSettings:
         """The later wins: the environment, the catalog's `guidance.catalog_lint`, then overrides that are not None."""
         environment = {name: os.environ.get(f"ZEUS_CATALOG_LINT_{name.upper()}") for name in ("mode", "fail_on")}
         debugging = {"mode": "debug"} if _is_true(at(document, "guidance.debug")) else {}

@@ -6,12 +6,12 @@ from functools import lru_cache
 
 from zeus_nb.core.json_values import JsonObject, as_text, at, listed, mapping
 from zeus_nb.core.rules import EFFECTS
-from zeus_nb.zeus.lint.findings import Check, Findings
-from zeus_nb.zeus.lint.inventory import HOLDERS, OPTIMAL_PATHS, RULE_LISTS, Inventory, Place
+from zeus_nb.zeus.lint.findings import FindingList, LintCheck
+from zeus_nb.zeus.lint.inventory import HOLDERS, OPTIMAL_PATHS, RULE_LISTS, CatalogPlace, Inventory
 from zeus_nb.zeus.lint.policy import rule_schema
 
-UNREADABLE_CATALOG = Check("unreadable_catalog", "hard", "high", "high")
-UNREADABLE_RULE = Check("unreadable_rule", "hard", "medium", "high")
+UNREADABLE_CATALOG = LintCheck("unreadable_catalog", "hard", "high", "high")
+UNREADABLE_RULE = LintCheck("unreadable_rule", "hard", "medium", "high")
 
 _CATALOG_KEYS = ("messages", "verbs", "tools", "instructions", "guidance", "rules", "hints")
 _RULE_KEYS = frozenset({*rule_schema()["properties"], "text"})
@@ -22,19 +22,19 @@ _HOMES |= {"business_logic": RULE_LISTS[0], "optimal_paths": OPTIMAL_PATHS}
 _SECTIONS = frozenset({*_HOMES, "rules", "hints"})
 
 
-def check_layout(inventory: Inventory, findings: Findings) -> None:
+def check_layout(inventory: Inventory, findings: FindingList) -> None:
     for path, fault in _layout_faults(inventory.document):
-        findings.add(UNREADABLE_CATALOG, fault, Place(path, "", ""))
+        findings.add(UNREADABLE_CATALOG, fault, CatalogPlace(path, "", ""))
 
 
-def check_entries(inventory: Inventory, findings: Findings) -> None:
+def check_entries(inventory: Inventory, findings: FindingList) -> None:
     document, verbs = inventory.document, frozenset(inventory.verbs)
     for path, name, entry in (found for home in RULE_LISTS for found in _entries(document, home, "r")):
         for fault in _rule_faults(entry, verbs):
-            findings.add(UNREADABLE_RULE, f"{name} {fault}.", Place(path, name, as_text(entry)))
+            findings.add(UNREADABLE_RULE, f"{name} {fault}.", CatalogPlace(path, name, as_text(entry)))
     for path, name, entry in _entries(document, OPTIMAL_PATHS, "op"):
         for fault in _path_faults(entry):
-            findings.add(UNREADABLE_RULE, f"{name} {fault}.", Place(path, name, as_text(entry)))
+            findings.add(UNREADABLE_RULE, f"{name} {fault}.", CatalogPlace(path, name, as_text(entry)))
 
 
 def _layout_faults(document: JsonObject) -> Iterator[tuple[str, str]]:
@@ -47,7 +47,7 @@ def _layout_faults(document: JsonObject) -> Iterator[tuple[str, str]]:
             yield path, f"{path} is not read: it must be {'a list' if list in kinds else 'an object'}."
     for holder in HOLDERS:
         for key, value in mapping(at(document, holder.rstrip(".")) if holder else document).items():
-            meant = _nearest(key, _SECTIONS)
+            meant = _likely_meant(key, _SECTIONS)
             if value and meant and key[0] != "_" and (home := _HOMES.get(meant, holder + meant)) != holder + key:
                 yield holder + key, f"{holder + key} is not read. Was {home} meant?"
 
@@ -75,7 +75,7 @@ def _rule_faults(entry: object, verbs: frozenset[str]) -> Iterator[str]:
         yield "has an effect but no tool" if effect else "has a tool but no effect"
     if tool and not (isinstance(entry["tool"], str) and tool.replace("-", "_").isidentifier()):
         yield "must name one verb in tool. Write a rule for each"
-    elif tool and tool not in verbs and (meant := _nearest(tool, verbs)):
+    elif tool and tool not in verbs and (meant := _likely_meant(tool, verbs)):
         yield f'names the tool "{tool}", which the catalog lacks. Write "{meant}"'
     if entry.get("when") and not isinstance(entry["when"], dict):
         yield 'has a when that is no object, such as {"entity_type": "Book"}'
@@ -96,9 +96,9 @@ def _path_faults(entry: object) -> Iterator[str]:
 
 def _misspelled(entry: JsonObject, known: frozenset[str]) -> dict[str, str]:
     """For each known key that is absent, the key that seems to stand for it. Other keys may be people's notes."""
-    return {meant: key for key in entry if (meant := _nearest(key, known)) and meant not in entry}
+    return {meant: key for key in entry if (meant := _likely_meant(key, known)) and meant not in entry}
 
 
 @lru_cache(maxsize=1024)
-def _nearest(name: str, known: frozenset[str]) -> str | None:
+def _likely_meant(name: str, known: frozenset[str]) -> str | None:
     return next(iter(get_close_matches(name[:100].lower(), known, n=1, cutoff=0.81)), None)

@@ -24,35 +24,41 @@ _CHOICES_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Shape:
+class ArgumentShape:
     """What one argument must be."""
 
     wanted: str
     fits: Callable[[Any], bool]
 
 
-def one_of(*choices: str) -> Shape:
-    return Shape(f"one of {', '.join(choices)}", lambda value: value in choices)
+def one_of(*choices: str) -> ArgumentShape:
+    return ArgumentShape(f"one of {', '.join(choices)}", lambda value: value in choices)
 
 
-def list_of(item: Shape, wanted: str, least: int = 0, most: float = math.inf) -> Shape:
-    return Shape(
+def list_of(item: ArgumentShape, wanted: str, least: int = 0, most: float = math.inf) -> ArgumentShape:
+    return ArgumentShape(
         wanted, lambda value: isinstance(value, list) and least <= len(value) <= most and all(map(item.fits, value))
     )
 
 
-ANYTHING = Shape("anything", lambda value: True)
-TEXT = Shape("a string that is not blank", lambda value: isinstance(value, str) and bool(value.strip()))
-FLAG = Shape("true or false", lambda value: isinstance(value, bool))
-NUMBER = Shape("a number", lambda value: type(value) in (int, float))
-COUNT = Shape("a whole number from 1", lambda value: type(value) is int and 0 < value < 2**63)
-OBJECT = Shape("an object", lambda value: isinstance(value, dict))
+ANYTHING = ArgumentShape("anything", lambda value: True)
+TEXT = ArgumentShape("a string that is not blank", lambda value: isinstance(value, str) and bool(value.strip()))
+FLAG = ArgumentShape("true or false", lambda value: isinstance(value, bool))
+NUMBER = ArgumentShape("a number", lambda value: type(value) in (int, float))
+COUNT = ArgumentShape("a whole number from 1", lambda value: type(value) is int and 0 < value < 2**63)
+OBJECT = ArgumentShape("an object", lambda value: isinstance(value, dict))
 NAMES = list_of(TEXT, "a list of names")
-IDS = list_of(Shape("an id", lambda value: isinstance(value, str | dict)), "a list of node ids or doc keys, as strings")
+IDS = list_of(
+    ArgumentShape("an id", lambda value: isinstance(value, str | dict)), "a list of node ids or doc keys, as strings"
+)
 
 
 def check_shapes(
-    place: str, arguments: JsonObject, shapes: Mapping[str, Shape], required: Iterable[str], steps: Collection[str] = ()
+    place: str,
+    arguments: JsonObject,
+    shapes: Mapping[str, ArgumentShape],
+    required: Iterable[str],
+    steps: Collection[str] = (),
 ) -> None:
     """Refuse an argument that is unknown, missing or misshapen. A reference to one of `steps` fits any shape."""
     for name, value in arguments.items():

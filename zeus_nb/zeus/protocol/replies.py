@@ -19,7 +19,7 @@ _LIST_KEYS = frozenset({*_ROW_KEYS, *_ID_KEYS, "returned_count", "total_count", 
 
 
 @dataclass(frozen=True)
-class Complaint:
+class ErrorReply:
     """An error as the server put it. The message may quote the data."""
 
     code: str
@@ -34,7 +34,7 @@ class Complaint:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Page:
+class ResultPage:
     """The result of one verb, or of one step of a pipeline."""
 
     rows: list[JsonObject] = field(default_factory=list)
@@ -58,7 +58,7 @@ class Page:
         items = self.raw.get(key)
         return items if isinstance(items, list) and len(items) == len(self.rows) else None
 
-    def first(self, limit: int | None) -> "Page":
+    def first(self, limit: int | None) -> "ResultPage":
         if limit is None:
             return self
         lists = {key: items[:limit] for key in self.raw if (items := self.beside(key))}
@@ -66,32 +66,32 @@ class Page:
 
 
 @dataclass(frozen=True)
-class Pages:
+class PipelineReply:
     """A pipeline's reply."""
 
-    steps: Mapping[str, Page]
+    steps: Mapping[str, ResultPage]
     sizes: Mapping[str, int]
     """How many rows each step gave, where the server says, for steps that it did not return too."""
 
 
-def read_complaint(body: object, redact: Redact = str) -> Complaint | None:
+def read_complaint(body: object, redact: Redact = str) -> ErrorReply | None:
     """The error in a body, which is a code beside a message, or an object that holds both."""
     if not isinstance(body, dict) or not (error := body.get("error") or body.get("error_class")):
         return None
     holder = error if isinstance(error, dict) else body
     code = holder.get("code") if isinstance(error, dict) else error
     message = holder.get("message") or holder.get("reason")
-    return Complaint(_line(code, redact), _line(message, redact))
+    return ErrorReply(_line(code, redact), _line(message, redact))
 
 
-def read_result(body: object, verb: str, redact: Redact = str) -> Page:
+def read_result(body: object, verb: str, redact: Redact = str) -> ResultPage:
     """The reply to a single verb. Raises VerbError if it reports a failure, and ProtocolError if it makes no sense."""
     envelope = _succeeded(body, verb, redact)
     bare = envelope if verb in ("describe", "explain", "analyze", "return") or _LIST_KEYS & envelope.keys() else None
-    return _page(envelope.get("result", bare), verb, redact)
+    return _read_page(envelope.get("result", bare), verb, redact)
 
 
-def read_pipeline(body: object, names: list[str], verb: str = "pipeline", redact: Redact = str) -> Pages:
+def read_pipeline(body: object, names: list[str], verb: str = "pipeline", redact: Redact = str) -> PipelineReply:
     """The named steps of a pipeline's reply, as far as it holds them."""
     envelope = _succeeded(body, verb, redact)
     for wrapper in ("data", "result"):  # A terminating pipeline wraps the ordinary reply.
@@ -100,9 +100,11 @@ def read_pipeline(body: object, names: list[str], verb: str = "pipeline", redact
     costs = [cost for cost in listed(at(envelope, "meta.step_costs")) if isinstance(cost, dict)]
     for cost in costs:  # With `on_error`, a pipeline can go on past a failed step and still say "ok".
         _succeeded(cost, verb, redact)
-    steps = {name: _page(envelope[name], verb, redact) for name in names if name in envelope}
-    sizes = {str(cost.get("as")): size for cost in costs if (size := _count(cost.get("result_size"))) is not None}
-    return Pages(steps, sizes | {name: page.size for name, page in steps.items()})
+    steps = {name: _read_page(envelope[name], verb, redact) for name in names if name in envelope}
+    sizes = {
+        str(cost.get("as")): size for cost in costs if (size := _whole_number(cost.get("result_size"))) is not None
+    }
+    return PipelineReply(steps, sizes | {name: page.size for name, page in steps.items()})
 
 
 def unreadable(verb: str, lack: str) -> ProtocolError:
@@ -129,19 +131,19 @@ def _succeeded(body: object, verb: str, redact: Redact) -> JsonObject:
     return body
 
 
-def _page(result: Any, verb: str, redact: Redact) -> Page:
+def _read_page(result: Any, verb: str, redact: Redact) -> ResultPage:
     result = _succeeded({"rows": result} if isinstance(result, list) else result, verb, redact)
     if isinstance(result.get("data"), dict | list) and not _LIST_KEYS & result.keys():
-        return _page(result["data"], verb, redact)
+        return _read_page(result["data"], verb, redact)
     items = _items(result, verb)
     rows = [_flat(item) for item in items if not (item.get("missing") is True and _is_stub(item))]
-    return Page(
+    return ResultPage(
         rows=rows,
         missing=max(len(items) - len(rows), len(listed(result.get("missing_node_ids")))),
-        total=_count(result.get("total_count", result.get("total"))),
+        total=_whole_number(result.get("total_count", result.get("total"))),
         truncated=result.get("truncated") is True
         or result.get("status") == "partial"
-        or (_count(result.get("returned_count")) or 0) > len(items),
+        or (_whole_number(result.get("returned_count")) or 0) > len(items),
         approximate=result.get("approximate") is True,
         is_list=not result or bool(_LIST_KEYS & result.keys()),
         raw=result,
@@ -173,7 +175,7 @@ def _flat(item: JsonObject) -> JsonObject:
     return item
 
 
-def _count(value: object) -> int | None:
+def _whole_number(value: object) -> int | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if type(value) is int and 0 <= value < 2**63 else None

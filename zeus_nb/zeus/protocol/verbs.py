@@ -16,7 +16,7 @@ from zeus_nb.zeus.protocol.arguments import (
     NUMBER,
     OBJECT,
     TEXT,
-    Shape,
+    ArgumentShape,
     as_json,
     check_shapes,
     check_where,
@@ -39,15 +39,15 @@ ENVELOPE_KEYS = frozenset({"status", "meta", "error", "data", "job_fingerprint",
 
 
 @dataclass(frozen=True)
-class Verb:
+class VerbSpec:
     route: Literal["root", "scope", "collection"]
     cost: Literal["cheap", "moderate", "expensive"]
     required: tuple[str, ...]
-    shapes: Mapping[str, Shape]
+    shapes: Mapping[str, ArgumentShape]
 
 
 @dataclass(frozen=True)
-class Step:
+class PipelineStep:
     """One step of a pipeline, in whichever of its spellings it was written."""
 
     name: str
@@ -56,16 +56,16 @@ class Step:
     abort_if_empty: bool
 
 
-def _verb(route: Any, cost: Any, required: str, shapes: Mapping[str, Shape], opaque: str = "") -> Verb:
+def _verb(route: Any, cost: Any, required: str, shapes: Mapping[str, ArgumentShape], opaque: str = "") -> VerbSpec:
     """`opaque` names the arguments that some servers take, and whose shape is not public."""
-    return Verb(route, cost, tuple(required.split()), {**shapes, **dict.fromkeys(opaque.split(), ANYTHING)})
+    return VerbSpec(route, cost, tuple(required.split()), {**shapes, **dict.fromkeys(opaque.split(), ANYTHING)})
 
 
-_SORT_KEY = Shape(
+_SORT_KEY = ArgumentShape(
     'a sort key such as "field:price", or "id"',
     lambda value: isinstance(value, str) and bool(re.fullmatch(r"id|created_at|field:.+", value, re.DOTALL)),
 )
-_HOP = Shape(
+_HOP = ArgumentShape(
     "a hop",
     lambda hop: TEXT.fits(hop) or (isinstance(hop, dict) and list(hop) == ["inverse"] and TEXT.fits(hop["inverse"])),
 )
@@ -115,7 +115,9 @@ _WALK_START = {"entity_type": TEXT, "doc_key": TEXT, "src_keys": IDS, "where": O
 _AGGREGATE = {"group_by": TEXT, "count": one_of("*"), "as": TEXT}
 _SET = {
     "op": one_of("union", "intersect", "difference", "xor"),
-    "inputs": list_of(Shape("ids", lambda ids: IDS.fits(ids) or str(ids)[:1] == "@"), "2 to 8 lists of ids", 2, 8),
+    "inputs": list_of(
+        ArgumentShape("ids", lambda ids: IDS.fits(ids) or str(ids)[:1] == "@"), "2 to 8 lists of ids", 2, 8
+    ),
     "id_kind": one_of("node_ids", "doc_keys"),
     "limit": COUNT,
 }
@@ -138,7 +140,7 @@ LAYER_A = frozenset(
 )
 """What a model says about its turn. It may come with any verb, and changes no rows."""
 
-VERBS: Mapping[str, Verb] = {
+VERBS: Mapping[str, VerbSpec] = {
     "describe": _verb("scope", "cheap", "", _DESCRIBE),
     "explain": _verb("root", "cheap", "", {}),
     "get": _verb("collection", "cheap", "ids", _GET),
@@ -176,9 +178,9 @@ def validate(verb: str, arguments: object) -> JsonObject:
     return plain
 
 
-def read_steps(arguments: JsonObject) -> list[Step]:
+def read_steps(arguments: JsonObject) -> list[PipelineStep]:
     """The steps of a pipeline. A step's arguments are under `params`, else under `args`, else beside its verb."""
-    steps: list[Step] = []
+    steps: list[PipelineStep] = []
     for number, written in enumerate(arguments["steps"], 1):
         name, verb = written.get("as", written.get("name")), written.get("verb", written.get("tool"))
         if not isinstance(name, str) or not re.fullmatch(r"[^.\s]+", name):
@@ -194,7 +196,7 @@ def read_steps(arguments: JsonObject) -> list[Step]:
         own = _given(own)
         if own.pop("previous_ids", written.get("previous_ids")) and steps:
             own["narrow_to"] = f"@{steps[-1].name}.node_ids"
-        steps.append(Step(name, verb, own, bool(written.get("abort_if_empty"))))
+        steps.append(PipelineStep(name, verb, own, bool(written.get("abort_if_empty"))))
     return steps
 
 
@@ -240,7 +242,7 @@ def _check_traverse(place: str, arguments: JsonObject, steps: Collection[str]) -
 
 
 def _object(
-    place: str, value: object, shapes: Mapping[str, Shape], required: list[str], steps: Collection[str]
+    place: str, value: object, shapes: Mapping[str, ArgumentShape], required: list[str], steps: Collection[str]
 ) -> JsonObject:
     if not isinstance(value, dict):
         raise VerbError(f"{place} must be an object, not {shown(value)}.")

@@ -19,9 +19,9 @@ from zeus_nb.core.logs import log
 from zeus_nb.core.notices import Retrying, notify
 from zeus_nb.errors import AuthError, ProtocolError, ServerError, ZeusError
 from zeus_nb.retry import RetryPolicy, retry_after, with_retries
-from zeus_nb.zeus.protocol.replies import Complaint, read_complaint
+from zeus_nb.zeus.protocol.replies import ErrorReply, read_complaint
 from zeus_nb.zeus.remote import failures
-from zeus_nb.zeus.remote.connection import Scope
+from zeus_nb.zeus.remote.connection import ZeusScope
 from zeus_nb.zeus.remote.shared import SharedWork
 
 RETRIES = RetryPolicy()
@@ -41,7 +41,7 @@ _MOST_LOGINS_A_REQUEST = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ZeusRequest:
     what: str
     """How a message names it, such as "the catalog request"."""
     path: str
@@ -56,7 +56,7 @@ class Request:
 
 
 @dataclass(frozen=True, repr=False)
-class Success:
+class ZeusReply:
     body: Any
     """None if the reply was empty."""
     reply: HttpReply
@@ -80,8 +80,8 @@ class _Login:
         return time.time() < min(self.ends, self.last_used + self.idle_seconds)
 
 
-class Api:
-    def __init__(self, transport: Transport, scope: Scope, retries: RetryPolicy | None) -> None:
+class ZeusApi:
+    def __init__(self, transport: Transport, scope: ZeusScope, retries: RetryPolicy | None) -> None:
         self.scope = scope
         self.has_answered = False
         """Whether any request has succeeded."""
@@ -97,7 +97,7 @@ class Api:
             "session": {"X-Zeus-Session": credentials.secret},
         }.get(credentials.mode, {})
 
-    async def send(self, request: Request) -> Success:
+    async def send(self, request: ZeusRequest) -> ZeusReply:
         """Raises a ServerError unless the reply is a success."""
         content = (
             None if request.body is None else json.dumps(request.body, separators=(",", ":"), default=str).encode()
@@ -109,7 +109,7 @@ class Api:
             log("zeus.dispatch_failed", {**attributes}, logging.WARNING)
             raise
 
-    async def fetch_object(self, request: Request) -> JsonObject:
+    async def fetch_object(self, request: ZeusRequest) -> JsonObject:
         """The reply's object, which may be empty. One that holds an error is a failure, whatever its status."""
         body, what = (await self.send(request)).body, request.what
         if not isinstance(body, dict | None):
@@ -130,11 +130,11 @@ class Api:
     def close(self) -> None:
         self._logging_in.cancel()
 
-    async def _attempt(self, request: Request, content: bytes | None) -> Success:
+    async def _attempt(self, request: ZeusRequest, content: bytes | None) -> ZeusReply:
         try:
             reply = await self._signed(request, content)
             if 200 <= reply.status < 300:
-                success, self.has_answered = Success(self._parsed(reply, request.what), reply), True
+                success, self.has_answered = ZeusReply(self._parsed(reply, request.what), reply), True
                 return success
         except TransientError as failure:
             if request.repeatable or isinstance(failure, UnsentError):
@@ -146,7 +146,7 @@ class Api:
             raise TransientError(error, retry_after(reply.headers))
         raise error
 
-    async def _signed(self, request: Request, content: bytes | None) -> HttpReply:
+    async def _signed(self, request: ZeusRequest, content: bytes | None) -> HttpReply:
         """Send under the current login, and once more under a new one if that has ended.
 
         A burst of calls can use up the new login too. While logins do serve calls, another is worth having.
@@ -208,7 +208,7 @@ class Api:
             error = ProtocolError(f"Zeus's reply to {what} is cut off or is not JSON. Check the server and the URL.")
             raise TransientError(error) from None
 
-    def _complaint(self, reply: HttpReply) -> Complaint | None:
+    def _complaint(self, reply: HttpReply) -> ErrorReply | None:
         try:
             return read_complaint(parse_json(reply.content, "An error reply"), self.redacted)
         except ValueError:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from zeus_nb.sources.base import Check
-from zeus_nb.zeus.remote.catalogs import Loaded
+from zeus_nb.zeus.remote.catalogs import LoadedCatalog
 from zeus_nb.zeus.remote.failures import CONTRACT_MEND
 
 
 @dataclass(kw_only=True)
-class Standing:
+class SessionStatus:
     """What the server has made of one question's session so far."""
 
     status: str | None = None
@@ -18,7 +18,7 @@ class Standing:
     failure: str | None = None
 
 
-def audit(loaded: Loaded, standing: Standing | None) -> tuple[Check, ...]:
+def audit_contract(loaded: LoadedCatalog, standing: SessionStatus | None) -> tuple[Check, ...]:
     """With no durable session, there is no `standing`, and only the catalog is checked."""
     stamp, contract = loaded.stamp, loaded.contract_id
     expected = loaded.binding.contract_hash or (loaded.hash if contract else None)
@@ -39,7 +39,7 @@ def audit(loaded: Loaded, standing: Standing | None) -> tuple[Check, ...]:
     return tuple(checks)
 
 
-def cautions(loaded: Loaded, standing: Standing | None) -> Iterator[str]:
+def contract_warnings(loaded: LoadedCatalog, standing: SessionStatus | None) -> Iterator[str]:
     """The findings that a reader must see. Published stamps are often stale, so that alone is not one."""
     if loaded.binding.contract_hash not in ("", loaded.hash):
         yield (
@@ -52,5 +52,5 @@ def cautions(loaded: Loaded, standing: Standing | None) -> Iterator[str]:
         yield f"This question is not recorded on the server. {standing.failure}"
 
 
-def drift_warning(loaded: Loaded) -> str:
+def drift_warning(loaded: LoadedCatalog) -> str:
     return f"Contract drift: the server does not have {loaded.hash} for this catalog. {CONTRACT_MEND}"

@@ -11,14 +11,14 @@ from zeus_nb.core.schema import Schema, TableSchema
 from zeus_nb.core.table import Table, stack
 from zeus_nb.errors import VerbError
 from zeus_nb.zeus.protocol.arguments import as_json, nearest, references, shown
-from zeus_nb.zeus.protocol.replies import Page, Pages, Redact, read_pipeline, read_result, unreadable
-from zeus_nb.zeus.protocol.verbs import VERBS, Step, validate
+from zeus_nb.zeus.protocol.replies import PipelineReply, Redact, ResultPage, read_pipeline, read_result, unreadable
+from zeus_nb.zeus.protocol.verbs import VERBS, PipelineStep, validate
 from zeus_nb.zeus.remote import cuts, rows
-from zeus_nb.zeus.remote.api import Success
-from zeus_nb.zeus.remote.catalogs import Loaded
-from zeus_nb.zeus.remote.plan import Plan, Stage, field_names, plan_call
+from zeus_nb.zeus.remote.api import ZeusReply
+from zeus_nb.zeus.remote.catalogs import LoadedCatalog
+from zeus_nb.zeus.remote.plan import CallPlan, PlannedStep, field_names, plan_call
 
-Post = Callable[[str, JsonObject], Awaitable[Success]]
+Post = Callable[[str, JsonObject], Awaitable[ZeusReply]]
 """Sends a verb with its arguments."""
 
 # Above this, building the columns would hold up the loop.
@@ -27,7 +27,7 @@ _NO_LISTS = ("describe", "explain", "analyze", "return")
 
 
 @dataclass(frozen=True)
-class _Part:
+class _StepRows:
     """The rows of one step."""
 
     data: pa.Table
@@ -35,7 +35,7 @@ class _Part:
 
 
 class VerbCall:
-    def __init__(self, post: Post, loaded: Loaded, redact: Redact) -> None:
+    def __init__(self, post: Post, loaded: LoadedCatalog, redact: Redact) -> None:
         self._post = post
         self._schema = loaded.schema
         self._offered = loaded.offered
@@ -75,39 +75,39 @@ class VerbCall:
         self._request_ids += filter(None, [success.request_id])
         return success.body
 
-    async def _document(self, verb: str, arguments: JsonObject) -> _Part:
+    async def _document(self, verb: str, arguments: JsonObject) -> _StepRows:
         body = await self._send(verb, arguments)
         page = read_result({} if body is None and verb == "return" else body, verb, self._redact)
         if page.truncated:
             self._cut.append(f"The server gave only a part of the result of {verb}.")
-        return _Part(_as_it_came(page))
+        return _StepRows(_as_it_came(page))
 
-    async def _listed(self, verb: str, arguments: JsonObject) -> _Part:
+    async def _listed(self, verb: str, arguments: JsonObject) -> _StepRows:
         plan = plan_call(verb, arguments, self._schema, pipelines="pipeline" in self._offered)
         body = await self._send(plan.sent_verb, plan.body)
         if plan.sent_verb == "pipeline":
             pages = read_pipeline(body, list(plan.stages), verb, self._redact)
         else:
             page = read_result(body, verb, self._redact)
-            pages = Pages({"found": page}, {"found": page.size})
+            pages = PipelineReply({"found": page}, {"found": page.size})
         _check_empty_steps(plan, pages, self._schema)
-        self._cut += cuts.reasons(plan, pages)
+        self._cut += cuts.reasons_cut(plan, pages)
         parts = {name: await self._part(plan, pages, name) for name in plan.shown}
-        return parts[plan.shown[0]] if len(parts) == 1 else _Part(_stacked(parts))
+        return parts[plan.shown[0]] if len(parts) == 1 else _StepRows(_stacked(parts))
 
-    async def _part(self, plan: Plan, pages: Pages, name: str) -> _Part:
+    async def _part(self, plan: CallPlan, pages: PipelineReply, name: str) -> _StepRows:
         stage, page, filled = plan.stages[name], pages.steps.get(name), pages.steps.get(plan.fillers.get(name, ""))
         if not (page := page or filled):
             raise unreadable(plan.verb, f"no result for the step {name}" if plan.verb == "pipeline" else "no result")
         if stage.is_count:
             if page.total is None:
                 raise unreadable(plan.verb, "no count")
-            return _Part(pa.table({"count": pa.array([page.total], pa.int64())}), stage.table)
+            return _StepRows(pa.table({"count": pa.array([page.total], pa.int64())}), stage.table)
         if stage.step.arguments.get("return") == "selectivity" and "selectivity" in page.raw:
             share: rows.Columns = {"count": [page.total], "selectivity": [page.raw["selectivity"]]}
-            return _Part(rows.to_table(share, None, self._schema), stage.table)
+            return _StepRows(rows.to_table(share, None, self._schema), stage.table)
         if stage.step.verb == "analyze" or stage.step.arguments.get("return") == "selectivity":
-            return _Part(_as_it_came(page))
+            return _StepRows(_as_it_came(page))
         if not page.is_list:
             raise unreadable(plan.verb, "no list of rows")
         table = stage.table or rows.type_of(page, self._schema)
@@ -116,10 +116,10 @@ class VerbCall:
         self._note_missing(stage, page, filled)
         page = page.first(stage.keep)
         if len(page.rows) < _SMALL_ROWS:
-            return _Part(self._table(stage, page, filled, table), table)
-        return _Part(await asyncio.to_thread(self._table, stage, page, filled, table), table)
+            return _StepRows(self._table(stage, page, filled, table), table)
+        return _StepRows(await asyncio.to_thread(self._table, stage, page, filled, table), table)
 
-    async def _fill(self, stage: Stage, page: Page, table: TableSchema | None) -> Page | None:
+    async def _fill(self, stage: PlannedStep, page: ResultPage, table: TableSchema | None) -> ResultPage | None:
         """Read the fields of thin rows with a second request."""
         ids = [str(rows.node_id(row) or rows.doc_key(row)) for row in page.rows]
         arguments = {"ids": ids, "fields": field_names(table) if table else ["*"]}
@@ -129,16 +129,18 @@ class VerbCall:
             self._notes.append(f"The rows of {stage.step.verb} only identify their records, since {error.safe}")
             return None
 
-    def _note_missing(self, stage: Stage, page: Page, filled: Page | None) -> None:
+    def _note_missing(self, stage: PlannedStep, page: ResultPage, filled: ResultPage | None) -> None:
         if page.missing:
             self._notes.append(f"{stage.step.verb}: no record was found for {page.missing:,} of the ids.")
         if filled and len(filled.rows) < len(page.rows):
             lost = len(page.rows) - len(filled.rows)
             self._cut.append(f"The server could not read the fields of {lost:,} of the {len(page.rows):,} records.")
 
-    def _table(self, stage: Stage, page: Page, filled: Page | None, table: TableSchema | None) -> pa.Table:
-        records = rows.joined(page, filled) if filled and filled is not page else page.rows
-        holders = list(map(rows.opened, records)) if stage.step.verb == "get" else records
+    def _table(
+        self, stage: PlannedStep, page: ResultPage, filled: ResultPage | None, table: TableSchema | None
+    ) -> pa.Table:
+        records = rows.with_fields(page, filled) if filled and filled is not page else page.rows
+        holders = list(map(rows.record_fields, records)) if stage.step.verb == "get" else records
         fields = _asked_fields(stage, table if filled else None)
         types = [] if table else rows.row_types(page, self._schema)
         if len(set(types)) > 1:
@@ -167,7 +169,7 @@ class VerbCall:
                 self._notes.append(f"The server left out the long text in {name}. get reads whole records.")
 
 
-def _asked_fields(stage: Stage, filled_from: TableSchema | None) -> list[str] | None:
+def _asked_fields(stage: PlannedStep, filled_from: TableSchema | None) -> list[str] | None:
     """The columns that were asked for, if that is known."""
     if stage.is_thin:
         return field_names(filled_from) if filled_from else None
@@ -180,7 +182,7 @@ def _asked_fields(stage: Stage, filled_from: TableSchema | None) -> list[str] | 
     return list(dict.fromkeys(asked)) if isinstance(asked, list) and "*" not in asked else None
 
 
-def _check_empty_steps(plan: Plan, pages: Pages, schema: Schema) -> None:
+def _check_empty_steps(plan: CallPlan, pages: PipelineReply, schema: Schema) -> None:
     """Two mistakes get zero rows and no error from a server: a type that does not exist, and ids that do not."""
     for name, stage in plan.stages.items():
         page = pages.steps.get(name) or pages.steps.get(plan.fillers.get(name, ""))
@@ -191,7 +193,7 @@ def _check_empty_steps(plan: Plan, pages: Pages, schema: Schema) -> None:
             names = [table.name for table in schema.tables]
             raise VerbError(f"There is no entity type {shown(wanted)}. The types are {nearest(wanted, names)}.")
         for reference in references(stage.step.arguments):
-            source, hits = plan.stages.get(reference[1]), pages.steps.get(reference[1], Page()).rows
+            source, hits = plan.stages.get(reference[1]), pages.steps.get(reference[1], ResultPage()).rows
             asks_for_nodes = reference[2] in ("ids", "node_ids")
             if source and source.is_full_text and asks_for_nodes and hits and not any(map(rows.node_id, hits)):
                 raise VerbError(
@@ -200,14 +202,14 @@ def _check_empty_steps(plan: Plan, pages: Pages, schema: Schema) -> None:
                 )
 
 
-def _named_types(step: Step) -> Iterator[str]:
+def _named_types(step: PipelineStep) -> Iterator[str]:
     walk = step.arguments.get("walk_path")
     for holder in (step.arguments, walk.get("from") if isinstance(walk, dict) else None):
         if isinstance(holder, dict) and "entity_type" in holder:
             yield holder["entity_type"]
 
 
-def _as_it_came(page: Page) -> pa.Table:
+def _as_it_came(page: ResultPage) -> pa.Table:
     """A result whose form is not public: its types or its rows if it lists any, or else a row for each key."""
     types = page.raw.get("entity_types") or page.raw.get("entities")
     if isinstance(types, list):
@@ -222,7 +224,7 @@ def _as_it_came(page: Page) -> pa.Table:
     return rows.to_table(columns, None, Schema(tables=()))
 
 
-def _stacked(parts: dict[str, _Part]) -> pa.Table:
+def _stacked(parts: dict[str, _StepRows]) -> pa.Table:
     """Several steps' rows, one after another, with a column that names the step."""
     data = stack([part.data for part in parts.values()])
     steps = [name for name, part in parts.items() for _ in range(part.data.num_rows)]

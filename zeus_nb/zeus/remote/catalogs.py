@@ -15,17 +15,17 @@ from zeus_nb.errors import ConfigError, ContractError, ServerError, ZeusError
 from zeus_nb.zeus.protocol.brief import parse_brief
 from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, Catalog
 from zeus_nb.zeus.protocol.contract import PLACEHOLDER, contract_hash, read_stamp
-from zeus_nb.zeus.remote.api import Api, Request
-from zeus_nb.zeus.remote.connection import Binding, Connection
+from zeus_nb.zeus.remote.api import ZeusApi, ZeusRequest
+from zeus_nb.zeus.remote.connection import ContractBinding, ZeusConnection
 from zeus_nb.zeus.remote.failures import StatusError
 from zeus_nb.zeus.remote.shared import SharedWork
-from zeus_nb.zeus.remote.shelf import Shelf
+from zeus_nb.zeus.remote.shelf import CatalogFolder
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Loaded:
+class LoadedCatalog:
     """A catalog that is ready for use."""
 
     catalog: Catalog
@@ -35,7 +35,7 @@ class Loaded:
     schema: Schema
     hash: str
     """The hash of the document that is posted. A server works it out again, and the stamp may be stale."""
-    binding: Binding
+    binding: ContractBinding
     on_disk: bool
     brief_is_hashed: bool
     """Adding to the prompt would change the hash, as it does when the prompt ends in a line break or has no brief."""
@@ -62,22 +62,22 @@ class Loaded:
         return _with_brief(self.catalog, "\n\n".join(filter(None, [self.catalog.brief, injected]))).document
 
 
-class Catalogs:
-    def __init__(self, api: Api, connection: Connection) -> None:
+class CatalogCache:
+    def __init__(self, api: ZeusApi, connection: ZeusConnection) -> None:
         self._api = api
         self._connection = connection
-        self.shelf = Shelf(connection.catalog_folder, connection.url)
-        self._loaded: dict[str, Loaded] = {}
-        self._loading = SharedWork[Loaded]()
+        self.shelf = CatalogFolder(connection.catalog_folder, connection.url)
+        self._loaded: dict[str, LoadedCatalog] = {}
+        self._loading = SharedWork[LoadedCatalog]()
 
     @property
     def any_on_disk(self) -> bool:
         return any(loaded.on_disk for loaded in self._loaded.values())
 
-    async def get(self, mode: str) -> Loaded:
+    async def get(self, mode: str) -> LoadedCatalog:
         return self._loaded.get(mode) or await self._loading.run(mode, lambda: self._load(mode))
 
-    async def under_contract(self, mode: str, attempt: Callable[[Loaded], Awaitable[T]]) -> T:
+    async def under_contract(self, mode: str, attempt: Callable[[LoadedCatalog], Awaitable[T]]) -> T:
         """Make a request with the catalog and, if the server refuses its contract, once more with the server's own."""
         loaded = await self.get(mode)
         try:
@@ -93,12 +93,12 @@ class Catalogs:
             notify(Caution("Zeus refused the catalog on disk, so its own is in use. Run %zeus sync to save that one."))
         return outcome
 
-    async def _refreshed(self, refused: Loaded) -> Loaded:
+    async def _refreshed(self, refused: LoadedCatalog) -> LoadedCatalog:
         mode = refused.catalog.mode
         if (current := self._loaded.get(mode, refused)) is not refused:
             return current
 
-        async def again() -> Loaded:
+        async def again() -> LoadedCatalog:
             live = await fetch(self._api, mode, self._connection.base_id)
             return await self._keep(live, live, on_disk=False)
 
@@ -110,7 +110,7 @@ class Catalogs:
     def close(self) -> None:
         self._loading.cancel()
 
-    async def _load(self, mode: str) -> Loaded:
+    async def _load(self, mode: str) -> LoadedCatalog:
         base_id = self._connection.base_id
         filed = await asyncio.to_thread(self.shelf.find, self._api.scope, mode, base_id)
         if filed is None:
@@ -131,11 +131,11 @@ class Catalogs:
                 raise
         return await self._live_brief("default")
 
-    async def _keep(self, catalog: Catalog, published: Catalog, on_disk: bool) -> Loaded:
-        def prepared() -> Loaded:
+    async def _keep(self, catalog: Catalog, published: Catalog, on_disk: bool) -> LoadedCatalog:
+        def prepared() -> LoadedCatalog:
             computed = contract_hash(published.document)
             extended = _with_brief(catalog, catalog.brief + "\n\nmore")
-            return Loaded(
+            return LoadedCatalog(
                 catalog=catalog,
                 published=published,
                 schema=parse_brief(catalog.brief),
@@ -153,11 +153,11 @@ class Catalogs:
         return loaded
 
 
-async def fetch(api: Api, mode: str, base_id: str | None = None) -> Catalog:
+async def fetch(api: ZeusApi, mode: str, base_id: str | None = None) -> Catalog:
     """The server's current catalog."""
     query = urlencode({"scope": str(api.scope)} | ({} if mode == "default" else {"mode": mode}))
     what = f"the catalog of {api.scope} in mode {mode}"
-    success = await api.send(Request(what=what, path=f"/v1/ai/chat_request.json?{query}", limit=MAX_CATALOG_BYTES))
+    success = await api.send(ZeusRequest(what=what, path=f"/v1/ai/chat_request.json?{query}", limit=MAX_CATALOG_BYTES))
     catalog = Catalog.parse(success.body, mode, "The server's catalog")
     if not catalog.verbs:
         raise ServerError(f"Zeus offers no verbs in {what}. Check the mode, or ask the operator to enable the scope.")

@@ -15,7 +15,7 @@ ANY_MODE = ""
 
 
 @dataclass(frozen=True)
-class Credentials:
+class ZeusCredentials:
     mode: AuthMode = "none"
     username: str = ""
     secret: str = field(default="", repr=False)
@@ -23,7 +23,7 @@ class Credentials:
 
 
 @dataclass(frozen=True)
-class Binding:
+class ContractBinding:
     """The contract that a config file expects of a scope."""
 
     contract_id: str = ""
@@ -31,22 +31,22 @@ class Binding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scope:
+class ZeusScope:
     bucket: str
     name: str = "_default"
-    credentials: Credentials = Credentials()
-    bindings: Mapping[str, Binding] = field(default_factory=dict)
+    credentials: ZeusCredentials = ZeusCredentials()
+    bindings: Mapping[str, ContractBinding] = field(default_factory=dict)
     """By mode, or under `ANY_MODE`."""
 
-    def binding(self, mode: str) -> Binding:
-        return self.bindings.get(mode) or self.bindings.get(ANY_MODE) or Binding()
+    def binding(self, mode: str) -> ContractBinding:
+        return self.bindings.get(mode) or self.bindings.get(ANY_MODE) or ContractBinding()
 
     def __str__(self) -> str:
         return f"{self.bucket}/{self.name}"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Couchbase:
+class CouchbaseService:
     """A query service that can put names to full-text hits."""
 
     url: str
@@ -55,10 +55,10 @@ class Couchbase:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Connection:
+class ZeusConnection:
     url: str
     """With no login in it and no slash at its end."""
-    scope: Scope
+    scope: ZeusScope
     catalog_folder: Path
     collection: str = "_default"
     mode: str = DEFAULT_MODE
@@ -73,9 +73,9 @@ class Connection:
     force_trace: bool = False
     rewind: bool = False
     ip_address: str | None = None
-    sync_scopes: tuple[Scope, ...] = ()
+    sync_scopes: tuple[ZeusScope, ...] = ()
     """Other scopes whose catalogs `sync` fetches."""
     sync_modes: tuple[str, ...] = ()
     """The modes that `sync` fetches. With none, it works them out."""
-    couchbase: Couchbase | None = None
+    couchbase: CouchbaseService | None = None
     telemetry: Telemetry | None = None

@@ -7,21 +7,21 @@ from urllib.parse import urlencode
 from zeus_nb.core.http import Service, TransientError, Transport, basic_auth
 from zeus_nb.core.json_values import JsonObject, parse_json
 from zeus_nb.errors import ServerError
-from zeus_nb.zeus.remote.connection import Connection, Couchbase
+from zeus_nb.zeus.remote.connection import CouchbaseService, ZeusConnection
 
-_SECONDS = 3.0
+_COUCHBASE_SECONDS = 3.0
 
 
-class Documents:
-    def __init__(self, couchbase: Couchbase, connection: Connection) -> None:
-        self._transport = Transport(couchbase.url, Service(name="Couchbase"), connection.verify, _SECONDS)
-        self._keyspace = ".".join(map(_name, (connection.scope.bucket, connection.scope.name, connection.collection)))
+class CouchbaseReader:
+    def __init__(self, couchbase: CouchbaseService, connection: ZeusConnection) -> None:
+        self._transport = Transport(couchbase.url, Service(name="Couchbase"), connection.verify, _COUCHBASE_SECONDS)
+        self._keyspace = ".".join(map(_quoted, (connection.scope.bucket, connection.scope.name, connection.collection)))
         self._headers = {"Content-Type": "application/x-www-form-urlencoded"}
         if couchbase.username:
             self._headers["Authorization"] = basic_auth(couchbase.username, couchbase.password)
 
     async def read(self, keys: Sequence[str], fields: Sequence[str]) -> list[JsonObject]:
-        columns = ", ".join(["META().id AS doc_key", *(_name(field) for field in fields if field != "doc_key")])
+        columns = ", ".join(["META().id AS doc_key", *(_quoted(field) for field in fields if field != "doc_key")])
         statement = f"SELECT {columns} FROM {self._keyspace} USE KEYS {json.dumps(list(keys))}"
         form = urlencode({"statement": statement, "readonly": "true"}).encode()
         try:
@@ -39,5 +39,5 @@ class Documents:
         await self._transport.close()
 
 
-def _name(identifier: str) -> str:
+def _quoted(identifier: str) -> str:
     return "`" + identifier.replace("\\", "\\\\").replace("`", "``") + "`"

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
-from zeus_nb.zeus.protocol.replies import Page, Pages
+from zeus_nb.zeus.protocol.replies import PipelineReply, ResultPage
 from zeus_nb.zeus.protocol.verbs import MAX_ROWS
-from zeus_nb.zeus.remote.plan import Plan, Stage, ancestors
+from zeus_nb.zeus.remote.plan import CallPlan, PlannedStep, ancestors
 
 _ONE_ROW_AN_ID = ("project", "enrich", "get", "order")
 
 
-def reasons(plan: Plan, pages: Pages) -> tuple[str, ...]:
+def reasons_cut(plan: CallPlan, pages: PipelineReply) -> tuple[str, ...]:
     """Why the shown steps, or any step that they were computed from, may be cut."""
     sizes = _sizes(plan, pages)
     names = [name for shown in plan.shown for name in (*ancestors(shown, plan.stages), shown)]
@@ -18,18 +18,18 @@ def reasons(plan: Plan, pages: Pages) -> tuple[str, ...]:
     for name in dict.fromkeys(names):
         stage = plan.stages[name]
         subject = f"Step {name} ({stage.step.verb})" if plan.verb == "pipeline" else plan.verb
-        if reason := _own(stage, pages.steps.get(name, Page()), sizes.get(name), _ids_given(stage, sizes)):
+        if reason := _why_cut(stage, pages.steps.get(name, ResultPage()), sizes.get(name), _ids_given(stage, sizes)):
             found.append(f"{subject} {reason}")
     return tuple(found)
 
 
-def is_in_order(stage: Stage, values: list[object]) -> bool:
+def is_in_order(stage: PlannedStep, values: list[object]) -> bool:
     """Whether numbers came as `order_by` asked. A server that does not know the argument drops it silently."""
     numbers = [value for value in values if isinstance(value, int | float) and value == value]
     return all(a <= b for a, b in pairwise(numbers if stage.step.arguments.get("asc", True) else reversed(numbers)))
 
 
-def _sizes(plan: Plan, pages: Pages) -> dict[str, int]:
+def _sizes(plan: CallPlan, pages: PipelineReply) -> dict[str, int]:
     """A step that was not returned had as many rows as a step that only read its fields."""
     sizes = dict(pages.sizes)
     for name, stage in reversed(plan.stages.items()):
@@ -39,14 +39,14 @@ def _sizes(plan: Plan, pages: Pages) -> dict[str, int]:
     return sizes
 
 
-def _ids_given(stage: Stage, sizes: Mapping[str, int]) -> int | None:
+def _ids_given(stage: PlannedStep, sizes: Mapping[str, int]) -> int | None:
     ids = stage.step.arguments.get("ids")
     if isinstance(ids, list):
         return len(set(map(str, ids)))
     return sizes.get(stage.inputs[0]) if len(stage.inputs) == 1 and str(ids).endswith(("ids", "_keys")) else None
 
 
-def _own(stage: Stage, page: Page, size: int | None, ids_given: int | None) -> str | None:
+def _why_cut(stage: PlannedStep, page: ResultPage, size: int | None, ids_given: int | None) -> str | None:
     """What is amiss with one step, worded to follow its name."""
     if stage.is_count:
         return "gave an estimate, not an exact count." if page.approximate else None

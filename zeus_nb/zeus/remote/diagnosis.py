@@ -9,13 +9,17 @@ from zeus_nb.errors import ZeusError
 from zeus_nb.sources.base import Check
 from zeus_nb.zeus.remote import audit, failures
 from zeus_nb.zeus.remote.catalogs import fetch
-from zeus_nb.zeus.remote.server import Server
+from zeus_nb.zeus.remote.server import ScopeClient
 
 _PROBE_BYTES = 1_000_000
 
 
-async def diagnose(server: Server) -> list[Check]:
-    steps: dict[str, Callable[[Server], Awaitable[str]]] = {"server": _server, "login": _login, "catalog": _catalog}
+async def diagnose(server: ScopeClient) -> list[Check]:
+    steps: dict[str, Callable[[ScopeClient], Awaitable[str]]] = {
+        "server": _check_server,
+        "login": _check_login,
+        "catalog": _check_catalog,
+    }
     checks = []
     for name, step in steps.items():
         try:
@@ -25,7 +29,7 @@ async def diagnose(server: Server) -> list[Check]:
     return checks
 
 
-async def _server(server: Server) -> str:
+async def _check_server(server: ScopeClient) -> str:
     """The probes may be missing or behind the login, which the later steps will show."""
     ready = await server.transport.send("GET", "/readyz", {}, None, _PROBE_BYTES)
     if failures.is_proxy_gate(ready) and server.connection.scope.credentials.mode == "none":
@@ -39,7 +43,7 @@ async def _server(server: Server) -> str:
     return f"{server.connection.url} answers" + (f", version {version[0].decode()}" if version else "")
 
 
-async def _login(server: Server) -> str:
+async def _check_login(server: ScopeClient) -> str:
     """Only a password has a call of its own. Any other credential is proved by using it."""
     credentials = server.connection.scope.credentials
     if credentials.mode == "basic":
@@ -50,10 +54,10 @@ async def _login(server: Server) -> str:
     return "none is needed" if credentials.mode == "none" else "the token is accepted"
 
 
-async def _catalog(server: Server) -> str:
+async def _check_catalog(server: ScopeClient) -> str:
     mode = server.connection.mode
     loaded = await server.catalogs.get(mode)
-    if problem := next(audit.cautions(loaded, None), None):
+    if problem := next(audit.contract_warnings(loaded, None), None):
         raise ZeusError(problem)
     if loaded.on_disk and not server.connection.base_id:
         live = await fetch(server.api, mode)

@@ -27,13 +27,13 @@ from zeus_nb.zeus.protocol.brief import write_brief
 from zeus_nb.zeus.protocol.catalog import Catalog
 from zeus_nb.zeus.protocol.verbs import VERBS
 from zeus_nb.zeus.remote import audit, memory, record
-from zeus_nb.zeus.remote.api import Success, header_text, route
+from zeus_nb.zeus.remote.api import ZeusReply, header_text, route
 from zeus_nb.zeus.remote.calls import VerbCall
-from zeus_nb.zeus.remote.catalogs import Loaded
+from zeus_nb.zeus.remote.catalogs import LoadedCatalog
 from zeus_nb.zeus.remote.fields import allowed_fields
-from zeus_nb.zeus.remote.record import Closing, Opening
-from zeus_nb.zeus.remote.server import Server
-from zeus_nb.zeus.remote.sessions import Session, Sessions, contract_status, report_failure
+from zeus_nb.zeus.remote.record import QuestionEnd, QuestionStart
+from zeus_nb.zeus.remote.server import ScopeClient
+from zeus_nb.zeus.remote.sessions import DurableSession, DurableSessions, contract_status, report_failure
 
 T = TypeVar("T")
 
@@ -85,7 +85,9 @@ class ZeusTools(SourceTools):
     catalog: Catalog
     guidance = _GUIDANCE
 
-    def __init__(self, catalog: Catalog, server: Server, sessions: Sessions, notes: memory.Memory) -> None:
+    def __init__(
+        self, catalog: Catalog, server: ScopeClient, sessions: DurableSessions, notes: memory.SemanticMemory
+    ) -> None:
         self.catalog = catalog
         self.definitions = [_for_the_model(verb) for verb in catalog.verbs]
         self.introduction = catalog.prompt
@@ -95,7 +97,7 @@ class ZeusTools(SourceTools):
         self._sessions = sessions
         self._memory = notes
         self._turn_id = str(uuid4())
-        self._hops: list[record.Hop] = []
+        self._hops: list[record.ToolHop] = []
 
     def write_schema(self, schema: Schema, examples: bool) -> str:
         return write_brief(schema, scope=self.catalog.scope or "", mode=self.catalog.mode, examples=examples)
@@ -109,7 +111,7 @@ class ZeusTools(SourceTools):
 
     def begin(self, turn: Turn) -> None:
         server, sessions = self._server, self._sessions
-        opening = self.opening = Opening(
+        opening = self.opening = QuestionStart(
             question=turn.question,
             mode=turn.options.mode or turn.source.default_mode,
             conversation_id=turn.conversation,
@@ -119,7 +121,7 @@ class ZeusTools(SourceTools):
         self._thread = sessions.thread(opening)
         self._session = self._thread.session
         self._is_first = False
-        self._standing = audit.Standing() if server.connection.durable else None
+        self._standing = audit.SessionStatus() if server.connection.durable else None
         self._told_of_failure = False
         self._opened = asyncio.create_task(self._open(self._standing)) if self._standing else None
 
@@ -127,11 +129,11 @@ class ZeusTools(SourceTools):
         return await self._memory.recall(self.opening.question, self._headers("agent"))
 
     async def call(self, name: str, arguments: JsonObject, call_id: str) -> Table:
-        hops: list[record.Hop] = []
+        hops: list[record.ToolHop] = []
         try:
             table = await self._under_contract(lambda loaded: self._run(name, arguments, call_id, loaded, hops))
         except VerbError as error:
-            self._hops += record.failed(hops, name, error)
+            self._hops += record.failed_hops(hops, name, error)
             raise
         self._hops += (replace(hop, rows=len(table)) for hop in hops)
         return table
@@ -142,15 +144,15 @@ class ZeusTools(SourceTools):
         if self._opened and standing:
             await asyncio.wait([self._opened], timeout=SETTLE_SECONDS)
             if not self._opened.done():
-                standing = audit.Standing(failure="Zeus is slow to open the session; it is still being tried.")
+                standing = audit.SessionStatus(failure="Zeus is slow to open the session; it is still being tried.")
             self._told_of_failure = self._opened.done()
         loaded = await self._loaded()
-        for message in audit.cautions(loaded, standing):
+        for message in audit.contract_warnings(loaded, standing):
             notify(Caution(message))
-        for check in audit.audit(loaded, standing):
+        for check in audit.audit_contract(loaded, standing):
             turn.emit(Audited(check=check.name, passed=check.passed, detail=check.detail))
         if self._opened:
-            closing = Closing(
+            closing = QuestionEnd(
                 messages=tuple(map(as_chat, turn_messages(turn, result))),
                 summary=result.text,
                 ok=result.stop is None,
@@ -167,9 +169,9 @@ class ZeusTools(SourceTools):
             self._opened.cancel()
 
     async def _run(
-        self, verb: str, arguments: JsonObject, call_id: str, loaded: Loaded, hops: list[record.Hop]
+        self, verb: str, arguments: JsonObject, call_id: str, loaded: LoadedCatalog, hops: list[record.ToolHop]
     ) -> Table:
-        async def post(sent_verb: str, body: JsonObject) -> Success:
+        async def post(sent_verb: str, body: JsonObject) -> ZeusReply:
             headers = self._headers("agent", loaded) | {"X-Zeus-Call-Id": header_text(call_id[:100]) or str(uuid4())}
             success = await self._server.post_verb(sent_verb, body, headers)
             if success.request_id:
@@ -183,10 +185,10 @@ class ZeusTools(SourceTools):
                 await asyncio.wait([self._opened], timeout=SETTLE_SECONDS)
             raise
 
-    async def _loaded(self) -> Loaded:
+    async def _loaded(self) -> LoadedCatalog:
         return await self._server.catalogs.get(self.opening.mode)
 
-    def _headers(self, trace_class: str, loaded: Loaded | None = None) -> dict[str, str]:
+    def _headers(self, trace_class: str, loaded: LoadedCatalog | None = None) -> dict[str, str]:
         return {
             **self._server.headers(self.opening.mode, trace_class),
             "X-Zeus-Chat-Id": header_text(self.opening.conversation_id),
@@ -195,7 +197,7 @@ class ZeusTools(SourceTools):
             **(record.section_headers(loaded.catalog.brief) if loaded else {}),
         }
 
-    async def _open(self, standing: audit.Standing) -> None:
+    async def _open(self, standing: audit.SessionStatus) -> None:
         """Find the conversation's session again, or create one."""
         try:
             if not await self._rehydrated(standing):
@@ -208,7 +210,7 @@ class ZeusTools(SourceTools):
             standing.failure, standing.refused = str(error), isinstance(error, ContractError)
             report_failure(error, self.opening)
 
-    async def _rehydrated(self, standing: audit.Standing) -> bool:
+    async def _rehydrated(self, standing: audit.SessionStatus) -> bool:
         if self._session is None:
             return False
         try:
@@ -222,10 +224,12 @@ class ZeusTools(SourceTools):
             notify(Caution("Contract drift: this conversation began under another catalog, so it has a new session."))
         return standing.status != "drift"
 
-    async def _under_contract(self, attempt: Callable[[Loaded], Awaitable[T]]) -> T:
+    async def _under_contract(self, attempt: Callable[[LoadedCatalog], Awaitable[T]]) -> T:
         return await self._server.catalogs.under_contract(self.opening.mode, attempt)
 
-    async def _commit(self, closing: Closing, opened: asyncio.Task[None], earlier: asyncio.Task[None] | None) -> None:
+    async def _commit(
+        self, closing: QuestionEnd, opened: asyncio.Task[None], earlier: asyncio.Task[None] | None
+    ) -> None:
         await asyncio.sleep(_HANDOVER_SECONDS)
         await asyncio.wait([opened, *filter(None, [earlier])])
         if closing.ended_by == "return":
@@ -243,13 +247,13 @@ class ZeusTools(SourceTools):
                 report_failure(error, self.opening)
                 notify(Caution(f"{lost} {error}"))
 
-    async def _send_return(self, closing: Closing) -> None:
+    async def _send_return(self, closing: QuestionEnd) -> None:
         """Post the model's final call. A failure is only logged, since the trace and the turn hold the answer too."""
         with suppress(ZeusError):
             headers = self._headers("agent", await self._loaded()) | {"X-Zeus-Call-Id": str(uuid4())}
             await self._server.post_verb("return", {"summary": closing.summary} | closing.layer_a, headers)
 
-    async def _send_traces(self, session: Session, closing: Closing) -> None:
+    async def _send_traces(self, session: DurableSession, closing: QuestionEnd) -> None:
         """The same aggregate goes under each request's id. The server keeps the last, so the primary's goes last."""
         if not self._hops:
             return
@@ -258,7 +262,7 @@ class ZeusTools(SourceTools):
         trace = record.trace_of(self._hops, primary, closing, await self._loaded(), stamp) | stamp
         trace |= {"session_id": session.id, "round": session.round + (not self._is_first), "turn_id": self._turn_id}
 
-        async def send(request_id: str, loaded: Loaded) -> JsonObject:
+        async def send(request_id: str, loaded: LoadedCatalog) -> JsonObject:
             body = trace | self._sessions.contract(loaded, self.opening) | {"req_id": request_id}
             headers = self._headers("session", loaded)
             return await self._sessions.post("the trace", "/trace", body, headers, repeatable=True)
@@ -269,13 +273,13 @@ class ZeusTools(SourceTools):
         reply = await self._under_contract(lambda current: send(primary.request_id, current))
         self._heed(reply, await self._loaded())
 
-    async def _send_turn(self, session: Session, closing: Closing) -> None:
+    async def _send_turn(self, session: DurableSession, closing: QuestionEnd) -> None:
         """Creating the session already stored its first question."""
         messages = list(closing.messages[1:] if self._is_first else closing.messages)
         if not messages:
             return
 
-        async def send(loaded: Loaded) -> JsonObject:
+        async def send(loaded: LoadedCatalog) -> JsonObject:
             document = loaded.posted(self.opening.injected)
             body = {"round": session.round + 1, "chat_request": document, "new_turns": messages}
             path, headers = f"/{route(session.id)}/turn", self._headers("session", loaded)
@@ -286,6 +290,6 @@ class ZeusTools(SourceTools):
         self._heed(reply, await self._loaded())
         log("session.committed", {"session.id": session.id, "round": session.round, "turn.id": self._turn_id})
 
-    def _heed(self, reply: JsonObject, loaded: Loaded) -> None:
+    def _heed(self, reply: JsonObject, loaded: LoadedCatalog) -> None:
         if contract_status(reply) == "drift" and self._standing and self._standing.status != "drift":
             notify(Caution(audit.drift_warning(loaded)))

@@ -2,8 +2,8 @@
 
 from zeus_nb.core.http import HttpReply
 from zeus_nb.errors import AuthError, ContractError, ProtocolError, ServerError
-from zeus_nb.zeus.protocol.replies import Complaint
-from zeus_nb.zeus.remote.connection import Scope
+from zeus_nb.zeus.protocol.replies import ErrorReply
+from zeus_nb.zeus.remote.connection import ZeusScope
 
 CONTRACT_MEND = "Run %zeus sync. If it persists, ask the operator to stamp the catalog again, or mend scope_contracts."
 
@@ -18,7 +18,7 @@ _LOGIN_MENDS = {
 class StatusError(ServerError):
     """The server answered with an error status, which a caller may know more about."""
 
-    def __init__(self, message: str, reply: HttpReply | None = None, complaint: Complaint | None = None) -> None:
+    def __init__(self, message: str, reply: HttpReply | None = None, complaint: ErrorReply | None = None) -> None:
         super().__init__(message)
         self.status = reply.status if reply else 0
         self.request_id = request_id(reply) if reply else None
@@ -36,7 +36,7 @@ def is_proxy_gate(reply: HttpReply) -> bool:
     return reply.status == 407 or (reply.status == 401 and (reply.is_html or (nginx and challenge)))
 
 
-def refusal(reply: HttpReply, complaint: Complaint | None, what: str, scope: Scope) -> ServerError:
+def refusal(reply: HttpReply, complaint: ErrorReply | None, what: str, scope: ZeusScope) -> ServerError:
     """The error for a reply that is no success. `what` names the request, such as "the login"."""
     status = reply.status
     details = [f"HTTP {status}", str(complaint or ""), request_id(reply) and f"request {request_id(reply)}"]
@@ -67,7 +67,7 @@ def refusal(reply: HttpReply, complaint: Complaint | None, what: str, scope: Sco
     return StatusError(f"Zeus {'failed on' if status >= 500 else 'refused'} {what} {said}. {mend}", reply, complaint)
 
 
-def login_refusal(reply: HttpReply, complaint: Complaint | None, scope: Scope) -> ServerError:
+def login_refusal(reply: HttpReply, complaint: ErrorReply | None, scope: ZeusScope) -> ServerError:
     user = scope.credentials.username
     locked = "lock" in str(complaint or "").lower()
     if (locked and reply.status in (401, 403, 423, 429)) or (

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from zeus_nb.core.json_values import JsonObject, listed
 from zeus_nb.core.notices import Caution, notify
 from zeus_nb.errors import ConfigError, LimitError, ServerError, ZeusError
-from zeus_nb.zeus.remote.api import NO_RETRIES, Request
+from zeus_nb.zeus.remote.api import NO_RETRIES, ZeusRequest
 from zeus_nb.zeus.remote.failures import StatusError
-from zeus_nb.zeus.remote.server import Server
+from zeus_nb.zeus.remote.server import ScopeClient
 
 RECALL_SECONDS = 0.5
 
@@ -24,8 +24,8 @@ _CREDENTIAL = re.compile(
 )
 
 
-class Memory:
-    def __init__(self, server: Server) -> None:
+class SemanticMemory:
+    def __init__(self, server: ScopeClient) -> None:
         self._server = server
         self._offered: bool | None = None
 
@@ -55,7 +55,7 @@ class Memory:
             raise ConfigError("The note seems to hold a password or a key, which would reach the model. Remove it.")
         optional = {"summary": summary, "ttl_seconds": ttl_seconds}
         body = {"text": text, "type": kind, **{name: value for name, value in optional.items() if value}}
-        request = Request(what="the note", path=f"{_PATH}/blocks", body=body | self._owner, repeatable=False)
+        request = ZeusRequest(what="the note", path=f"{_PATH}/blocks", body=body | self._owner, repeatable=False)
         return str((await self._send(request)).get("block_id", ""))
 
     @property
@@ -67,15 +67,17 @@ class Memory:
 
     async def _blocks(self, question: str, headers: Mapping[str, str]) -> object:
         if self._offered is None:
-            status = await self._send(Request(what="the memory's status", path=f"{_PATH}/status", retries=NO_RETRIES))
+            status = await self._send(
+                ZeusRequest(what="the memory's status", path=f"{_PATH}/status", retries=NO_RETRIES)
+            )
             self._offered = status.get("enabled") is not False
             if not self._offered:
                 raise ServerError(_NOT_OFFERED)
         body = {"query": question, "top_k": _MOST_NOTES, "min_score": 0, **self._owner}
-        request = Request(what="the recall", path=f"{_PATH}/recall", body=body, headers=headers, retries=NO_RETRIES)
+        request = ZeusRequest(what="the recall", path=f"{_PATH}/recall", body=body, headers=headers, retries=NO_RETRIES)
         return (await self._send(request)).get("blocks")
 
-    async def _send(self, request: Request) -> JsonObject:
+    async def _send(self, request: ZeusRequest) -> JsonObject:
         try:
             return await self._server.api.fetch_object(request)
         except StatusError as error:

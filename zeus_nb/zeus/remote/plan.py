@@ -8,7 +8,7 @@ from zeus_nb.core.json_values import JsonObject, mapping
 from zeus_nb.core.schema import Schema, TableSchema
 from zeus_nb.errors import VerbError
 from zeus_nb.zeus.protocol.arguments import REFERENCE, nearest, references, shown
-from zeus_nb.zeus.protocol.verbs import LAYER_A, MAX_ROWS, MAX_STEPS, Step, read_steps
+from zeus_nb.zeus.protocol.verbs import LAYER_A, MAX_ROWS, MAX_STEPS, PipelineStep, read_steps
 
 _KEEP_THE_TYPE = ("order", "enrich", "project", "get", "set")
 _READERS = ("get", "project", "enrich")
@@ -19,10 +19,10 @@ _IDENTITIES = ("id", "doc_key", "node_id")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stage:
+class PlannedStep:
     """A step as it is sent, and what is known of it beforehand."""
 
-    step: Step
+    step: PipelineStep
     inputs: tuple[str, ...] = ()
     """The earlier steps that it reads."""
     table: TableSchema | None = None
@@ -63,10 +63,10 @@ class Stage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class CallPlan:
     verb: str
     """As the caller named it."""
-    stages: dict[str, Stage]
+    stages: dict[str, PlannedStep]
     shown: tuple[str, ...]
     """The steps whose rows make the result."""
     fillers: dict[str, str]
@@ -75,10 +75,10 @@ class Plan:
     body: JsonObject
 
 
-def plan_call(verb: str, arguments: JsonObject, schema: Schema, *, pipelines: bool) -> Plan:
+def plan_call(verb: str, arguments: JsonObject, schema: Schema, *, pipelines: bool) -> CallPlan:
     """`arguments` are valid. `pipelines` says whether the server offers them."""
-    steps = read_steps(arguments) if verb == "pipeline" else [Step("found", verb, arguments, False)]
-    stages: dict[str, Stage] = {}
+    steps = read_steps(arguments) if verb == "pipeline" else [PipelineStep("found", verb, arguments, False)]
+    stages: dict[str, PlannedStep] = {}
     for step in _with_limited_inputs(steps):
         stages[step.name] = _staged(step, stages, schema)
     chosen = tuple(dict.fromkeys((verb == "pipeline" and arguments.get("return")) or [steps[-1].name]))
@@ -88,15 +88,17 @@ def plan_call(verb: str, arguments: JsonObject, schema: Schema, *, pipelines: bo
         if stage.is_thin and stage.table and stage.step.arguments.get("by") != "id" and len(stages) < MAX_STEPS:
             fillers[name] = filler = _unused(f"{name}_fields", stages)
             reading = {"ids": f"@{name}.{stage.id_list}", "fields": field_names(stage.table)}
-            stages[filler] = Stage(step=Step(filler, "project", reading, False), inputs=(name,), table=stage.table)
+            stages[filler] = PlannedStep(
+                step=PipelineStep(filler, "project", reading, False), inputs=(name,), table=stage.table
+            )
     if verb != "pipeline" and not fillers:
         sent_verb, body = verb, stages["found"].step.arguments
     else:
         sent_verb, body = "pipeline", _pipeline(verb, arguments, stages)
-    return Plan(verb=verb, stages=stages, shown=chosen, fillers=fillers, sent_verb=sent_verb, body=body)
+    return CallPlan(verb=verb, stages=stages, shown=chosen, fillers=fillers, sent_verb=sent_verb, body=body)
 
 
-def ancestors(name: str, stages: dict[str, Stage]) -> list[str]:
+def ancestors(name: str, stages: dict[str, PlannedStep]) -> list[str]:
     """The steps that this one is computed from, the earliest first."""
     needed = set(stages[name].inputs)
     for stage in reversed(stages.values()):
@@ -109,7 +111,7 @@ def field_names(table: TableSchema) -> list[str]:
     return [column.name for column in table.columns]
 
 
-def _pipeline(verb: str, arguments: JsonObject, stages: dict[str, Stage]) -> JsonObject:
+def _pipeline(verb: str, arguments: JsonObject, stages: dict[str, PlannedStep]) -> JsonObject:
     """Every step is returned: a cut in an early one shows nowhere else."""
     own = verb == "pipeline"
     options = {
@@ -129,13 +131,13 @@ def _pipeline(verb: str, arguments: JsonObject, stages: dict[str, Stage]) -> Jso
     return outer | {"steps": steps, "return": list(stages)}
 
 
-def _with_limited_inputs(steps: list[Step]) -> list[Step]:
+def _with_limited_inputs(steps: list[PipelineStep]) -> list[PipelineStep]:
     """Make a reader's `limit` hold on the server where trimming the reply is not enough.
 
     That is when a later step uses the reader's rows, and for `get`, which refuses many ids. The reader is then given
     the ids of a copy of its input step, and the copy has the limit.
     """
-    sent: dict[str, Step] = {}
+    sent: dict[str, PipelineStep] = {}
     for place, step in enumerate(steps):
         limit = step.arguments.get("limit") if step.verb in _READERS else None
         is_used = any(found[1] == step.name for later in steps[place + 1 :] for found in references(later.arguments))
@@ -156,7 +158,7 @@ def _with_limited_inputs(steps: list[Step]) -> list[Step]:
     return list(sent.values())
 
 
-def _staged(step: Step, earlier: dict[str, Stage], schema: Schema) -> Stage:
+def _staged(step: PipelineStep, earlier: dict[str, PlannedStep], schema: Schema) -> PlannedStep:
     verb, arguments = step.verb, dict(step.arguments)
     if verb in ("project", "order", "enrich", "set"):
         arguments = {name: _by_doc_key(value, earlier) for name, value in arguments.items()}
@@ -179,7 +181,7 @@ def _staged(step: Step, earlier: dict[str, Stage], schema: Schema) -> Stage:
     if table and isinstance(walk, dict) and not walk.get("return") and "aggregate" not in walk:
         arguments["walk_path"] = walk | {"return": field_names(table)}
     sent = replace(step, arguments=arguments)
-    return Stage(step=sent, inputs=inputs, table=table, is_top=is_top, is_sorted=is_sorted, keep=keep)
+    return PlannedStep(step=sent, inputs=inputs, table=table, is_top=is_top, is_sorted=is_sorted, keep=keep)
 
 
 def _defaults(verb: str, arguments: JsonObject) -> JsonObject:
@@ -196,7 +198,7 @@ def _defaults(verb: str, arguments: JsonObject) -> JsonObject:
     return {"fields": ["*"]} if verb == "project" else {"include": []} if verb == "get" else {}
 
 
-def _by_doc_key(value: object, earlier: dict[str, Stage]) -> object:
+def _by_doc_key(value: object, earlier: dict[str, PlannedStep]) -> object:
     """Full-text hits have no node ids, though older catalogs teach models to ask for them."""
     if isinstance(value, list):
         return [_by_doc_key(item, earlier) for item in value] if earlier else value
@@ -207,7 +209,7 @@ def _by_doc_key(value: object, earlier: dict[str, Stage]) -> object:
     return f"@{found[1]}.doc_keys" if found and source and source.id_list == "doc_keys" else value
 
 
-def _row_type(verb: str, arguments: JsonObject, inputs: list[Stage], schema: Schema) -> TableSchema | None:
+def _row_type(verb: str, arguments: JsonObject, inputs: list[PlannedStep], schema: Schema) -> TableSchema | None:
     if verb in ("find", "search"):
         return schema.table(str(arguments.get("entity_type")))
     if verb in _KEEP_THE_TYPE:

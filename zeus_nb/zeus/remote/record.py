@@ -11,8 +11,8 @@ from zeus_nb import __version__
 from zeus_nb.core.json_values import JsonObject, without_nulls
 from zeus_nb.errors import VerbError
 from zeus_nb.models.base import Usage
-from zeus_nb.zeus.remote.api import Success
-from zeus_nb.zeus.remote.catalogs import Loaded
+from zeus_nb.zeus.remote.api import ZeusReply
+from zeus_nb.zeus.remote.catalogs import LoadedCatalog
 
 _SNIPPET_BYTES = 2_000
 _PREVIEW_CHARACTERS = 400
@@ -20,7 +20,7 @@ _LAYER_A = ("confidence", "policy_action", "query_decomposition", "decomposition
 
 
 @dataclass(frozen=True, kw_only=True)
-class Opening:
+class QuestionStart:
     """A question that is about to be worked on."""
 
     question: str
@@ -34,7 +34,7 @@ class Opening:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Closing:
+class QuestionEnd:
     """A question that has ended."""
 
     messages: tuple[JsonObject, ...]
@@ -49,7 +49,7 @@ class Closing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hop:
+class ToolHop:
     """One request for a verb."""
 
     request_id: str
@@ -72,9 +72,9 @@ class Hop:
         return without_nulls(facts | {"snippet": self.snippet or None, "error": self.error})
 
 
-def hop_of(success: Success, verb: str) -> Hop:
+def hop_of(success: ZeusReply, verb: str) -> ToolHop:
     reply = success.reply
-    return Hop(
+    return ToolHop(
         request_id=success.request_id or "",
         verb=verb,
         status=reply.status,
@@ -84,10 +84,10 @@ def hop_of(success: Success, verb: str) -> Hop:
     )
 
 
-def failed(hops: list[Hop], verb: str, error: VerbError) -> list[Hop]:
+def failed_hops(hops: list[ToolHop], verb: str, error: VerbError) -> list[ToolHop]:
     """A call's hops, the last with its error. A request that was refused outright has no hop yet."""
     if error.request_id and all(hop.request_id != error.request_id for hop in hops):
-        hops = [*hops, Hop(request_id=error.request_id, verb=verb, status=400)]
+        hops = [*hops, ToolHop(request_id=error.request_id, verb=verb, status=400)]
     return [*hops[:-1], *(replace(hop, error=str(error)) for hop in hops[-1:])]
 
 
@@ -106,7 +106,9 @@ def section_headers(brief: str) -> dict[str, str]:
     return {header: _sha12(text) for header, text in sections.items() if text}
 
 
-def trace_of(hops: Sequence[Hop], primary: Hop, closing: Closing, loaded: Loaded, stamp: JsonObject) -> JsonObject:
+def trace_of(
+    hops: Sequence[ToolHop], primary: ToolHop, closing: QuestionEnd, loaded: LoadedCatalog, stamp: JsonObject
+) -> JsonObject:
     """One aggregate for the whole question, since the server keeps one trace a round."""
     lines = (f"{hop.verb}: {hop.error or f'HTTP {hop.status}, {hop.rows or 0} rows'}" for hop in hops)
     response = {
@@ -122,9 +124,9 @@ def trace_of(hops: Sequence[Hop], primary: Hop, closing: Closing, loaded: Loaded
         "layer_a": {"ok": closing.ok, "summary": closing.summary, "via": closing.ended_by}
         | {"synthetic": not closing.layer_a}
         | without_nulls({name: closing.layer_a.get(name) for name in _LAYER_A}),
-        "inject": _inject(loaded),
-        "tokens": _tokens(closing),
-        "catalog": _catalog(loaded),
+        "inject": _prompt_facts(loaded),
+        "tokens": _token_facts(closing),
+        "catalog": _catalog_facts(loaded),
         "terminate": {
             "has_terminate": closing.ended_by in ("return", "pipeline"),
             "terminate_via": closing.ended_by,
@@ -139,7 +141,7 @@ def trace_of(hops: Sequence[Hop], primary: Hop, closing: Closing, loaded: Loaded
     }
 
 
-def _tokens(closing: Closing) -> JsonObject | None:
+def _token_facts(closing: QuestionEnd) -> JsonObject | None:
     usage = closing.usage
     total = usage.input_tokens + usage.output_tokens
     used = {"prompt": usage.input_tokens, "completion": usage.output_tokens, "total": total}
@@ -147,7 +149,7 @@ def _tokens(closing: Closing) -> JsonObject | None:
     return used | {"rounds": closing.rounds, "ok": True} if total else None
 
 
-def _catalog(loaded: Loaded) -> JsonObject:
+def _catalog_facts(loaded: LoadedCatalog) -> JsonObject:
     names = loaded.offered
     return {
         "tool_count": len(names),
@@ -159,7 +161,7 @@ def _catalog(loaded: Loaded) -> JsonObject:
     }
 
 
-def _inject(loaded: Loaded) -> JsonObject:
+def _prompt_facts(loaded: LoadedCatalog) -> JsonObject:
     def summary(heading: str) -> JsonObject:
         text = _section(loaded.catalog.brief, heading)
         size = len(text.encode(errors="replace"))

@@ -11,7 +11,7 @@ from zeus_nb.core.schema import Schema, TableSchema
 from zeus_nb.core.table import stack
 from zeus_nb.core.wording import encodable
 from zeus_nb.errors import LimitError
-from zeus_nb.zeus.protocol.replies import Page
+from zeus_nb.zeus.protocol.replies import ResultPage
 
 Columns = dict[str, list[object]]
 
@@ -36,16 +36,16 @@ def doc_key(row: JsonObject) -> object:
     return row.get("doc_key") or row.get("source")
 
 
-def row_types(page: Page, schema: Schema) -> list[str | None]:
+def row_types(page: ResultPage, schema: Schema) -> list[str | None]:
     """The type of each row, where the reply says. `zeus-nb serve` lists them; Zeus writes them in some rows."""
     names = page.beside("row_types") or [
-        row.get("entity_type") or _object(row.get("metadata")).get("entity_type") or row.get("type")
+        row.get("entity_type") or _as_object(row.get("metadata")).get("entity_type") or row.get("type")
         for row in page.rows
     ]
     return [name if isinstance(name, str) and schema.table(name) else None for name in names]
 
 
-def type_of(page: Page, schema: Schema) -> TableSchema | None:
+def type_of(page: ResultPage, schema: Schema) -> TableSchema | None:
     """The type that all the rows say they are of. If they don't say, the only one that has all their fields."""
     if (names := set(row_types(page, schema))) != {None}:
         return schema.table(names.pop() or "") if len(names) == 1 else None
@@ -54,13 +54,13 @@ def type_of(page: Page, schema: Schema) -> TableSchema | None:
     return fitting[0] if held and len(fitting) == 1 else None
 
 
-def opened(item: JsonObject) -> JsonObject:
+def record_fields(item: JsonObject) -> JsonObject:
     """The fields of an item of `get`, which may be in any of three places."""
     own = {name: value for name, value in item.items() if name not in _SUMMARY}
-    body = _object(item.get("body")) or _object(item.get("snippet"))
+    body = _as_object(item.get("body")) or _as_object(item.get("snippet"))
     if body:  # The summary's name is one of these fields already.
         own.pop("name", None)
-    metadata = {name: value for name, value in _object(item.get("metadata")).items() if name not in _BOOKKEEPING}
+    metadata = {name: value for name, value in _as_object(item.get("metadata")).items() if name not in _BOOKKEEPING}
     fields = (body or metadata) | own
     return ({"node_id": node_id(item)} if "id" in fields else {}) | fields
 
@@ -85,7 +85,7 @@ def field_columns(rows: Sequence[JsonObject], fields: Iterable[str]) -> Columns:
     return {name: [row.get(name) for row in rows] for name in fields}
 
 
-def joined(thin: Page, full: Page) -> list[JsonObject]:
+def with_fields(thin: ResultPage, full: ResultPage) -> list[JsonObject]:
     """The full rows in the order of the thin ones. One that could not be read stays thin."""
     if full.beside("row_types") and (keys := full.beside("doc_keys")) and keys == thin.beside("doc_keys"):
         return full.rows  # Our own server keeps the order, and a table's fields may hide the ids in its rows.
@@ -93,7 +93,7 @@ def joined(thin: Page, full: Page) -> list[JsonObject]:
     return [by_node.get(str(node_id(row))) or by_key.get(str(doc_key(row))) or row for row in thin.rows]
 
 
-def identities(listed: Page, records: Sequence[JsonObject], is_walk: bool) -> Columns:
+def identities(listed: ResultPage, records: Sequence[JsonObject], is_walk: bool) -> Columns:
     """Each record's ids and score, as far as they are known. A walk has them only in lists beside its rows."""
     found: Columns = {}
     for name, read in (("node_id", node_id), ("doc_key", doc_key)):
@@ -180,7 +180,7 @@ def _texts(values: list[object]) -> pa.Array:
     return pa.array([text and encodable(text) for text in texts], pa.string())
 
 
-def _object(value: object) -> JsonObject:
+def _as_object(value: object) -> JsonObject:
     if isinstance(value, str) and value.startswith("{"):
         with suppress(ValueError):
             value = parse_json(value, "A record")

@@ -6,20 +6,20 @@ from zeus_nb.core.http import Service, Transport
 from zeus_nb.core.json_values import JsonObject, at, listed
 from zeus_nb.errors import VerbError
 from zeus_nb.zeus.protocol.verbs import READ_VERBS, VERBS
-from zeus_nb.zeus.remote.api import NO_RETRIES, Api, Request, Success, header_text, route
-from zeus_nb.zeus.remote.catalogs import Catalogs
-from zeus_nb.zeus.remote.connection import Connection
+from zeus_nb.zeus.remote.api import NO_RETRIES, ZeusApi, ZeusReply, ZeusRequest, header_text, route
+from zeus_nb.zeus.remote.catalogs import CatalogCache
+from zeus_nb.zeus.remote.connection import ZeusConnection
 from zeus_nb.zeus.remote.failures import StatusError
 
 _FAULTS_OF_THE_CALL = (400, 413, 422)
 
 
-class Server:
-    def __init__(self, connection: Connection) -> None:
+class ScopeClient:
+    def __init__(self, connection: ZeusConnection) -> None:
         self.connection = connection
         self.transport = Transport(connection.url, Service(name="Zeus"), connection.verify, connection.timeout)
-        self.api = Api(self.transport, connection.scope, connection.retries)
-        self.catalogs = Catalogs(self.api, connection)
+        self.api = ZeusApi(self.transport, connection.scope, connection.retries)
+        self.catalogs = CatalogCache(self.api, connection)
         self.query = "?rewind=true" if connection.rewind else ""
         """What follows the path of a verb or a session's POST."""
 
@@ -32,12 +32,12 @@ class Server:
         forced = {"X-Zeus-Trace": "1"} if self.connection.force_trace else {}
         return {"X-Zeus-Mode": header_text(mode), "X-Zeus-Trace-Class": trace_class, **forced}
 
-    async def post_verb(self, verb: str, arguments: JsonObject, headers: Mapping[str, str]) -> Success:
+    async def post_verb(self, verb: str, arguments: JsonObject, headers: Mapping[str, str]) -> ZeusReply:
         """Send a verb. One that only reads is retried, unless it is for a suggestion, which cannot wait."""
         scope = self.connection.scope
         depth = {"root": 0, "scope": 2, "collection": 3}[VERBS[verb].route]
         segments = (scope.bucket, scope.name, self.connection.collection)[:depth]
-        request = Request(
+        request = ZeusRequest(
             what=f"the {verb} call",
             path=f"/v2/{route(*segments, verb)}{self.query}",
             body=arguments,

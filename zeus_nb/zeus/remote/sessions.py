@@ -11,47 +11,47 @@ from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.logs import log
 from zeus_nb.core.notices import Caution, Retrying, listening, notify
 from zeus_nb.errors import ProtocolError, ZeusError
-from zeus_nb.zeus.remote.api import Request, route
-from zeus_nb.zeus.remote.catalogs import Loaded
+from zeus_nb.zeus.remote.api import ZeusRequest, route
+from zeus_nb.zeus.remote.catalogs import LoadedCatalog
 from zeus_nb.zeus.remote.failures import StatusError
-from zeus_nb.zeus.remote.record import Opening, client_stamp
-from zeus_nb.zeus.remote.server import Server
+from zeus_nb.zeus.remote.record import QuestionStart, client_stamp
+from zeus_nb.zeus.remote.server import ScopeClient
 
 _REMEMBERED_CONVERSATIONS = 1_000
 _REHYDRATED_ROUNDS = 6
 
 
 @dataclass(kw_only=True, eq=False)
-class Session:
+class DurableSession:
     id: str
     round: int
     """The server's last round, as far as we know."""
 
 
 @dataclass(kw_only=True, eq=False)
-class Thread:
+class SessionSlot:
     """One conversation in one mode. A change of mode starts a new session."""
 
     mode: str
-    session: Session | None = None
+    session: DurableSession | None = None
     commit: asyncio.Task[None] | None = field(default=None, repr=False)
     """The last commit that was started. The next one waits for it, so rounds arrive in order."""
 
 
-class Sessions:
-    def __init__(self, server: Server) -> None:
+class DurableSessions:
+    def __init__(self, server: ScopeClient) -> None:
         self._server = server
-        self._threads = OrderedDict[str, Thread]()
+        self._threads = OrderedDict[str, SessionSlot]()
         self._commits: set[asyncio.Task[None]] = set()
         self._untold: list[str] = []
 
-    def thread(self, opening: Opening) -> Thread:
+    def thread(self, opening: QuestionStart) -> SessionSlot:
         """The conversation's state: what this process knows of it, or else what was stored with it."""
         thread = self._threads.pop(opening.conversation_id, None)
         if thread is None or thread.mode != opening.mode:
-            thread, link = Thread(mode=opening.mode), opening.link or {}
+            thread, link = SessionSlot(mode=opening.mode), opening.link or {}
             if link.get("session_id") and link == self.link(opening.mode, str(link["session_id"])):
-                thread.session = Session(id=link["session_id"], round=0)
+                thread.session = DurableSession(id=link["session_id"], round=0)
         self._threads[opening.conversation_id] = thread
         if len(self._threads) > _REMEMBERED_CONVERSATIONS:
             self._threads.popitem(last=False)
@@ -61,7 +61,9 @@ class Sessions:
         connection = self._server.connection
         return {"session_id": session_id, "mode": mode, "url": connection.url, "scope": str(connection.scope)}
 
-    async def create(self, opening: Opening, loaded: Loaded, headers: Mapping[str, str]) -> tuple[Session, str | None]:
+    async def create(
+        self, opening: QuestionStart, loaded: LoadedCatalog, headers: Mapping[str, str]
+    ) -> tuple[DurableSession, str | None]:
         """The new session, and the status of its contract."""
         body = {
             **self.contract(loaded, opening),
@@ -81,12 +83,12 @@ class Sessions:
                 "Zeus gave no id for the new session. If it keeps none, set ZEUS_CLIENT_DURABLE_SESSIONS to false."
             )
         log("session.created", {"session.id": session_id, "chat.id": opening.conversation_id})
-        return Session(id=session_id, round=_round(reply)), contract_status(reply)
+        return DurableSession(id=session_id, round=_round(reply)), contract_status(reply)
 
-    async def rehydrate(self, session: Session, loaded: Loaded, headers: Mapping[str, str]) -> str:
+    async def rehydrate(self, session: DurableSession, loaded: LoadedCatalog, headers: Mapping[str, str]) -> str:
         """Catch up with the server's round, and work out the status of the contract."""
         path = f"/v2/session/{route(session.id)}?rounds={_REHYDRATED_ROUNDS}"
-        request = Request(what="the session's history", path=path, headers=headers)
+        request = ZeusRequest(what="the session's history", path=path, headers=headers)
         reply = await self._server.api.fetch_object(request)
         session.round = max(session.round, _round(reply))  # Our own last commit may still be on its way.
         log("session.rehydrated", {"session.id": session.id, "round": session.round})
@@ -100,11 +102,11 @@ class Sessions:
         server = self._server
         body = body | server.place | ({"rewind": True} if server.connection.rewind else {})
         path = f"/v2/session{path}{server.query}"
-        request = Request(what=what, path=path, body=body, headers=headers, repeatable=repeatable)
+        request = ZeusRequest(what=what, path=path, body=body, headers=headers, repeatable=repeatable)
         return await server.api.fetch_object(request)
 
     @staticmethod
-    def contract(loaded: Loaded, opening: Opening) -> JsonObject:
+    def contract(loaded: LoadedCatalog, opening: QuestionStart) -> JsonObject:
         document = loaded.posted(opening.injected)
         return {"contract_id": loaded.contract_id, "contract_hash": loaded.hash, "chat_request": document}
 
@@ -136,7 +138,7 @@ class Sessions:
         self.tell()
 
 
-def report_failure(error: ZeusError, opening: Opening) -> None:
+def report_failure(error: ZeusError, opening: QuestionStart) -> None:
     log("session.failed", {"chat.id": opening.conversation_id, "error": type(error).__name__}, logging.WARNING)
 
 

@@ -13,7 +13,7 @@ from zeus_nb.core.text import read_text, write_text
 from zeus_nb.errors import ConfigError, DataError, LimitError, ProtocolError
 from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, Catalog
 from zeus_nb.zeus.protocol.contract import contract_hash, read_stamp
-from zeus_nb.zeus.remote.connection import Scope
+from zeus_nb.zeus.remote.connection import ZeusScope
 
 Saved = Literal["synced", "unchanged", "kept"]
 
@@ -22,12 +22,12 @@ _TOO_LARGE = f"larger than the limit of {MAX_CATALOG_BYTES // 2**20} MB for a ca
 
 
 @dataclass(frozen=True)
-class Shelf:
+class CatalogFolder:
     root: Path
     url: str
     """The server in use. The layout knows only scopes, so the manifest remembers where each file came from."""
 
-    def find(self, scope: Scope, mode: str, base_id: str | None) -> Catalog | None:
+    def find(self, scope: ZeusScope, mode: str, base_id: str | None) -> Catalog | None:
         """The first file that fits, never from another scope's folder or another server."""
         own = self.root / _folder_name(scope)
         folders = (own, own / "min", self.root, self.root / "min")
@@ -37,9 +37,9 @@ class Shelf:
         except OSError:
             return None
         path = next((path for path in found if not self._is_foreign(path)), None)
-        return _read(path, mode) if path else None
+        return _read_catalog(path, mode) if path else None
 
-    def save(self, scope: Scope, catalog: Catalog, base_id: str | None) -> tuple[Saved, Path]:
+    def save(self, scope: ZeusScope, catalog: Catalog, base_id: str | None) -> tuple[Saved, Path]:
         """Write a catalog that differs from its file in any way, and enter it in the manifest."""
         from filelock import FileLock
 
@@ -49,16 +49,16 @@ class Shelf:
             local = None
             if path.is_file() and not self._is_foreign(path):
                 with suppress(ConfigError, LimitError):  # Syncing is the mend for a damaged file.
-                    local = _read(path, catalog.mode).document
+                    local = _read_catalog(path, catalog.mode).document
             if local and _trust(local) > _trust(catalog.document):
                 return "kept", path
             changed = local != catalog.document
             if changed:
-                _write(path, catalog.document)
+                _write_json(path, catalog.document)
             self._enter(scope, catalog, base_id, path)
         return "synced" if changed else "unchanged", path
 
-    def _enter(self, scope: Scope, catalog: Catalog, base_id: str | None, path: Path) -> None:
+    def _enter(self, scope: ZeusScope, catalog: Catalog, base_id: str | None, path: Path) -> None:
         now = time.time()
         entry = {
             "scope": str(scope),
@@ -69,12 +69,12 @@ class Shelf:
             "url": self.url,
         }
         files = self._manifest() | {"/".join(filter(None, [str(scope), catalog.mode, base_id])): entry}
-        _write(self.root / "manifest.json", {"version": 1, "synced_at": now, "files": files})
+        _write_json(self.root / "manifest.json", {"version": 1, "synced_at": now, "files": files})
 
     def _manifest(self) -> dict[str, JsonObject]:
         """Its entries. It is only a record, so a damaged one counts as empty."""
         try:
-            files = _json(self.root / "manifest.json")["files"]
+            files = _read_json(self.root / "manifest.json")["files"]
             return {key: entry for key, entry in files.items() if isinstance(entry, dict)}
         except (OSError, ValueError, DataError, LimitError, LookupError, TypeError, AttributeError):
             return {}
@@ -86,7 +86,7 @@ class Shelf:
         )
 
 
-def _folder_name(scope: Scope) -> str:
+def _folder_name(scope: ZeusScope) -> str:
     return f"{scope.bucket}__{scope.name.removeprefix('_')}"
 
 
@@ -108,9 +108,9 @@ def _trust(document: JsonObject) -> int:
     return 0 if stamp is None else 2 if stamp == contract_hash(document) else 1
 
 
-def _read(path: Path, mode: str) -> Catalog:
+def _read_catalog(path: Path, mode: str) -> Catalog:
     try:
-        return Catalog.parse(_json(path), mode, f"The catalog {path}")
+        return Catalog.parse(_read_json(path), mode, f"The catalog {path}")
     except OSError as error:
         raise ConfigError(f"Cannot read the catalog {path}: {error.strerror}. Check its permissions.") from None
     except (DataError, ProtocolError) as error:
@@ -119,10 +119,10 @@ def _read(path: Path, mode: str) -> Catalog:
         raise ConfigError(f"The catalog {path} is not valid JSON: {error}. Mend it, or run %zeus sync.") from None
 
 
-def _json(path: Path) -> JsonObject:
+def _read_json(path: Path) -> JsonObject:
     document: JsonObject = parse_json(read_text(path, str(path), MAX_CATALOG_BYTES, _TOO_LARGE), str(path))
     return document
 
 
-def _write(path: Path, document: JsonObject) -> None:
+def _write_json(path: Path, document: JsonObject) -> None:
     write_text(path, json.dumps(document, indent=2) + "\n")

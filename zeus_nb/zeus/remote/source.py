@@ -8,22 +8,22 @@ from zeus_nb.core.schema import Schema
 from zeus_nb.core.table import Table
 from zeus_nb.sources.base import Check, Hit, InputId, LocalBackend, Source, SourceTools
 from zeus_nb.zeus.protocol.catalog import Catalog
-from zeus_nb.zeus.remote.api import Api, Success
+from zeus_nb.zeus.remote.api import ZeusApi, ZeusReply
 from zeus_nb.zeus.remote.calls import VerbCall
-from zeus_nb.zeus.remote.connection import Connection
+from zeus_nb.zeus.remote.connection import ZeusConnection
 from zeus_nb.zeus.remote.diagnosis import diagnose
 from zeus_nb.zeus.remote.exchange import ZeusTools
-from zeus_nb.zeus.remote.memory import Memory
-from zeus_nb.zeus.remote.server import Server
-from zeus_nb.zeus.remote.sessions import Sessions
-from zeus_nb.zeus.remote.suggest import Suggester
+from zeus_nb.zeus.remote.memory import SemanticMemory
+from zeus_nb.zeus.remote.server import ScopeClient
+from zeus_nb.zeus.remote.sessions import DurableSessions
+from zeus_nb.zeus.remote.suggest import RemoteSuggester
 from zeus_nb.zeus.remote.sync import sync
 
 
 class RemoteSource(Source):
     """Nothing is sent until something is asked of it."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ZeusConnection) -> None:
         if connection.telemetry:
             logs.export(connection.telemetry)
         self.connection = connection
@@ -32,10 +32,10 @@ class RemoteSource(Source):
         self.id = frozenset({InputId(place, place)})
         self.backend = LocalBackend({})
         self.default_mode = connection.mode
-        self._server = Server(connection)
-        self._sessions = Sessions(self._server)
-        self._memory = Memory(self._server)
-        self._suggester = Suggester(self._server)
+        self._server = ScopeClient(connection)
+        self._sessions = DurableSessions(self._server)
+        self._memory = SemanticMemory(self._server)
+        self._suggester = RemoteSuggester(self._server)
 
     @property
     def saved_catalog_only(self) -> bool:
@@ -51,7 +51,7 @@ class RemoteSource(Source):
     async def call(self, verb: str, arguments: JsonObject, mode: str) -> Table:
         server = self._server
 
-        async def post(sent_verb: str, body: JsonObject) -> Success:
+        async def post(sent_verb: str, body: JsonObject) -> ZeusReply:
             return await server.post_verb(sent_verb, body, server.headers(mode, "direct.read"))
 
         self._sessions.tell()
@@ -68,7 +68,7 @@ class RemoteSource(Source):
     async def sync(self) -> Table:
         """Save the server's catalogs to disk, and use them from now on. One row for each scope and mode."""
         server, connection = self._server, self.connection
-        others = [Api(server.transport, scope, connection.retries) for scope in connection.sync_scopes]
+        others = [ZeusApi(server.transport, scope, connection.retries) for scope in connection.sync_scopes]
         table = await sync([server.api, *others], connection, server.catalogs.shelf)
         server.catalogs.forget()
         return table

@@ -16,8 +16,8 @@ from zeus_nb.zeus.protocol.arguments import nearest, shown
 from zeus_nb.zeus.protocol.replies import read_pipeline, read_result
 from zeus_nb.zeus.protocol.verbs import MAX_ROWS, MAX_STEPS
 from zeus_nb.zeus.remote import rows
-from zeus_nb.zeus.remote.couchbase import Documents
-from zeus_nb.zeus.remote.server import Server
+from zeus_nb.zeus.remote.couchbase import CouchbaseReader
+from zeus_nb.zeus.remote.server import ScopeClient
 
 CACHE_SECONDS = 30.0
 
@@ -31,23 +31,23 @@ _SUBTITLE_FIELDS = 3
 
 
 @dataclass(frozen=True)
-class _Lookup:
+class _NameLookup:
     verb: str
     table: TableSchema
     arguments: JsonObject
 
 
 @dataclass(frozen=True)
-class _Found:
-    lookup: _Lookup
+class _FoundRow:
+    lookup: _NameLookup
     row: JsonObject
 
 
-class Suggester:
-    def __init__(self, server: Server) -> None:
+class RemoteSuggester:
+    def __init__(self, server: ScopeClient) -> None:
         self._server = server
         couchbase = server.connection.couchbase
-        self._documents = couchbase and Documents(couchbase, server.connection)
+        self._documents = couchbase and CouchbaseReader(couchbase, server.connection)
         self._cache = OrderedDict[tuple[str, str | None, int], tuple[float, list[Hit]]]()
 
     async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
@@ -83,10 +83,10 @@ class Suggester:
             found = await self._hydrated(self._documents, found, problems)
         return _ranked(found, text)[:limit], problems
 
-    async def _each(self, batches: Sequence[Sequence[_Lookup]], problems: list[ZeusError]) -> list[list[_Found]]:
+    async def _each(self, batches: Sequence[Sequence[_NameLookup]], problems: list[ZeusError]) -> list[list[_FoundRow]]:
         """A step that fails takes its whole pipeline with it, so the others are then sent alone."""
 
-        async def run(batch: Sequence[_Lookup]) -> list[_Found]:
+        async def run(batch: Sequence[_NameLookup]) -> list[_FoundRow]:
             try:
                 return await (self._together(batch) if len(batch) > 1 else self._alone(batch[0]))
             except VerbError as error:
@@ -101,7 +101,7 @@ class Suggester:
 
         return await asyncio.gather(*map(run, batches))
 
-    async def _together(self, batch: Sequence[_Lookup]) -> list[_Found]:
+    async def _together(self, batch: Sequence[_NameLookup]) -> list[_FoundRow]:
         named = {f"s{place}": lookup for place, lookup in enumerate(batch)}
         fields = list(dict.fromkeys(field for lookup in batch for field in _shown_fields(lookup.table)))
         steps = [
@@ -116,25 +116,27 @@ class Suggester:
         if "named" not in pages:
             raise VerbError("The server did not return the steps that were asked for.")
         if not pages.keys() & named.keys():
-            return [_Found(batch[0], row) for row in pages["named"].rows]
+            return [_FoundRow(batch[0], row) for row in pages["named"].rows]
         return [
             found
             for name in named
             if name in pages
-            for found in _completed([_Found(named[name], row) for row in pages[name].rows], pages["named"].rows)
+            for found in _completed([_FoundRow(named[name], row) for row in pages[name].rows], pages["named"].rows)
         ]
 
-    async def _alone(self, lookup: _Lookup) -> list[_Found]:
+    async def _alone(self, lookup: _NameLookup) -> list[_FoundRow]:
         redact = self._server.api.redacted
         page = read_result(await self._post(lookup.verb, lookup.arguments), lookup.verb, redact)
-        found = [_Found(lookup, row) for row in page.rows]
+        found = [_FoundRow(lookup, row) for row in page.rows]
         if keys := [_key(one.row) for one in found if not one.row.get("name")]:
             body = await self._post("project", {"ids": keys, "fields": _shown_fields(lookup.table)})
             return _completed(found, read_result(body, "project", redact).rows)
         return found
 
-    async def _hydrated(self, documents: Documents, found: list[_Found], problems: list[ZeusError]) -> list[_Found]:
-        nameless = [one for one in found if not _name(one)]
+    async def _hydrated(
+        self, documents: CouchbaseReader, found: list[_FoundRow], problems: list[ZeusError]
+    ) -> list[_FoundRow]:
+        nameless = [one for one in found if not _shown_name(one)]
         fields = list(dict.fromkeys(field for one in nameless for field in _shown_fields(one.lookup.table)))
         try:
             return _completed(
@@ -163,13 +165,13 @@ def _tables(schema: Schema, entity_type: str | None) -> list[TableSchema]:
     raise VerbError(f"There is no entity type {shown(entity_type)}. The types are {nearest(str(entity_type), names)}.")
 
 
-def _lookups(table: TableSchema, text: str, limit: int) -> list[_Lookup]:
+def _lookups(table: TableSchema, text: str, limit: int) -> list[_NameLookup]:
     common = {"entity_type": table.name, "limit": limit}
     search = {"strategy": "fts", "query_text": text, "timeout_ms": _SEARCH_MILLISECONDS}
     return [
-        *([_Lookup("search", table, common | search)] if _has_full_text(table) else []),
-        *([_Lookup("find", table, common | {"where": {table.name_column: text}})] if table.name_column else []),
-        _Lookup("find", table, common | {"query": text, "limit": max(limit, _CANDIDATES)}),
+        *([_NameLookup("search", table, common | search)] if _has_full_text(table) else []),
+        *([_NameLookup("find", table, common | {"where": {table.name_column: text}})] if table.name_column else []),
+        _NameLookup("find", table, common | {"query": text, "limit": max(limit, _CANDIDATES)}),
     ]
 
 
@@ -191,21 +193,21 @@ def _key(row: JsonObject) -> str:
     return str(rows.doc_key(row) or rows.node_id(row))
 
 
-def _name(found: _Found) -> str:
+def _shown_name(found: _FoundRow) -> str:
     return str(found.row.get(found.lookup.table.name_column or "") or found.row.get("name") or "")
 
 
-def _completed(found: list[_Found], records: list[JsonObject]) -> list[_Found]:
+def _completed(found: list[_FoundRow], records: list[JsonObject]) -> list[_FoundRow]:
     by_key = {_key(record): record for record in records}
-    return [_Found(one.lookup, one.row | by_key.get(_key(one.row), {})) for one in found]
+    return [_FoundRow(one.lookup, one.row | by_key.get(_key(one.row), {})) for one in found]
 
 
-def _ranked(found: list[_Found], text: str) -> list[Hit]:
+def _ranked(found: list[_FoundRow], text: str) -> list[Hit]:
     """Whole names first, then names that start with the text, then the rest as they came: full text before names."""
     typed = fold(text)
     hits: dict[str, Hit] = {}
     for one in found:
-        table, key, name = one.lookup.table, _key(one.row), fold(_name(one))
+        table, key, name = one.lookup.table, _key(one.row), fold(_shown_name(one))
         details = [str(one.row.get(field) or "") for field in _shown_fields(table) if field != table.name_column]
         # A server that does not know `query` drops it, and lists any records at all.
         if "query" in one.lookup.arguments and not any(
@@ -215,7 +217,7 @@ def _ranked(found: list[_Found], text: str) -> list[Hit]:
         score = 1.0 if name == typed else 0.75 if name.startswith(typed) else 0.5 if typed in name else 0.25
         hit = Hit(
             id=str(rows.node_id(one.row) or key),
-            name=_name(one) or key,
+            name=_shown_name(one) or key,
             subtitle=" · ".join(filter(None, details)),
             entity_type=table.name,
             score=score,

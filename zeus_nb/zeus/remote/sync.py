@@ -9,16 +9,16 @@ from zeus_nb.core.notices import Caution, notify
 from zeus_nb.core.table import Table
 from zeus_nb.errors import ConfigError, ZeusError
 from zeus_nb.zeus.protocol.contract import contract_hash
-from zeus_nb.zeus.remote.api import Api
+from zeus_nb.zeus.remote.api import ZeusApi
 from zeus_nb.zeus.remote.catalogs import fetch
-from zeus_nb.zeus.remote.connection import ANY_MODE, Connection, Scope
-from zeus_nb.zeus.remote.shelf import Shelf
+from zeus_nb.zeus.remote.connection import ANY_MODE, ZeusConnection, ZeusScope
+from zeus_nb.zeus.remote.shelf import CatalogFolder
 
 _COLUMNS = pa.schema([(name, pa.string()) for name in ("scope", "mode", "status", "hash", "path", "detail")])
 _KEPT = "The file has a sound stamp and the server's catalog has not. Delete the file to take the server's."
 
 
-async def sync(apis: Sequence[Api], connection: Connection, shelf: Shelf) -> Table:
+async def sync(apis: Sequence[ZeusApi], connection: ZeusConnection, shelf: CatalogFolder) -> Table:
     """One row for each scope and mode. One failure does not stop the rest; if all fail, the first is raised."""
     jobs = [(api, mode) for api in apis for mode in _modes(connection, api.scope)]
     outcomes = await asyncio.gather(*(_sync_one(api, mode, connection.base_id, shelf) for api, mode in jobs))
@@ -34,12 +34,12 @@ async def sync(apis: Sequence[Api], connection: Connection, shelf: Shelf) -> Tab
     return Table(pa.Table.from_pylist(rows, _COLUMNS))
 
 
-def _modes(connection: Connection, scope: Scope) -> Sequence[str]:
+def _modes(connection: ZeusConnection, scope: ZeusScope) -> Sequence[str]:
     bound = (mode for mode in scope.bindings if mode != ANY_MODE)
     return connection.sync_modes or list(dict.fromkeys([connection.mode, "default", *bound]))
 
 
-async def _sync_one(api: Api, mode: str, base_id: str | None, shelf: Shelf) -> dict[str, str] | ZeusError:
+async def _sync_one(api: ZeusApi, mode: str, base_id: str | None, shelf: CatalogFolder) -> dict[str, str] | ZeusError:
     credentials = api.scope.credentials
     if credentials.mode != "none" and not credentials.secret:
         return ConfigError(f"There is no password for {api.scope}. Add it to zeus.scope_credentials.")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from zeus_nb.core.json_values import JsonObject
-from zeus_nb.zeus.server.refusal import Refusal
+from zeus_nb.zeus.server.refusal import HttpRefusal
 
 IDLE_SECONDS = 1_800
 LIFE_SECONDS = 43_200
@@ -18,12 +18,12 @@ MAX_LOGINS = 10_000
 
 
 @dataclass(frozen=True)
-class _Login:
+class _IssuedLogin:
     started: float
     used: float
 
 
-class Access:
+class AccessControl:
     """Only the event loop's thread uses it."""
 
     def __init__(
@@ -34,10 +34,10 @@ class Access:
         self.allows_login = bool(username and password)
         self._basic = f"{username}:{password}".encode(errors="surrogateescape")
         self._clock = clock
-        self._logins: dict[bytes, _Login] = {}
+        self._logins: dict[bytes, _IssuedLogin] = {}
 
     @classmethod
-    def from_environment(cls, environment: Mapping[str, str]) -> Access:
+    def from_environment(cls, environment: Mapping[str, str]) -> AccessControl:
         token, username, password = (environment.get(f"ZEUS_{n}", "") for n in ("BEARER_TOKEN", "USERNAME", "PASSWORD"))
         return cls(token.strip(), username, password)
 
@@ -48,9 +48,9 @@ class Access:
         except ValueError:
             given = b""
         if not (secrets.compare_digest(_digest(given), _digest(self._basic)) and self.allows_login):
-            raise Refusal(401, "bad_credential", "The user name or the password is wrong, or Basic login is off.")
+            raise HttpRefusal(401, "bad_credential", "The user name or the password is wrong, or Basic login is off.")
         session_id, now = secrets.token_hex(24), self._clock()
-        self._logins[_digest(session_id.encode())] = _Login(now, now)
+        self._logins[_digest(session_id.encode())] = _IssuedLogin(now, now)
         if len(self._logins) > MAX_LOGINS:
             del self._logins[next(iter(self._logins))]
         return {"session_id": session_id, "expires_in": IDLE_SECONDS, "hard_ttl_s": LIFE_SECONDS}
@@ -63,8 +63,8 @@ class Access:
         key, now = _digest(headers.get("x-zeus-session", "").encode("latin-1")), self._clock()
         login = self._logins.pop(key, None)
         if login is None or now - login.used > IDLE_SECONDS or now - login.started > LIFE_SECONDS:
-            raise Refusal(401, "unauthorized", "Send the server's bearer token, or log in.")
-        self._logins[key] = _Login(login.started, now)  # Put back last, so that the idlest is the first to go.
+            raise HttpRefusal(401, "unauthorized", "Send the server's bearer token, or log in.")
+        self._logins[key] = _IssuedLogin(login.started, now)  # Put back last, so that the idlest is the first to go.
 
 
 def _credential(headers: Mapping[str, str], scheme: str) -> bytes:

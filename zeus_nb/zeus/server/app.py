@@ -22,10 +22,10 @@ from zeus_nb.sources.base import DEFAULT_MODE
 from zeus_nb.sources.files.source import FileSource
 from zeus_nb.zeus.protocol.arguments import shown
 from zeus_nb.zeus.protocol.verbs import MAX_ROWS, VERBS, validate
-from zeus_nb.zeus.server.access import Access
-from zeus_nb.zeus.server.envelopes import answer
-from zeus_nb.zeus.server.refusal import Refusal, bad_request
-from zeus_nb.zeus.server.sessions import Sessions
+from zeus_nb.zeus.server.access import AccessControl
+from zeus_nb.zeus.server.envelopes import reply_body
+from zeus_nb.zeus.server.refusal import HttpRefusal, bad_request
+from zeus_nb.zeus.server.sessions import ServedSessions
 from zeus_nb.zeus.verbs import LocalVerbs
 from zeus_nb.zeus.verbs.catalog import BUCKET, COLLECTION, SCOPE, SCOPE_NAME
 
@@ -43,8 +43,8 @@ _Endpoint = Callable[[Request], Awaitable[Response]]
 _log = logging.getLogger("zeus_nb")
 
 
-def make_app(source: FileSource, access: Access) -> ASGIApp:
-    routes = _Api(source, access).routes()
+def make_app(source: FileSource, access: AccessControl) -> ASGIApp:
+    routes = _Endpoints(source, access).routes()
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -69,23 +69,23 @@ async def _dispatch(routes: list[Route], request: Request) -> Response:
             request.scope.update(found)
             response: Response = await route.endpoint(request)
             return response
-    raise Refusal(404, "not_found", f"There is no route for {request.method} {shown(request.scope['path'])}.")
+    raise HttpRefusal(404, "not_found", f"There is no route for {request.method} {shown(request.scope['path'])}.")
 
 
-def _as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
+def _as_refusal(error: Exception) -> HttpRefusal:
+    if isinstance(error, HttpRefusal):
         return error
     if isinstance(error, duckdb.InterruptException):
-        return Refusal(500, "internal_error", f"The call was stopped after {VERB_SECONDS} seconds. Narrow it.")
+        return HttpRefusal(500, "internal_error", f"The call was stopped after {VERB_SECONDS} seconds. Narrow it.")
     if isinstance(error, ZeusError | ClientDisconnect) and not isinstance(error, DataError):
         return bad_request(str(error))
     _log.error("A request failed", exc_info=error)
-    return Refusal(500, "internal_error", "The server could not answer. Its log says why.")
+    return HttpRefusal(500, "internal_error", "The server could not answer. Its log says why.")
 
 
-class _Api:
-    def __init__(self, source: FileSource, access: Access) -> None:
-        self._verbs, self._access, self._sessions = LocalVerbs(source), access, Sessions()
+class _Endpoints:
+    def __init__(self, source: FileSource, access: AccessControl) -> None:
+        self._verbs, self._access, self._sessions = LocalVerbs(source), access, ServedSessions()
 
     def routes(self) -> list[Route]:
         gets: dict[str, _Endpoint] = {
@@ -139,9 +139,9 @@ class _Api:
         _require_scope(request)
         verb = request.path_params["verb"]
         if verb not in VERBS:
-            raise Refusal(404, "not_found", f"There is no verb {shown(verb)}. The verbs are {', '.join(VERBS)}.")
+            raise HttpRefusal(404, "not_found", f"There is no verb {shown(verb)}. The verbs are {', '.join(VERBS)}.")
         if VERBS[verb].route != _ROUTE_OF_DEPTH[len(request.path_params)]:
-            raise Refusal(404, "not_found", f"{verb} is posted to the {VERBS[verb].route} route, not to this one.")
+            raise HttpRefusal(404, "not_found", f"{verb} is posted to the {VERBS[verb].route} route, not to this one.")
         return await self._run(request, verb, verb)
 
     async def plan(self, request: Request) -> Response:
@@ -165,7 +165,7 @@ class _Api:
     async def _run(self, request: Request, verb: str, checked_as: str) -> Response:
         raw = await _read_body(request, MAX_VERB_BYTES)
         return await self._verbs.work(
-            lambda graph: _reply(answer(graph, verb, validate(checked_as, _parse(raw)))), MAX_ROWS, VERB_SECONDS
+            lambda graph: _reply(reply_body(graph, verb, validate(checked_as, _parse(raw)))), MAX_ROWS, VERB_SECONDS
         )
 
 
@@ -175,7 +175,7 @@ async def _session_call(request: Request, handle: Callable[[JsonObject], JsonObj
 
 
 async def _read_body(request: Request, limit: int) -> bytes:
-    too_large = Refusal(413, "request_too_large", f"The body is larger than the limit of {limit // 2**20} MB.")
+    too_large = HttpRefusal(413, "request_too_large", f"The body is larger than the limit of {limit // 2**20} MB.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
@@ -205,5 +205,7 @@ def _require_scope(request: Request) -> None:
         raise _unknown_scope()
 
 
-def _unknown_scope() -> Refusal:
-    return Refusal(404, "scope_not_found", f"This server has one scope, {SCOPE}, with one collection, {COLLECTION}.")
+def _unknown_scope() -> HttpRefusal:
+    return HttpRefusal(
+        404, "scope_not_found", f"This server has one scope, {SCOPE}, with one collection, {COLLECTION}."
+    )

@@ -13,14 +13,14 @@ import pyarrow as pa
 
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.table import is_string
-from zeus_nb.zeus.protocol.verbs import LAYER_A, Step, read_steps
-from zeus_nb.zeus.verbs.graph import Graph
-from zeus_nb.zeus.verbs.results import Figures, Finished, PipelineStopped, Records, Result
+from zeus_nb.zeus.protocol.verbs import LAYER_A, PipelineStep, read_steps
+from zeus_nb.zeus.verbs.graph import RecordGraph
+from zeus_nb.zeus.verbs.results import FinishedStep, PipelineStopped, PlainRows, Records, VerbResult
 from zeus_nb.zeus.verbs.run import run_steps, run_verb
 from zeus_nb.zeus.verbs.traverse import edge_name
 
 
-def answer(graph: Graph, verb: str, arguments: JsonObject) -> JsonObject:
+def reply_body(graph: RecordGraph, verb: str, arguments: JsonObject) -> JsonObject:
     """The body of the reply to a validated call. Raises VerbError, though not for a step of a pipeline."""
     if verb == "return":
         return {"result": arguments, "turn_complete": True}
@@ -43,7 +43,7 @@ def answer(graph: Graph, verb: str, arguments: JsonObject) -> JsonObject:
     }
 
 
-def _stopped(graph: Graph, steps: Sequence[Step], stop: PipelineStopped) -> JsonObject:
+def _stopped(graph: RecordGraph, steps: Sequence[PipelineStep], stop: PipelineStopped) -> JsonObject:
     so_far = {"results_so_far": _results(graph, steps[: len(stop.finished)], stop.finished)}
     if stop.reason is None:
         return {"status": "aborted", "reason": "abort_if_empty", **so_far}
@@ -58,11 +58,11 @@ def _stopped(graph: Graph, steps: Sequence[Step], stop: PipelineStopped) -> Json
     return {"status": "failed", **so_far, "error": error}
 
 
-def _results(graph: Graph, steps: Sequence[Step], finished: Mapping[str, Finished]) -> JsonObject:
+def _results(graph: RecordGraph, steps: Sequence[PipelineStep], finished: Mapping[str, FinishedStep]) -> JsonObject:
     return {step.name: _result(graph, step.verb, step.arguments, finished[step.name].result) for step in steps}
 
 
-def _meta(finished: Mapping[str, Finished]) -> JsonObject:
+def _meta(finished: Mapping[str, FinishedStep]) -> JsonObject:
     costs = [
         {"as": name, "status": "ok", "result_size": len(step.result), "ms": round(step.seconds * 1000)}
         for name, step in finished.items()
@@ -71,8 +71,8 @@ def _meta(finished: Mapping[str, Finished]) -> JsonObject:
     return {"elapsed_ms": elapsed, "steps_executed": len(finished), "step_costs": costs}
 
 
-def _result(graph: Graph, verb: str, arguments: JsonObject, result: Result) -> JsonObject:
-    if isinstance(result, Figures):
+def _result(graph: RecordGraph, verb: str, arguments: JsonObject, result: VerbResult) -> JsonObject:
+    if isinstance(result, PlainRows):
         return _figures(graph, verb, result)
     ids = graph.identities(result).to_pydict()
     is_hits = verb == "search"
@@ -93,7 +93,7 @@ def _result(graph: Graph, verb: str, arguments: JsonObject, result: Result) -> J
     return reply
 
 
-def _listed(graph: Graph, verb: str, arguments: JsonObject, records: Records, ids: JsonObject) -> JsonObject:
+def _listed(graph: RecordGraph, verb: str, arguments: JsonObject, records: Records, ids: JsonObject) -> JsonObject:
     """Only project, enrich, a walk and a `get` of the body carry fields. Full-text hits do not even have a name."""
     scores = [{}] * len(records) if records.scores is None else [{"score": s} for s in records.scores.tolist()]
     items = [{"id": node, "doc_key": key} for node, key in zip(ids["node_id"], ids["doc_key"], strict=True)]
@@ -115,7 +115,7 @@ def _listed(graph: Graph, verb: str, arguments: JsonObject, records: Records, id
     return {"items": items}
 
 
-def _own_fields(graph: Graph, records: Records) -> list[JsonObject]:
+def _own_fields(graph: RecordGraph, records: Records) -> list[JsonObject]:
     """Each record's fields, without those that only records of another type have."""
     rows: dict[int, JsonObject] = {}
     for entity in graph.types(records):
@@ -124,7 +124,7 @@ def _own_fields(graph: Graph, records: Records) -> list[JsonObject]:
     return [rows[ref] for ref in records.refs.tolist()]
 
 
-def _names(graph: Graph, records: Records) -> list[str | None]:
+def _names(graph: RecordGraph, records: Records) -> list[str | None]:
     names: dict[int, str | None] = {}
     for entity in graph.types(records):
         if field := entity.table.name_column:
@@ -135,7 +135,7 @@ def _names(graph: Graph, records: Records) -> list[str | None]:
     return [names.get(ref) for ref in records.refs.tolist()]
 
 
-def _figures(graph: Graph, verb: str, figures: Figures) -> JsonObject:
+def _figures(graph: RecordGraph, verb: str, figures: PlainRows) -> JsonObject:
     rows = _rows(figures.data)
     if verb == "find":
         return {"total_count": rows[0].pop("count"), "approximate": False, **rows[0]}

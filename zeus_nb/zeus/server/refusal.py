@@ -3,7 +3,7 @@
 from zeus_nb.core.json_values import JsonObject
 
 
-class Refusal(Exception):
+class HttpRefusal(Exception):
     """It becomes the protocol's error envelope, with this HTTP status."""
 
     def __init__(self, status: int, code: str, message: str, **more: str) -> None:
@@ -12,5 +12,5 @@ class Refusal(Exception):
         self.body: JsonObject = {"error": code, "message": message, **more}
 
 
-def bad_request(message: str) -> Refusal:
-    return Refusal(400, "bad_request", message)
+def bad_request(message: str) -> HttpRefusal:
+    return HttpRefusal(400, "bad_request", message)

@@ -9,9 +9,9 @@ import uuid
 from dataclasses import dataclass, field
 
 from zeus_nb.core.json_values import JsonObject, compact_json, without_nulls
-from zeus_nb.zeus.protocol.arguments import ANYTHING, COUNT, OBJECT, TEXT, Shape, check_shapes, list_of
+from zeus_nb.zeus.protocol.arguments import ANYTHING, COUNT, OBJECT, TEXT, ArgumentShape, check_shapes, list_of
 from zeus_nb.zeus.protocol.contract import contract_hash
-from zeus_nb.zeus.server.refusal import Refusal, bad_request
+from zeus_nb.zeus.server.refusal import HttpRefusal, bad_request
 from zeus_nb.zeus.verbs.catalog import CONTRACT_ID, STAMP
 
 MAX_SESSIONS = 10_000
@@ -19,7 +19,7 @@ MAX_ROUNDS = 1_000
 MAX_STORED_BYTES = 128 * 2**20
 """Past this or MAX_SESSIONS, the sessions that have been idle longest are dropped."""
 
-_STRING = Shape("a string", lambda value: isinstance(value, str))
+_STRING = ArgumentShape("a string", lambda value: isinstance(value, str))
 _MESSAGES = list_of(OBJECT, "a list of messages")
 _SHAPES = {
     "session_id": TEXT,
@@ -33,7 +33,7 @@ _SHAPES = {
 
 
 @dataclass
-class _Session:
+class _ServedSession:
     contract_id: str
     hash: str
     rounds: list[bytes] = field(default_factory=list)
@@ -47,9 +47,9 @@ class _Session:
         return "match" if (self.contract_id, self.hash) == (CONTRACT_ID, STAMP) else "drift"
 
 
-class Sessions:
+class ServedSessions:
     def __init__(self) -> None:
-        self._sessions: dict[str, _Session] = {}
+        self._sessions: dict[str, _ServedSession] = {}
         self._size = 0
         self._lock = threading.Lock()
 
@@ -57,7 +57,7 @@ class Sessions:
         body = _checked("session", body, "chat_request")
         computed = contract_hash(body["chat_request"])
         _require_hash(body.get("contract_hash") or computed, computed)
-        session_id, session = str(uuid.uuid4()), _Session(body.get("contract_id", ""), computed)
+        session_id, session = str(uuid.uuid4()), _ServedSession(body.get("contract_id", ""), computed)
         with self._lock:
             self._sessions[session_id] = session
             self._count(session, session.contract_id)
@@ -90,19 +90,19 @@ class Sessions:
         with self._lock:
             return {"contract_status": self._find(body["session_id"]).contract_status}
 
-    def _find(self, session_id: str) -> _Session:
+    def _find(self, session_id: str) -> _ServedSession:
         if session_id not in self._sessions:
-            raise Refusal(404, "session_not_found", "There is no such session. Start a new one.")
+            raise HttpRefusal(404, "session_not_found", "There is no such session. Start a new one.")
         self._sessions[session_id] = self._sessions.pop(session_id)
         return self._sessions[session_id]
 
-    def _add_round(self, session: _Session, messages: list[JsonObject]) -> None:
+    def _add_round(self, session: _ServedSession, messages: list[JsonObject]) -> None:
         session.rounds.append(compact_json(messages).encode(errors="surrogatepass"))
         self._count(session, session.rounds[-1])
         while len(self._sessions) > MAX_SESSIONS or self._size > MAX_STORED_BYTES:
             self._size -= self._sessions.pop(next(iter(self._sessions))).size
 
-    def _count(self, session: _Session, kept: str | bytes) -> None:
+    def _count(self, session: _ServedSession, kept: str | bytes) -> None:
         session.size += sys.getsizeof(kept)
         self._size += sys.getsizeof(kept)
 
@@ -117,9 +117,9 @@ def _checked(place: str, body: JsonObject, *required: str) -> JsonObject:
 def _require_hash(claimed: str, computed: str) -> None:
     if claimed != computed:
         message = "contract_mismatch: chat_request does not have the hash that goes with it. Fetch the catalog again."
-        raise Refusal(409, "contract_mismatch", message, payload_hash=computed)
+        raise HttpRefusal(409, "contract_mismatch", message, payload_hash=computed)
 
 
-def _summary(session_id: str, session: _Session) -> JsonObject:
+def _summary(session_id: str, session: _ServedSession) -> JsonObject:
     rounds = len(session.rounds)
     return {"session_id": session_id, "round": rounds, "hash": session.hash, "contract_id": session.contract_id}

@@ -30,7 +30,7 @@ def _choice(*choices: str) -> JsonObject:
     return {"type": "string", "enum": list(choices)}
 
 
-_VERBS = [
+_TOOLS = [
     tool(
         "find",
         'List, count or rank the records of one type. Count: return "count". '
@@ -87,7 +87,7 @@ _VERBS = [
     ),
 ]
 
-STAMP = contract_hash({"messages": [{"role": "system", "content": PROMPT}], "verbs": _VERBS})
+STAMP = contract_hash({"messages": [{"role": "system", "content": PROMPT}], "verbs": _TOOLS})
 """The brief is not hashed, so the stamp is the same for any data."""
 
 
@@ -99,6 +99,6 @@ def build_catalog(schema: Schema, mode: str) -> Catalog:
         "_hash": STAMP,
         "contract": {"id": CONTRACT_ID, "hash": STAMP, "scope": SCOPE, "builder": "zeus-nb"},
         "messages": [{"role": "system", "content": f"{PROMPT}\n\n{brief}"}],
-        "verbs": _VERBS,
+        "verbs": _TOOLS,
     }
     return Catalog(document, mode)

@@ -38,7 +38,7 @@ _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True, eq=False)
-class Entity:
+class EntityTable:
     table: TableSchema
     snapshot: Snapshot
     workspace: Workspace
@@ -93,7 +93,7 @@ class Entity:
                 yield start, part if held else plain_table(part)
                 start += batch.num_rows
 
-    def held(self, fields: Sequence[str]) -> Entity:
+    def held(self, fields: Sequence[str]) -> EntityTable:
         """The same type with these fields and its id kept in memory, for reads that must not wait for a file."""
         if isinstance(self.snapshot.relation, pa.Table):
             return self
@@ -212,6 +212,6 @@ def _hashed(workspace: Workspace, keys: pa.Array, salt: int) -> Numbers:
 
 
 def _node_index(workspace: Workspace, snapshot: Snapshot, table: TableSchema) -> tuple[Numbers, Numbers]:
-    numbers = Entity(table, snapshot, workspace).node_numbers(np.arange(table.rows or 0))
+    numbers = EntityTable(table, snapshot, workspace).node_numbers(np.arange(table.rows or 0))
     order = np.argsort(numbers)
     return numbers[order], order

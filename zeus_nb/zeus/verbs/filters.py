@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 from zeus_nb.core.table import is_string
 from zeus_nb.errors import VerbError
 from zeus_nb.zeus.protocol.arguments import shown
-from zeus_nb.zeus.verbs.entity import Entity, Numbers
-from zeus_nb.zeus.verbs.graph import Graph
+from zeus_nb.zeus.verbs.entity import EntityTable, Numbers
+from zeus_nb.zeus.verbs.graph import RecordGraph
 from zeus_nb.zeus.verbs.results import Records
 from zeus_nb.zeus.verbs.values import comparable, typed
 
 TIE_NOTE = "Records tie at the limit: others rank the same as the last one kept. The earlier in the data were kept."
 
 
-def places_where(graph: Graph, entity: Entity, where: Mapping[str, object]) -> Numbers:
+def places_where(graph: RecordGraph, entity: EntityTable, where: Mapping[str, object]) -> Numbers:
     """The rows that equal every value. Text that no row spells that way is matched whatever its case, as Zeus does."""
     if not where:
         return np.arange(entity.size)
@@ -32,7 +32,7 @@ def places_where(graph: Graph, entity: Entity, where: Mapping[str, object]) -> N
     return entity.matching(tests, ignore_case=unknown) if unknown else places
 
 
-def ranked(graph: Graph, records: Records, by: str, ascending: bool, limit: int | None) -> Records:
+def ranked(graph: RecordGraph, records: Records, by: str, ascending: bool, limit: int | None) -> Records:
     """The first `limit` in order, with nulls last. They are all that was asked for, unless the cap took some."""
     kept = min(graph.limit(limit) or len(records), len(records))
     values = _sort_values(graph, records, by)
@@ -45,7 +45,7 @@ def ranked(graph: Graph, records: Records, by: str, ascending: bool, limit: int 
     return replace(top, notes=(*top.notes, TIE_NOTE)) if tied else top
 
 
-def _sort_values(graph: Graph, records: Records, by: str) -> pa.ChunkedArray:
+def _sort_values(graph: RecordGraph, records: Records, by: str) -> pa.ChunkedArray:
     if any(entity.table.column(by) for entity in graph.types(records)):
         by = f"field:{by}"  # Whoever has a column of that name means it.
     if by == "created_at":
@@ -58,7 +58,7 @@ def _sort_values(graph: Graph, records: Records, by: str) -> pa.ChunkedArray:
     return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values
 
 
-def _values(graph: Graph, entity: Entity, field: str, value: object) -> pa.Array:
+def _values(graph: RecordGraph, entity: EntityTable, field: str, value: object) -> pa.Array:
     """What the field may equal. Only an earlier step of a pipeline can give more than one value."""
     kind, key = entity.kind(field), graph.schema.key(entity.name, field)
     if isinstance(value, Records) and not key:

@@ -17,7 +17,7 @@ from zeus_nb.errors import VerbError
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sql import Workspace
 from zeus_nb.zeus.protocol.arguments import nearest, shown
-from zeus_nb.zeus.verbs.entity import NOWHERE, Entity, Numbers
+from zeus_nb.zeus.verbs.entity import NOWHERE, EntityTable, Numbers
 from zeus_nb.zeus.verbs.results import Records
 from zeus_nb.zeus.verbs.values import comparable
 
@@ -26,17 +26,17 @@ _NODE_ID = re.compile(r"n_[0-9a-f]{14}")
 _HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
-class Graph:
+class RecordGraph:
     """`cap` is the most that any list may hold. In process there is none."""
 
     def __init__(
         self, workspace: Workspace, schema: Schema, snapshots: Mapping[str, Snapshot], cap: int | None = None
     ) -> None:
         self.workspace, self.schema, self.cap = workspace, schema, cap
-        self.entities = [Entity(table, snapshots[table.name], workspace) for table in schema.tables]
+        self.entities = [EntityTable(table, snapshots[table.name], workspace) for table in schema.tables]
         self._numbers = {entity.name: number for number, entity in enumerate(self.entities)}
 
-    def entity(self, name: str) -> Entity:
+    def entity(self, name: str) -> EntityTable:
         if name not in self._numbers:
             raise VerbError(f"There is no entity_type {shown(name)}. The types are {nearest(name, self._numbers)}.")
         return self.entities[self._numbers[name]]
@@ -44,18 +44,18 @@ class Graph:
     def limit(self, asked: int | None) -> int | None:
         return min(filter(None, [asked, self.cap]), default=None)
 
-    def refs(self, entity: Entity, places: Numbers) -> Numbers:
+    def refs(self, entity: EntityTable, places: Numbers) -> Numbers:
         return places | self._numbers[entity.name] << _PLACE_BITS
 
-    def records(self, entity: Entity, places: Numbers) -> Records:
+    def records(self, entity: EntityTable, places: Numbers) -> Records:
         return Records(refs=self.refs(entity, places), asked=(entity,))
 
-    def places(self, entity: Entity, refs: Numbers) -> Numbers:
+    def places(self, entity: EntityTable, refs: Numbers) -> Numbers:
         """The places of those that are of one type."""
         places: Numbers = refs[refs >> _PLACE_BITS == self._numbers[entity.name]] & (2**_PLACE_BITS - 1)
         return places
 
-    def types(self, records: Records) -> list[Entity]:
+    def types(self, records: Records) -> list[EntityTable]:
         present = [self.entities[number] for number in np.flatnonzero(np.bincount(records.refs >> _PLACE_BITS))]
         return present or list(records.asked[:1])
 
@@ -100,7 +100,7 @@ class Graph:
     def identities(self, records: Records) -> pa.Table:
         """Each record's node_id, doc_key and entity_type."""
 
-        def identify(entity: Entity, places: Numbers) -> pa.Table:
+        def identify(entity: EntityTable, places: Numbers) -> pa.Table:
             node_ids, doc_keys = _node_ids(entity.node_numbers(places)), entity.doc_keys(places)
             names = pa.repeat(pa.scalar(entity.name, pa.large_string()), len(places))
             return pa.table({"node_id": node_ids, "doc_key": doc_keys, "entity_type": names})
@@ -109,14 +109,14 @@ class Graph:
             return pa.table(dict.fromkeys(["node_id", "doc_key", "entity_type"], pa.array([], pa.large_string())))
         return self._gather(records, identify)
 
-    def _gather(self, records: Records, read: Callable[[Entity, Numbers], pa.Table]) -> pa.Table:
+    def _gather(self, records: Records, read: Callable[[EntityTable, Numbers], pa.Table]) -> pa.Table:
         parts = [read(entity, self.places(entity, records.refs)) for entity in self.types(records)]
         if len(parts) == 1:
             return parts[0]
         by_type = np.argsort(records.refs >> _PLACE_BITS, kind="stable")
         return stack(parts).take(np.argsort(by_type))
 
-    def _read(self, entity: Entity, places: Numbers, fields: Sequence[str] | None) -> pa.Table:
+    def _read(self, entity: EntityTable, places: Numbers, fields: Sequence[str] | None) -> pa.Table:
         spelled = (entity.fields if field == "*" else [field] for field in (["*"] if fields is None else fields))
         sources = {name: source for names in spelled for name in names if (source := self._source(entity, name))}
         own = [name for name, (key, _) in sources.items() if key is None]
@@ -128,7 +128,7 @@ class Graph:
         # Selecting no column of a table keeps its length.
         return pa.table({name: columns[name] for name in sources}) if sources else pa.table({"": places}).select([])
 
-    def _source(self, entity: Entity, name: str) -> tuple[Key | None, str] | None:
+    def _source(self, entity: EntityTable, name: str) -> tuple[Key | None, str] | None:
         """Where a field is read from: the record itself or, for `key.field`, its parent."""
         if entity.table.column(name):
             return None, name
@@ -137,7 +137,7 @@ class Graph:
                 return key, self.entity(key.target).field(name[dot.end() :])
         return None
 
-    def _candidates(self, texts: Sequence[str]) -> Iterator[tuple[Entity, Numbers, Numbers]]:
+    def _candidates(self, texts: Sequence[str]) -> Iterator[tuple[EntityTable, Numbers, Numbers]]:
         """For each type, which of the ids might be its own, and where they lead."""
         nodes: list[int] = []
         keyed: dict[str, list[int]] = defaultdict(list)
@@ -151,7 +151,7 @@ class Graph:
                 yield owner, np.array(slots), owner.locate_keys([texts[slot].partition(":")[2] for slot in slots])
 
     @cached_property
-    def _by_prefix(self) -> dict[str, Entity]:
+    def _by_prefix(self) -> dict[str, EntityTable]:
         return {entity.prefix: entity for entity in self.entities}
 
 

@@ -14,8 +14,8 @@ from zeus_nb.sql import shared_database
 from zeus_nb.zeus.protocol.catalog import Catalog
 from zeus_nb.zeus.protocol.verbs import read_steps, validate
 from zeus_nb.zeus.verbs.catalog import build_catalog
-from zeus_nb.zeus.verbs.graph import Graph
-from zeus_nb.zeus.verbs.results import Figures, Result
+from zeus_nb.zeus.verbs.graph import RecordGraph
+from zeus_nb.zeus.verbs.results import PlainRows, VerbResult
 from zeus_nb.zeus.verbs.run import run_steps, run_verb
 from zeus_nb.zeus.verbs.suggest import suggest
 
@@ -46,14 +46,14 @@ class LocalVerbs:
     async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
         return await self.work(lambda graph: suggest(graph, text, entity_type, limit))
 
-    async def work(self, job: Callable[[Graph], T], cap: int | None = None, seconds: float | None = None) -> T:
+    async def work(self, job: Callable[[RecordGraph], T], cap: int | None = None, seconds: float | None = None) -> T:
         """Run a job on the tables as they are now, off the event loop."""
         return await shared_database().work(
-            lambda workspace: job(Graph(workspace, *self._source.current(workspace), cap)), seconds
+            lambda workspace: job(RecordGraph(workspace, *self._source.current(workspace), cap)), seconds
         )
 
 
-def _answer(graph: Graph, verb: str, arguments: JsonObject) -> Table:
+def _answer(graph: RecordGraph, verb: str, arguments: JsonObject) -> Table:
     if verb != "pipeline":
         return _table(graph, run_verb(graph, verb, arguments))
     steps = read_steps(arguments)
@@ -69,9 +69,9 @@ def _answer(graph: Graph, verb: str, arguments: JsonObject) -> Table:
     )
 
 
-def _table(graph: Graph, result: Result) -> Table:
+def _table(graph: RecordGraph, result: VerbResult) -> Table:
     """A record's own fields come first, then what identifies and ranks it."""
-    if isinstance(result, Figures):
+    if isinstance(result, PlainRows):
         return Table(
             result.data, cut=result.cut, notes=result.remarks, entity_type=result.entity.name if result.entity else None
         )

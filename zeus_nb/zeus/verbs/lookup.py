@@ -13,17 +13,17 @@ from zeus_nb.core.json_values import JsonObject
 from zeus_nb.errors import VerbError
 from zeus_nb.sources.files.profile import is_text
 from zeus_nb.zeus.protocol.verbs import MAX_GET_IDS
-from zeus_nb.zeus.verbs.entity import Entity
+from zeus_nb.zeus.verbs.entity import EntityTable
 from zeus_nb.zeus.verbs.filters import places_where, ranked
-from zeus_nb.zeus.verbs.graph import Graph
-from zeus_nb.zeus.verbs.results import Figures, Records, Result
+from zeus_nb.zeus.verbs.graph import RecordGraph
+from zeus_nb.zeus.verbs.results import PlainRows, Records, VerbResult
 from zeus_nb.zeus.verbs.words import WHOLE, typed_words, word_index
 
 _NAME_WEIGHT = 2.0
 _SHORTNESS = 0.001
 
 
-def find(graph: Graph, arguments: JsonObject) -> Result:
+def find(graph: RecordGraph, arguments: JsonObject) -> VerbResult:
     _refuse("find", arguments, ["via_entity", "overlap_with", "min_confidence"])
     entity = graph.entity(arguments["entity_type"])
     wanted, limit = arguments.get("return", "rows"), arguments.get("limit")
@@ -34,17 +34,17 @@ def find(graph: Graph, arguments: JsonObject) -> Result:
         records = replace(graph.records(entity, np.arange(listed)), total=entity.size)
     total = records.total or len(records)
     if wanted == "count":
-        return Figures(data=pa.table({"count": [total]}), entity=entity, total=total)
+        return PlainRows(data=pa.table({"count": [total]}), entity=entity, total=total)
     if wanted == "selectivity":
         share = {"count": [total], "selectivity": [total / (entity.size or 1)]}
-        return Figures(data=pa.table(share), entity=entity, total=total)
+        return PlainRows(data=pa.table(share), entity=entity, total=total)
     records = replace(records, fields=() if wanted == "ids" else None)
     if "order_by" in arguments:
         return ranked(graph, records, arguments["order_by"], arguments.get("asc", True), limit)
     return records.first(graph.limit(limit))
 
 
-def search(graph: Graph, arguments: JsonObject) -> Records:
+def search(graph: RecordGraph, arguments: JsonObject) -> Records:
     """A record matches if any typed word starts one of its words. Rare words, whole words and names count most."""
     if (strategy := arguments.get("strategy", "fts")) != "fts":
         raise VerbError(f'search with strategy {strategy} is not supported here: there are no vectors. Use "fts".')
@@ -61,7 +61,7 @@ def search(graph: Graph, arguments: JsonObject) -> Records:
     return narrowed(graph, records, arguments).first(graph.limit(arguments.get("limit")))
 
 
-def get(graph: Graph, arguments: JsonObject) -> Records:
+def get(graph: RecordGraph, arguments: JsonObject) -> Records:
     asked = min(len(arguments["ids"]), arguments.get("limit", math.inf))
     if graph.cap and not 0 < asked <= MAX_GET_IDS:
         raise VerbError(f"get: ids must hold 1 to {MAX_GET_IDS} ids, not {asked}. Use project.")
@@ -70,20 +70,20 @@ def get(graph: Graph, arguments: JsonObject) -> Records:
     return replace(_limited(graph, arguments), scores=None)
 
 
-def project(graph: Graph, arguments: JsonObject) -> Records:
+def project(graph: RecordGraph, arguments: JsonObject) -> Records:
     return _with_fields(graph, arguments, arguments.get("fields") or ["*"])
 
 
-def enrich(graph: Graph, arguments: JsonObject) -> Records:
+def enrich(graph: RecordGraph, arguments: JsonObject) -> Records:
     return _with_fields(graph, arguments, ["*", *arguments["with"]])
 
 
-def order(graph: Graph, arguments: JsonObject) -> Records:
+def order(graph: RecordGraph, arguments: JsonObject) -> Records:
     records = graph.resolve(arguments["ids"])
     return ranked(graph, records, arguments["by"], arguments.get("asc", True), arguments.get("limit"))
 
 
-def combine(graph: Graph, arguments: JsonObject) -> Records:
+def combine(graph: RecordGraph, arguments: JsonObject) -> Records:
     """The verb `set`. Records keep the order in which they first appear."""
     _refuse("set", arguments, ["min_overlap", "score_combine", "weights"])
     if any(isinstance(ids, str) for ids in arguments["inputs"]):
@@ -105,13 +105,13 @@ def combine(graph: Graph, arguments: JsonObject) -> Records:
     return everything.pick(kept[arguments["op"]]).first(graph.limit(arguments.get("limit")))
 
 
-def narrowed(graph: Graph, records: Records, arguments: JsonObject) -> Records:
+def narrowed(graph: RecordGraph, records: Records, arguments: JsonObject) -> Records:
     if "narrow_to" not in arguments:
         return records
     return records.pick(np.isin(records.refs, graph.resolve(arguments["narrow_to"]).refs))
 
 
-def _filtered(graph: Graph, entity: Entity, arguments: JsonObject) -> Records:
+def _filtered(graph: RecordGraph, entity: EntityTable, arguments: JsonObject) -> Records:
     places = places_where(graph, entity, arguments.get("where", {}))
     if "query" in arguments:
         words = typed_words(arguments["query"])
@@ -122,7 +122,7 @@ def _filtered(graph: Graph, entity: Entity, arguments: JsonObject) -> Records:
     return narrowed(graph, graph.records(entity, places), arguments)
 
 
-def _scored(graph: Graph, entity: Entity, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _scored(graph: RecordGraph, entity: EntityTable, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
     scores = np.zeros(entity.size)
     indexes = {field: word_index(entity, field) for field in _text_fields(entity)}
     for word in words:
@@ -140,15 +140,15 @@ def _scored(graph: Graph, entity: Entity, words: list[str]) -> tuple[np.ndarray,
     return graph.refs(entity, places), scores[places].round(6)
 
 
-def _text_fields(entity: Entity) -> list[str]:
+def _text_fields(entity: EntityTable) -> list[str]:
     return [column.name for column in entity.table.columns if is_text(column)]
 
 
-def _with_fields(graph: Graph, arguments: JsonObject, fields: list[str]) -> Records:
+def _with_fields(graph: RecordGraph, arguments: JsonObject, fields: list[str]) -> Records:
     return graph.selecting(_limited(graph, arguments), fields).first(graph.cap)
 
 
-def _limited(graph: Graph, arguments: JsonObject) -> Records:
+def _limited(graph: RecordGraph, arguments: JsonObject) -> Records:
     """The records of `ids`, up to `limit`. The start of a sorted list is a top N, so it is not marked as cut."""
     records, limit = graph.resolve(arguments["ids"]), arguments.get("limit")
     return records.pick(slice(limit)) if records.is_sorted or limit is None else records.first(limit)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from zeus_nb.errors import VerbError
 from zeus_nb.zeus.protocol.arguments import shown
-from zeus_nb.zeus.verbs.entity import Entity, Numbers
+from zeus_nb.zeus.verbs.entity import EntityTable, Numbers
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,7 +21,7 @@ class Records:
 
     refs: Numbers
     """Each record's type and place in one number, which only the call's `Graph` understands."""
-    asked: tuple[Entity, ...] = ()
+    asked: tuple[EntityTable, ...] = ()
     """The types that were asked for, whose fields may be read even if no record of theirs was found."""
     fields: tuple[str, ...] | None = None
     """None stands for all of them."""
@@ -61,11 +61,11 @@ class Records:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Figures:
+class PlainRows:
     """Rows that are not records: a count, counts by group, a description or a plan."""
 
     data: pa.Table
-    entity: Entity | None = None
+    entity: EntityTable | None = None
     total: int | None = None
     cut: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -78,21 +78,21 @@ class Figures:
         return self.notes
 
 
-Result = Records | Figures
+VerbResult = Records | PlainRows
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedStep:
     """A step of a pipeline that has run."""
 
-    result: Result
+    result: VerbResult
     seconds: float
 
 
 class PipelineStopped(VerbError):
     """A step failed or, with no `reason`, found nothing and had `abort_if_empty`."""
 
-    def __init__(self, name: str, finished: Mapping[str, Finished], reason: VerbError | None) -> None:
+    def __init__(self, name: str, finished: Mapping[str, FinishedStep], reason: VerbError | None) -> None:
         start = f"The pipeline stopped at step {name}"
         if reason:
             super().__init__(f"{start}. {reason}", safe=f"{start}. {reason.safe}")

@@ -11,13 +11,13 @@ from typing import Any
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.errors import VerbError
 from zeus_nb.zeus.protocol.arguments import REFERENCE, is_reference, shown
-from zeus_nb.zeus.protocol.verbs import LAYER_A, Step
+from zeus_nb.zeus.protocol.verbs import LAYER_A, PipelineStep
 from zeus_nb.zeus.verbs import about, lookup
-from zeus_nb.zeus.verbs.graph import Graph
-from zeus_nb.zeus.verbs.results import Finished, PipelineStopped, Records, Result
+from zeus_nb.zeus.verbs.graph import RecordGraph
+from zeus_nb.zeus.verbs.results import FinishedStep, PipelineStopped, Records, VerbResult
 from zeus_nb.zeus.verbs.traverse import traverse
 
-_VERBS: Mapping[str, Callable[[Graph, JsonObject], Result]] = {
+_VERBS: Mapping[str, Callable[[RecordGraph, JsonObject], VerbResult]] = {
     "describe": about.describe,
     "explain": about.explain,
     "analyze": about.analyze,
@@ -38,16 +38,16 @@ _ID_PARTS = re.compile(r"ids|node_ids|doc_keys|src_keys|scored|(items|rows)\[\*\
 _FIELD_PART = re.compile(r"(?:items|rows)\[\*\]\.(.+)")
 
 
-def run_verb(graph: Graph, verb: str, arguments: JsonObject) -> Result:
+def run_verb(graph: RecordGraph, verb: str, arguments: JsonObject) -> VerbResult:
     """Any verb but `pipeline`, with arguments that have been validated."""
     return _VERBS[verb](graph, arguments)
 
 
-def run_steps(graph: Graph, steps: Sequence[Step]) -> dict[str, Finished]:
+def run_steps(graph: RecordGraph, steps: Sequence[PipelineStep]) -> dict[str, FinishedStep]:
     """Each step's result. One that reads a result that was cut is cut too. Raises PipelineStopped."""
-    finished: dict[str, Finished] = {}
+    finished: dict[str, FinishedStep] = {}
     for step in steps:
-        started, binding = time.perf_counter(), _Binding(graph, finished)
+        started, binding = time.perf_counter(), _ReferenceResolver(graph, finished)
         try:
             result = run_verb(graph, step.verb, binding.bind(step.arguments))
         except VerbError as error:
@@ -55,18 +55,18 @@ def run_steps(graph: Graph, steps: Sequence[Step]) -> dict[str, Finished]:
         cut = dict.fromkeys([*(reason for used in binding.used for reason in used.cut), *result.cut])
         notes = dict.fromkeys([*(note for used in binding.used for note in used.remarks), *result.notes])
         result = replace(result, cut=tuple(cut), notes=tuple(notes))
-        finished[step.name] = Finished(result, time.perf_counter() - started)
+        finished[step.name] = FinishedStep(result, time.perf_counter() - started)
         if step.abort_if_empty and not len(result):
             raise PipelineStopped(step.name, finished, None)
     return finished
 
 
-class _Binding:
+class _ReferenceResolver:
     """Puts earlier results in place of the references to them. Records are passed as they are, not as ids."""
 
-    def __init__(self, graph: Graph, finished: Mapping[str, Finished]) -> None:
+    def __init__(self, graph: RecordGraph, finished: Mapping[str, FinishedStep]) -> None:
         self._graph, self._finished = graph, finished
-        self.used: list[Result] = []
+        self.used: list[VerbResult] = []
 
     def bind(self, arguments: JsonObject) -> JsonObject:
         return {name: self._argument(name, value) for name, value in arguments.items() if name not in LAYER_A}

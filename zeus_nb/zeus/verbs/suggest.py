@@ -11,8 +11,8 @@ from zeus_nb.core.schema import Column
 from zeus_nb.core.wording import clip
 from zeus_nb.sources.base import Hit
 from zeus_nb.sources.files.profile import SCAN_ROWS, is_text
-from zeus_nb.zeus.verbs.entity import Entity
-from zeus_nb.zeus.verbs.graph import Graph
+from zeus_nb.zeus.verbs.entity import EntityTable
+from zeus_nb.zeus.verbs.graph import RecordGraph
 from zeus_nb.zeus.verbs.words import PREFIX, WHOLE, WordIndex, typed_words, word_index
 
 _SHORTEST_WITH_A_TYPO = 4
@@ -20,17 +20,17 @@ _SUBTITLE_FIELDS = 3
 _SUBTITLE_VALUE_LENGTH = 40
 _LENGTHS = 256
 
-Match = tuple[float, Entity, int]
+Match = tuple[float, EntityTable, int]
 """A score from 0 to 1, and the record's type and place."""
 
 
-def suggest(graph: Graph, text: str, entity_type: str | None, limit: int) -> list[Hit]:
+def suggest(graph: RecordGraph, text: str, entity_type: str | None, limit: int) -> list[Hit]:
     """Every typed word must start a word of the name. If no name passes, one typo is forgiven."""
     entities = [graph.entity(entity_type)] if entity_type else _searched(graph)
     if not (words := typed_words(text)):
         return []
     for typo in (False, True) if sum(map(len, words)) >= _SHORTEST_WITH_A_TYPO else (False,):
-        scores: dict[tuple[Entity, int], float] = {}
+        scores: dict[tuple[EntityTable, int], float] = {}
         for entity in entities:
             for field in _names(entity):
                 for place, score in _best(word_index(entity, field), words, typo, limit):
@@ -41,18 +41,18 @@ def suggest(graph: Graph, text: str, entity_type: str | None, limit: int) -> lis
     return []
 
 
-def _searched(graph: Graph) -> list[Entity]:
+def _searched(graph: RecordGraph) -> list[EntityTable]:
     """The types whose records have names. Only if there are none will any text do."""
     entities = [entity for entity in graph.entities if entity.size <= SCAN_ROWS] or graph.entities
     return [entity for entity in entities if _declared_names(entity)] or entities
 
 
-def _declared_names(entity: Entity) -> list[str]:
+def _declared_names(entity: EntityTable) -> list[str]:
     columns = (entity.table.column(name) for name in (entity.table.name_column, entity.table.id_column) if name)
     return list(dict.fromkeys(column.name for column in columns if column and is_text(column)))
 
 
-def _names(entity: Entity) -> list[str]:
+def _names(entity: EntityTable) -> list[str]:
     """The fields that a record is known by, the one to show first."""
     declared = _declared_names(entity)
     if entity.table.name_column:
@@ -78,7 +78,7 @@ def _best(index: WordIndex, words: Sequence[str], typo: bool, limit: int) -> lis
     return list(zip(places.tolist(), np.minimum(merit / perfect, 1).tolist(), strict=True))
 
 
-def _hits(graph: Graph, matches: Sequence[Match]) -> list[Hit]:
+def _hits(graph: RecordGraph, matches: Sequence[Match]) -> list[Hit]:
     hits = {}
     for entity in dict.fromkeys(entity for _, entity, _ in matches):
         scores = {place: score for score, owner, place in matches if owner is entity}
@@ -98,7 +98,7 @@ def _hits(graph: Graph, matches: Sequence[Match]) -> list[Hit]:
     return [hits[entity, place] for _, entity, place in matches]
 
 
-def _details(graph: Graph, entity: Entity) -> list[str]:
+def _details(graph: RecordGraph, entity: EntityTable) -> list[str]:
     """The fields that best tell two records of one name apart: short text, then whatever else there is."""
 
     def rank(column: Column) -> int:

@@ -12,11 +12,11 @@ from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.schema import Key
 from zeus_nb.errors import VerbError
 from zeus_nb.zeus.protocol.arguments import nearest, shown
-from zeus_nb.zeus.verbs.entity import NOWHERE, Entity, Numbers
+from zeus_nb.zeus.verbs.entity import NOWHERE, EntityTable, Numbers
 from zeus_nb.zeus.verbs.filters import places_where
-from zeus_nb.zeus.verbs.graph import Graph
+from zeus_nb.zeus.verbs.graph import RecordGraph
 from zeus_nb.zeus.verbs.lookup import narrowed
-from zeus_nb.zeus.verbs.results import Figures, Records, Result
+from zeus_nb.zeus.verbs.results import PlainRows, Records, VerbResult
 
 DEFAULT_DEPTH = 3
 
@@ -28,7 +28,7 @@ def edge_name(key: Key) -> str:
     return f"{key.table}.{key.column}"
 
 
-def traverse(graph: Graph, arguments: JsonObject) -> Result:
+def traverse(graph: RecordGraph, arguments: JsonObject) -> VerbResult:
     shape = arguments["shape"]
     if shape == "walk_path":
         return _walk(graph, arguments["walk_path"], arguments)
@@ -49,7 +49,7 @@ def traverse(graph: Graph, arguments: JsonObject) -> Result:
     return found.first(graph.limit(arguments.get("max_nodes")))
 
 
-def _edges(graph: Graph, arguments: JsonObject) -> list[Edge]:
+def _edges(graph: RecordGraph, arguments: JsonObject) -> list[Edge]:
     keys, via = graph.schema.keys, arguments.get("via")
     chosen = [key for key in keys if via in (None, key.column, edge_name(key))]
     if via and not chosen:
@@ -58,7 +58,7 @@ def _edges(graph: Graph, arguments: JsonObject) -> list[Edge]:
     return [(key, forward) for key in chosen for forward in ways]
 
 
-def _follow(graph: Graph, edge: Edge, places: Numbers) -> tuple[Entity, Numbers]:
+def _follow(graph: RecordGraph, edge: Edge, places: Numbers) -> tuple[EntityTable, Numbers]:
     """Where an edge leads from some rows, each place once and in the table's order."""
     key, forward = edge
     if not forward:
@@ -67,7 +67,7 @@ def _follow(graph: Graph, edge: Edge, places: Numbers) -> tuple[Entity, Numbers]
     return graph.entity(key.target), parents[parents != NOWHERE]
 
 
-def _neighbours(graph: Graph, refs: Numbers, edges: Sequence[Edge]) -> Numbers:
+def _neighbours(graph: RecordGraph, refs: Numbers, edges: Sequence[Edge]) -> Numbers:
     found = [refs[:0]]
     for key, forward in edges:
         if len(places := graph.places(graph.entity(key.table if forward else key.target), refs)):
@@ -75,7 +75,7 @@ def _neighbours(graph: Graph, refs: Numbers, edges: Sequence[Edge]) -> Numbers:
     return np.unique(np.concatenate(found))
 
 
-def _rings(graph: Graph, seeds: Numbers, edges: Sequence[Edge], depth: int) -> Iterator[Numbers]:
+def _rings(graph: RecordGraph, seeds: Numbers, edges: Sequence[Edge], depth: int) -> Iterator[Numbers]:
     """The seeds, then the records one step from them, then two, and so on."""
     ring = seen = np.unique(seeds)
     yield ring
@@ -87,7 +87,7 @@ def _rings(graph: Graph, seeds: Numbers, edges: Sequence[Edge], depth: int) -> I
         yield ring
 
 
-def _shortest_path(graph: Graph, starts: Numbers, ends: Numbers, edges: Sequence[Edge], depth: int) -> Numbers:
+def _shortest_path(graph: RecordGraph, starts: Numbers, ends: Numbers, edges: Sequence[Edge], depth: int) -> Numbers:
     """The records along one shortest path, or none if there is no path within `depth`."""
     rings: list[Numbers] = []
     for ring in _rings(graph, starts, edges, depth):
@@ -100,7 +100,7 @@ def _shortest_path(graph: Graph, starts: Numbers, ends: Numbers, edges: Sequence
     return starts[:0]
 
 
-def _walk(graph: Graph, walk: JsonObject, arguments: JsonObject) -> Result:
+def _walk(graph: RecordGraph, walk: JsonObject, arguments: JsonObject) -> VerbResult:
     entity = graph.entity(walk["from"]["entity_type"])
     places, missing = _seeds(graph, entity, walk["from"])
     for hop in walk["path"]:
@@ -112,7 +112,7 @@ def _walk(graph: Graph, walk: JsonObject, arguments: JsonObject) -> Result:
     return graph.selecting(records, walk.get("return") or ["*"]).first(limit)
 
 
-def _seeds(graph: Graph, entity: Entity, start: JsonObject) -> tuple[Numbers, tuple[str, ...]]:
+def _seeds(graph: RecordGraph, entity: EntityTable, start: JsonObject) -> tuple[Numbers, tuple[str, ...]]:
     if "where" in start:
         return places_where(graph, entity, start["where"]), ()
     given = start["doc_key" if "doc_key" in start else "src_keys"]
@@ -125,7 +125,7 @@ def _seeds(graph: Graph, entity: Entity, start: JsonObject) -> tuple[Numbers, tu
     return graph.places(entity, seeds.refs), seeds.missing
 
 
-def _hop(graph: Graph, entity: Entity, hop: str | JsonObject) -> Edge:
+def _hop(graph: RecordGraph, entity: EntityTable, hop: str | JsonObject) -> Edge:
     hops: dict[str, Edge] = {key.column: (key, True) for key in graph.schema.keys if key.table == entity.name}
     for key in graph.schema.keys:
         if key.target == entity.name:
@@ -139,7 +139,7 @@ def _hop(graph: Graph, entity: Entity, hop: str | JsonObject) -> Edge:
     return hops[written]
 
 
-def _count_groups(graph: Graph, records: Records, aggregate: JsonObject, limit: int | None) -> Figures:
+def _count_groups(graph: RecordGraph, records: Records, aggregate: JsonObject, limit: int | None) -> PlainRows:
     """The largest groups come first. Every record is counted, whatever the limit."""
     field, name = aggregate["group_by"], aggregate.get("as", "count")
     if field in (name, "*"):
@@ -150,4 +150,4 @@ def _count_groups(graph: Graph, records: Records, aggregate: JsonObject, limit: 
     kept = groups.slice(0, limit)
     cut = (f"Only the largest {len(kept):,} of {len(groups):,} groups were kept.",) if len(kept) < len(groups) else ()
     data = pa.table({field: values.take(kept[0]), name: kept[1]})
-    return Figures(data=data, total=len(groups), cut=cut, notes=records.remarks)
+    return PlainRows(data=data, total=len(groups), cut=cut, notes=records.remarks)

@@ -18,7 +18,7 @@ from zeus_nb.errors import VerbError
 from zeus_nb.sources.files.profile import SCAN_ROWS
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sql import Workspace
-from zeus_nb.zeus.verbs.entity import Entity
+from zeus_nb.zeus.verbs.entity import EntityTable
 
 MAX_WORDS = 32
 """The most words that one search may have."""
@@ -48,7 +48,7 @@ def typed_words(text: str) -> list[str]:
     return words
 
 
-def word_index(entity: Entity, field: str) -> WordIndex:
+def word_index(entity: EntityTable, field: str) -> WordIndex:
     if entity.size > SCAN_ROWS:
         raise VerbError(f"{entity.name} has over {SCAN_ROWS:,} rows, too many to search by word. Use sql with ILIKE.")
     with _building:  # Each keystroke would otherwise start a copy of the index that is still being built.
