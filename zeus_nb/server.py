@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from zeus_nb.errors import ConfigError
 from zeus_nb.sources.files.source import FileSource
 from zeus_nb.sql import shared_database
-from zeus_nb.zeus.server.access import AccessControl
+from zeus_nb.zeus.server.state import AccessControl
 from zeus_nb.zeus.verbs.catalog import SCOPE
 
 if TYPE_CHECKING:

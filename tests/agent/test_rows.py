@@ -11,7 +11,7 @@ from zeus_nb.core.schema import Column, Key, Schema, TableSchema
 from zeus_nb.core.table import Table
 from zeus_nb.errors import ConfigError
 from zeus_nb.zeus.protocol.catalog import Catalog
-from zeus_nb.zeus.remote.fields import allowed_fields
+from zeus_nb.zeus.remote.exchange import allowed_fields
 
 SCHEMA = Schema(
     tables=(

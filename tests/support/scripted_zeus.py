@@ -20,7 +20,7 @@ from dataclasses import dataclass
 import zeus_nb as zn
 from tests.support.loopback import Closing, Loopback, QuietHandler
 from tests.support.model_server import Cut, Hang, Reset, Status
-from zeus_nb.zeus.protocol.contract import contract_hash
+from zeus_nb.zeus.protocol.catalog import contract_hash
 from zeus_nb.zeus.protocol.verbs import VERBS
 
 SCOPE = "library/_default"

@@ -13,7 +13,7 @@ from tests.support.loopback import Closing
 from zeus_nb.server import address, listen, make_server
 from zeus_nb.sources.files.source import FileSource
 from zeus_nb.zeus.protocol.verbs import VERBS
-from zeus_nb.zeus.server.access import AccessControl
+from zeus_nb.zeus.server.state import AccessControl
 from zeus_nb.zeus.verbs.catalog import SCOPE
 
 TOKEN, USERNAME, PASSWORD = "canary-bearer-token", "analyst", "canary-password"

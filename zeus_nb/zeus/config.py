@@ -13,9 +13,16 @@ from zeus_nb.core.logs import Telemetry
 from zeus_nb.errors import ConfigError
 from zeus_nb.retry import RetryPolicy
 from zeus_nb.sources.base import DEFAULT_MODE
-from zeus_nb.zeus.config_file import ConfigSection, config_folder, environment, read_config
-from zeus_nb.zeus.credentials import LoginOptions, completed, find_credentials
-from zeus_nb.zeus.protocol.contract import PLACEHOLDER
+from zeus_nb.zeus.config_file import (
+    ConfigSection,
+    LoginOptions,
+    completed,
+    config_folder,
+    environment,
+    find_credentials,
+    read_config,
+)
+from zeus_nb.zeus.protocol.catalog import PLACEHOLDER
 from zeus_nb.zeus.remote.connection import ANY_MODE, ContractBinding, CouchbaseService, ZeusConnection, ZeusScope
 
 _NO_SERVER = (

@@ -12,8 +12,7 @@ from tests.zeus.lint.catalogs import BRIEF, catalog, effect, found, step
 from zeus_nb.core.rules import read_rule
 from zeus_nb.errors import LimitError, ZeusError
 from zeus_nb.zeus.lint import command, lint, lint_assembled, lint_policy
-from zeus_nb.zeus.protocol.catalog import Catalog
-from zeus_nb.zeus.protocol.contract import contract_hash
+from zeus_nb.zeus.protocol.catalog import Catalog, contract_hash
 
 HARD = [effect("forbid", "get"), effect("allow", "get")]
 REPEAT = ["Café prices are in €.", "café prices are in €."]

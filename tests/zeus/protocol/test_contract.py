@@ -4,8 +4,7 @@ import json
 import pytest
 
 from zeus_nb.errors import LimitError, ProtocolError
-from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, Catalog
-from zeus_nb.zeus.protocol.contract import contract_hash, read_stamp
+from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, Catalog, contract_hash, read_stamp
 
 
 def system(content):

@@ -5,7 +5,7 @@ import pytest
 from tests.support.model_server import Status
 from tests.support.scripted_zeus import BRIEF, ScriptedZeus, make_catalog
 from zeus_nb.errors import ConfigError, LimitError, ServerError, ZeusWarning
-from zeus_nb.zeus.protocol.contract import contract_hash
+from zeus_nb.zeus.protocol.catalog import contract_hash
 
 OWN = "library__default/chat_request_analytics_v2.json"
 

@@ -11,7 +11,7 @@ from tests.support.scripted_zeus import SCOPE, TOKEN, make_catalog
 from tests.zeus.remote.test_catalogs import OWN, shelve
 from zeus_nb.agent.events import Audited
 from zeus_nb.errors import ConfigError, ContractError, ZeusWarning
-from zeus_nb.zeus.protocol.contract import contract_hash
+from zeus_nb.zeus.protocol.catalog import contract_hash
 from zeus_nb.zeus.remote import exchange
 
 pytestmark = pytest.mark.filterwarnings("error::zeus_nb.errors.ZeusWarning")

@@ -13,9 +13,8 @@ from tests.support.zeus_server import PASSWORD, TOKEN, USERNAME, verb_path
 from zeus_nb.errors import ConfigError
 from zeus_nb.server import serve
 from zeus_nb.zeus.protocol.verbs import VERBS
-from zeus_nb.zeus.server.access import IDLE_SECONDS, LIFE_SECONDS, AccessControl
 from zeus_nb.zeus.server.app import MAX_VERB_BYTES
-from zeus_nb.zeus.server.refusal import HttpRefusal
+from zeus_nb.zeus.server.state import IDLE_SECONDS, LIFE_SECONDS, AccessControl, HttpRefusal
 
 LOGIN = "/v1/local/_default/auth/session"
 GETS = ["/version", "/v1/ai/chat_request.json", "/v1/ai/bootstrap/scope/local/_default", "/v2/session/x", "/", "/docs"]

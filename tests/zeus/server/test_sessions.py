@@ -10,9 +10,9 @@ from tests.support.koten import koten_client
 from tests.support.model_server import ModelServer, call
 from tests.support.verb_cases import books
 from tests.support.zeus_server import PASSWORD, TOKEN, USERNAME
-from zeus_nb.zeus.protocol.contract import contract_hash, read_stamp
-from zeus_nb.zeus.server import sessions
-from zeus_nb.zeus.server.refusal import HttpRefusal
+from zeus_nb.zeus.protocol.catalog import contract_hash, read_stamp
+from zeus_nb.zeus.server import state
+from zeus_nb.zeus.server.state import HttpRefusal
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +60,8 @@ def test_rounds_follow_one_another(server, catalog):
 
 
 def test_the_idlest_sessions_make_room(monkeypatch):
-    monkeypatch.setattr(sessions, "MAX_SESSIONS", 2)
-    store = sessions.ServedSessions()
+    monkeypatch.setattr(state, "MAX_SESSIONS", 2)
+    store = state.ServedSessions()
     first, second = (store.create({"chat_request": {}})["session_id"] for _ in range(2))
     store.read(first, 1)
     store.create({"chat_request": {}})

@@ -7,10 +7,8 @@ from argparse import ArgumentParser, Namespace
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.errors import ConfigError, ZeusError
 from zeus_nb.zeus.lint.inventory import take_inventory
-from zeus_nb.zeus.lint.linter import read_document, run_checks
-from zeus_nb.zeus.lint.policy import lint_policy, rule_schema
-from zeus_nb.zeus.lint.report import LintReport
-from zeus_nb.zeus.lint.settings import FAIL_ON, MODES, LintSettings
+from zeus_nb.zeus.lint.linter import FAIL_ON, MODES, LintSettings, read_document, run_checks
+from zeus_nb.zeus.lint.report import LintReport, lint_policy, rule_schema
 from zeus_nb.zeus.protocol.catalog import Catalog
 
 _NO_CATALOG = "lint needs the path of a catalog's JSON file, or --policy or --schema."

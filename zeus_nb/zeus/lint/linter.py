@@ -1,29 +1,61 @@
-"""Reads a catalog and runs the checks on it: on request, or once for all the questions that share it."""
+"""Reads a catalog and runs the checks that the settings choose: on request, or once for the questions that use it."""
+
+from __future__ import annotations
 
 import hashlib
 import json
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zeus_nb.core.json_values import JsonObject, compact_json, parse_json
+from zeus_nb.core.json_values import JsonObject, at, compact_json, mapping, parse_json, without_nulls
 from zeus_nb.core.rules import Rule
 from zeus_nb.core.schema import Schema
 from zeus_nb.core.text import read_text
 from zeus_nb.errors import ConfigError, DataError, ProtocolError
-from zeus_nb.zeus.lint.effects import check_against_locked, check_effects
-from zeus_nb.zeus.lint.findings import FindingList
-from zeus_nb.zeus.lint.inventory import Inventory, take_inventory
-from zeus_nb.zeus.lint.paths import check_rival_paths, check_structure
-from zeus_nb.zeus.lint.predicates import check_predicates
+from zeus_nb.zeus.lint.conflicts import check_against_locked, check_effects, check_predicates
+from zeus_nb.zeus.lint.inventory import FindingList, Inventory, take_inventory
 from zeus_nb.zeus.lint.prose import check_names, check_prose
 from zeus_nb.zeus.lint.report import LintReport
-from zeus_nb.zeus.lint.settings import SWITCHES, LintSettings
-from zeus_nb.zeus.lint.unreadable import check_entries, check_layout
-from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, TOO_LARGE, Catalog
-from zeus_nb.zeus.protocol.contract import contract_hash, read_stamp
+from zeus_nb.zeus.lint.structure import check_entries, check_layout, check_rival_paths, check_structure
+from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, TOO_LARGE, Catalog, contract_hash, read_stamp
+
+MODES = ("off", "assemble", "debug", "ci")
+FAIL_ON = ("none", "hard", "low", "medium", "high")
+SWITCHES = ("hard_conflicts", "open_vs_locked", "soft_nl", "include_structural", "include_schema")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LintSettings:
+    mode: str = "off"
+    fail_on: str = "none"
+    hard_conflicts: bool = True
+    open_vs_locked: bool = True
+    soft_nl: bool = True
+    include_structural: bool = True
+    include_schema: bool = True
+
+    @classmethod
+    def resolve(cls, document: JsonObject, **overrides: object) -> LintSettings:
+        """The later wins: the environment, the catalog's `guidance.catalog_lint`, then overrides that are not None."""
+        environment = {name: os.environ.get(f"ZEUS_CATALOG_LINT_{name.upper()}") for name in ("mode", "fail_on")}
+        debugging = {"mode": "debug"} if _is_true(at(document, "guidance.debug")) else {}
+        own = mapping(at(document, "guidance.catalog_lint"))
+        given = without_nulls(environment) | debugging | without_nulls(own) | without_nulls(overrides)
+        mode = _word(given.get("mode"))
+        switches = {name: _is_true(given.get(name, True)) for name in SWITCHES}
+        return cls(mode=mode if mode in MODES else "off", fail_on=_word(given.get("fail_on")), **switches)
+
+
+def _word(value: object) -> str:
+    return str(value).strip().lower()
+
+
+def _is_true(value: object) -> bool:
+    return _word(value) in ("1", "true", "yes", "on") if isinstance(value, str) else bool(value)
+
 
 _CACHE_SIZE = 64
 

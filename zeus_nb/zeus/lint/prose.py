@@ -1,10 +1,70 @@
-"""Checks of the rules' wording, of repeats, and of the names that they use."""
+"""The checks of rules' prose, which is judged by English word lists, and of repeats and unknown names."""
 
+import re
 from collections.abc import Callable
 
-from zeus_nb.zeus.lint import wording
-from zeus_nb.zeus.lint.findings import BitIndex, FindingList, LintCheck, after, those
-from zeus_nb.zeus.lint.inventory import Inventory, OpenRule
+from zeus_nb.zeus.lint.inventory import BitIndex, FindingList, Inventory, LintCheck, OpenRule, after, those
+from zeus_nb.zeus.protocol.verbs import VERBS
+
+_POSITIVE = "always|must|only|prefer|preferred|require|required|insist"
+_PREFERENCE = "prefer|preferred|use|favou?r|choose"
+_FORBIDDING = r"never|(?:must|do|should)\s+not|(?:must|do|should)n['’]t|forbid|avoid"
+_NEGATIVE = rf"{_FORBIDDING}|forbidden|prohibit|prohibited|disallow|no\s+longer"
+_OBJECT = r"\s+(?:the\s+)?[`*\"']*(\w+)"
+_GOVERNED = rf"(?:\s+(?:ever|be|using|call|calling|{_POSITIVE}|{_PREFERENCE})\b)*"
+
+# A negation takes in the words around it: "must never use search" holds no "must", no "use" and no "search".
+_NEGATION = re.compile(rf"\b(?:(?:must|always)\s+)?(?:{_NEGATIVE})\b{_GOVERNED}(?:{_OBJECT})?")
+_FORBIDDEN = re.compile(rf"\b(?:{_FORBIDDING})\b(?={_GOVERNED}{_OBJECT})")
+_PREFERRED = re.compile(rf"\b(?:{_PREFERENCE})(?={_OBJECT})")
+_IS_POSITIVE = re.compile(rf"\b(?:{_POSITIVE})\b")
+_IS_PREFERENCE = re.compile(rf"\b(?:{_POSITIVE}|{_PREFERENCE})\b")
+_NOT_TOPICS = re.compile(
+    "always|never|must|should|prefer|preferred|avoid|using|with|from|that|this|when|then|only|dont|entity|type|rule"
+    "|rules|data|query|rows|please|will|shall"
+)
+
+
+def forbidden_words(text: str) -> set[str]:
+    return set(_FORBIDDEN.findall(text.lower()))
+
+
+def preferred_words(text: str) -> set[str]:
+    return set(_PREFERRED.findall(_affirmed(text)))
+
+
+def is_negative(text: str) -> bool:
+    return bool(_NEGATION.search(text.lower()))
+
+
+def is_positive(text: str) -> bool:
+    return bool(_IS_POSITIVE.search(_affirmed(text)))
+
+
+def chosen_verbs(text: str) -> frozenset[str]:
+    """The verbs that the text names with approval, if it states a preference at all."""
+    return affirmed_verbs(text) if _IS_PREFERENCE.search(_affirmed(text)) else frozenset()
+
+
+def affirmed_verbs(text: str) -> frozenset[str]:
+    return named_verbs(_affirmed(text))
+
+
+def named_verbs(text: str) -> frozenset[str]:
+    return frozenset(VERBS.keys() & re.findall(r"\w+", text.lower()))
+
+
+def long_words(text: str) -> set[str]:
+    return set(re.findall(r"\w{4,}", text.lower()))
+
+
+def topics(text: str) -> set[str]:
+    return {word for word in long_words(text) if not _NOT_TOPICS.fullmatch(word)}
+
+
+def _affirmed(text: str) -> str:
+    return _NEGATION.sub(".", text.lower())
+
 
 NEGATION = LintCheck("negation_pair", "soft", "high", "low")
 RIVAL_PREFERENCES = LintCheck("exclusive_preferred_tools", "soft", "high", "low")
@@ -38,15 +98,13 @@ def check_names(inventory: Inventory, findings: FindingList) -> None:
 
 
 def _negations(rules: list[OpenRule], findings: FindingList) -> None:
-    positive = those(wording.is_positive(one.text) for one in rules)
-    negative = those(wording.is_negative(one.text) for one in rules)
-    subjects = [{*wording.topics(one.text), *wording.named_verbs(one.text), *_entity(one)} for one in rules]
+    positive = those(is_positive(one.text) for one in rules)
+    negative = those(is_negative(one.text) for one in rules)
+    subjects = [{*topics(one.text), *named_verbs(one.text), *_entity(one)} for one in rules]
     by_subject = BitIndex(subjects)
 
     def describe(a: OpenRule, b: OpenRule) -> str:
-        shared = wording.topics(a.text) & wording.topics(b.text) or wording.named_verbs(a.text) & wording.named_verbs(
-            b.text
-        )
+        shared = topics(a.text) & topics(b.text) or named_verbs(a.text) & named_verbs(b.text)
         subject = ", ".join(sorted(shared)[:5]) or a.rule.entity_type
         return f"Of {a.id} and {b.id}, one demands and the other forbids something about: {subject}."
 
@@ -56,9 +114,9 @@ def _negations(rules: list[OpenRule], findings: FindingList) -> None:
 
 
 def _preferences(rules: list[OpenRule], findings: FindingList) -> None:
-    chosen = {one.path: wording.chosen_verbs(one.text) for one in rules}
+    chosen = {one.path: chosen_verbs(one.text) for one in rules}
     choosers = [one for one in rules if chosen[one.path]]
-    subjects = [{*wording.long_words(one.text), *_entity(one)} for one in choosers]
+    subjects = [{*long_words(one.text), *_entity(one)} for one in choosers]
     by_subject, by_choice = BitIndex(subjects), BitIndex([chosen[one.path]] for one in choosers)
 
     def describe(a: OpenRule, b: OpenRule) -> str:

@@ -1,4 +1,4 @@
-"""Requests to one scope of a Zeus server: one login for every endpoint, retries, and replies that are whole JSON."""
+"""Requests to one scope of a Zeus server: one shared login, retries, and errors that name the cause and the mend."""
 
 import asyncio
 import json
@@ -6,10 +6,10 @@ import logging
 import re
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 from zeus_nb import __version__
@@ -17,12 +17,121 @@ from zeus_nb.core.http import MAX_REPLY_BYTES, HttpReply, TransientError, Transp
 from zeus_nb.core.json_values import JsonObject, parse_json
 from zeus_nb.core.logs import log
 from zeus_nb.core.notices import Retrying, notify
-from zeus_nb.errors import AuthError, ProtocolError, ServerError, ZeusError
+from zeus_nb.errors import AuthError, ContractError, ProtocolError, ServerError, ZeusError
 from zeus_nb.retry import RetryPolicy, retry_after, with_retries
-from zeus_nb.zeus.protocol.replies import ErrorReply, read_complaint
-from zeus_nb.zeus.remote import failures
 from zeus_nb.zeus.remote.connection import ZeusScope
-from zeus_nb.zeus.remote.shared import SharedWork
+from zeus_nb.zeus.remote.replies import ErrorReply, read_complaint
+
+T = TypeVar("T")
+
+
+class SharedWork(Generic[T]):
+    """Those who ask while it is under way get one outcome, good or bad. One caller's cancelling leaves it running."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[Hashable, asyncio.Task[T]] = {}
+
+    async def run(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        task = self._tasks.get(key)
+        if task is None or task.done():
+            task = self._tasks[key] = asyncio.create_task(work())
+            task.add_done_callback(lambda done: self._forget(key, done))
+        return await asyncio.shield(task)
+
+    def cancel(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+
+    def _forget(self, key: Hashable, task: asyncio.Task[T]) -> None:
+        if self._tasks.get(key) is task:
+            del self._tasks[key]
+        if not task.cancelled():
+            task.exception()  # With no caller left, asyncio would print it.
+
+
+CONTRACT_MEND = "Run %zeus sync. If it persists, ask the operator to stamp the catalog again, or mend scope_contracts."
+
+_LOGIN_MENDS = {
+    "none": 'It needs a login: pass username= (the password is asked for), or set ZEUS_BEARER_TOKEN and auth="bearer".',
+    "basic": "It did not accept a fresh login. Ask the operator whether this user may read the scope.",
+    "bearer": "The token is wrong or has expired. Connect again with a new one, such as in ZEUS_BEARER_TOKEN.",
+    "session": "The session id is wrong or has expired. Connect again with a new ZEUS_SESSION_ID, or with username=.",
+}
+
+
+class StatusError(ServerError):
+    """The server answered with an error status, which a caller may know more about."""
+
+    def __init__(self, message: str, reply: HttpReply | None = None, complaint: ErrorReply | None = None) -> None:
+        super().__init__(message)
+        self.status = reply.status if reply else 0
+        self.request_id = request_id(reply) if reply else None
+        self.complaint = complaint
+        """None if the body was not an error of Zeus's own."""
+
+
+def request_id(reply: HttpReply) -> str | None:
+    return reply.headers.get("x-zeus-req-id")
+
+
+def is_proxy_gate(reply: HttpReply) -> bool:
+    challenge = reply.headers.get("www-authenticate", "").lower().startswith("basic")
+    nginx = reply.headers.get("server", "").lower().startswith("nginx")
+    return reply.status == 407 or (reply.status == 401 and (reply.is_html or (nginx and challenge)))
+
+
+def refusal(reply: HttpReply, complaint: ErrorReply | None, what: str, scope: ZeusScope) -> ServerError:
+    """The error for a reply that is no success. `what` names the request, such as "the login"."""
+    status = reply.status
+    details = [f"HTTP {status}", str(complaint or ""), request_id(reply) and f"request {request_id(reply)}"]
+    said = f"({', '.join(filter(None, details))})"
+    if is_proxy_gate(reply):
+        return AuthError(
+            f"A proxy in front of Zeus refused {what} {said}. Its user and password must be the same as Zeus's, "
+            "and it must let X-Zeus-Session through; or use the server's own address."
+        )
+    if status == 401:
+        return AuthError(f"Zeus refused {what} {said}. {_LOGIN_MENDS[scope.credentials.mode]}")
+    if status == 403:
+        return AuthError(f"Zeus refused {what} {said}. A login belongs to one scope: check that it is for {scope}.")
+    if status == 409:
+        return ContractError(f"Zeus refused the contract for {what} {said}. {CONTRACT_MEND}")
+    if 300 <= status < 400:
+        return ProtocolError(f"{reply.url} redirects elsewhere {said}. Use the API's own URL, perhaps with https://.")
+    if status == 404 and complaint:
+        mend = f"Check that the scope {scope} and its collection are spelled right and enabled on this server."
+    elif status in (404, 405, 501) and not complaint:
+        mend = f"{reply.url} is not served: check the scope, and that the port is the Zeus API's (usually 8080)."
+    elif complaint and complaint.is_spent_login:
+        mend = "This login has used up its calls. Connect with username= so that it can be renewed."
+    elif status == 429:
+        mend = "It is limiting requests: wait, then try again."
+    else:
+        mend = "Try again; if it persists, tell the operator." if status >= 500 else "Check the call's arguments."
+    return StatusError(f"Zeus {'failed on' if status >= 500 else 'refused'} {what} {said}. {mend}", reply, complaint)
+
+
+def login_refusal(reply: HttpReply, complaint: ErrorReply | None, scope: ZeusScope) -> ServerError:
+    user = scope.credentials.username
+    locked = "lock" in str(complaint or "").lower()
+    if (locked and reply.status in (401, 403, 423, 429)) or (
+        reply.status == 429 and "retry-after" not in reply.headers
+    ):
+        return AuthError(f"Zeus has locked {user} out (HTTP {reply.status}). Wait, or ask the operator to unlock it.")
+    if reply.status == 401 and not is_proxy_gate(reply):
+        return AuthError(
+            f"Zeus did not accept the password of {user} for {scope} (HTTP 401). "
+            "Check the user name and the password; each scope has its own users."
+        )
+    return refusal(reply, complaint, "the login", scope)
+
+
+def page_instead_of_json(reply: HttpReply) -> ProtocolError:
+    return ProtocolError(
+        f"{reply.url} answered with a web page (HTML), not JSON. That is a proxy, a sign-in page or the wrong port: "
+        "use the Zeus API's port, usually 8080."
+    )
+
 
 RETRIES = RetryPolicy()
 NO_RETRIES = RetryPolicy(retries=0)
@@ -63,7 +172,7 @@ class ZeusReply:
 
     @property
     def request_id(self) -> str | None:
-        return failures.request_id(self.reply)
+        return request_id(self.reply)
 
 
 @dataclass(eq=False, repr=False)
@@ -141,7 +250,7 @@ class ZeusApi:
                 raise
             raise failure.error from None
         complaint = self._complaint(reply)
-        error = failures.refusal(reply, complaint, request.what, self.scope)
+        error = refusal(reply, complaint, request.what, self.scope)
         if _may_pass(reply, request.repeatable) and not (complaint and complaint.is_spent_login):
             raise TransientError(error, retry_after(reply.headers))
         raise error
@@ -160,7 +269,7 @@ class ZeusApi:
             if login is None:
                 break
             spent = reply.status == 429 and bool((complaint := self._complaint(reply)) and complaint.is_spent_login)
-            if not spent and (reply.status != 401 or failures.is_proxy_gate(reply)):
+            if not spent and (reply.status != 401 or is_proxy_gate(reply)):
                 login.last_used = time.time()
                 login.calls_served += request.spends_login and reply.status == 200
                 break
@@ -185,7 +294,7 @@ class ZeusApi:
         reply = await self._transport.send("POST", path, _HEADERS | {"Authorization": self._basic}, None)
         self._log("the login", reply, {})
         if reply.status not in (200, 201):
-            error = failures.login_refusal(reply, self._complaint(reply), self.scope)
+            error = login_refusal(reply, self._complaint(reply), self.scope)
             if _may_pass(reply, repeatable=True) and not isinstance(error, AuthError):
                 raise TransientError(error, retry_after(reply.headers))
             raise error
@@ -201,7 +310,7 @@ class ZeusApi:
 
     def _parsed(self, reply: HttpReply, what: str) -> Any:
         if reply.is_html:
-            raise failures.page_instead_of_json(reply)
+            raise page_instead_of_json(reply)
         try:
             return parse_json(reply.content, f"The reply to {what}") if reply.content else None
         except ValueError:
@@ -222,7 +331,7 @@ class ZeusApi:
                 "scope": str(self.scope),
                 "http.status_code": reply.status,
                 "duration_ms": reply.milliseconds,
-                "req_id": failures.request_id(reply),
+                "req_id": request_id(reply),
                 "chat.id": headers.get("X-Zeus-Chat-Id"),
                 "turn.id": headers.get("X-Zeus-Turn-Id"),
             },

@@ -10,13 +10,12 @@ from zeus_nb.core.json_values import JsonObject, compact_json, mapping
 from zeus_nb.core.schema import Schema, TableSchema
 from zeus_nb.core.table import Table, stack
 from zeus_nb.errors import VerbError
-from zeus_nb.zeus.protocol.arguments import as_json, nearest, references, shown
-from zeus_nb.zeus.protocol.replies import PipelineReply, Redact, ResultPage, read_pipeline, read_result, unreadable
-from zeus_nb.zeus.protocol.verbs import VERBS, PipelineStep, validate
-from zeus_nb.zeus.remote import cuts, rows
+from zeus_nb.zeus.protocol.verbs import VERBS, PipelineStep, as_json, nearest, references, shown, validate
+from zeus_nb.zeus.remote import rows
 from zeus_nb.zeus.remote.api import ZeusReply
 from zeus_nb.zeus.remote.catalogs import LoadedCatalog
-from zeus_nb.zeus.remote.plan import CallPlan, PlannedStep, field_names, plan_call
+from zeus_nb.zeus.remote.plan import CallPlan, PlannedStep, field_names, is_in_order, plan_call, reasons_cut
+from zeus_nb.zeus.remote.replies import PipelineReply, Redact, ResultPage, read_pipeline, read_result, unreadable
 
 Post = Callable[[str, JsonObject], Awaitable[ZeusReply]]
 """Sends a verb with its arguments."""
@@ -91,7 +90,7 @@ class VerbCall:
             page = read_result(body, verb, self._redact)
             pages = PipelineReply({"found": page}, {"found": page.size})
         _check_empty_steps(plan, pages, self._schema)
-        self._cut += cuts.reasons_cut(plan, pages)
+        self._cut += reasons_cut(plan, pages)
         parts = {name: await self._part(plan, pages, name) for name in plan.shown}
         return parts[plan.shown[0]] if len(parts) == 1 else _StepRows(_stacked(parts))
 
@@ -150,7 +149,7 @@ class VerbCall:
             data, added = rows.to_table(columns, table, self._schema), {}
         self._check_absent_fields(data.column_names, holders, table)
         key = str(stage.step.arguments.get("order_by", "")).removeprefix("field:")
-        if stage.is_top and not cuts.is_in_order(stage, [holder.get(key) for holder in holders]):
+        if stage.is_top and not is_in_order(stage, [holder.get(key) for holder in holders]):
             self._cut.append(f"The server did not sort by {key}, so these rows may not be the first by it.")
         added |= {} if "aggregate" in stage.walk else rows.identities(page, records, bool(stage.walk))
         if stage.step.verb == "search" and not records:

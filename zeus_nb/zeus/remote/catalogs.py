@@ -1,25 +1,143 @@
-"""The catalog of each mode: read from disk or fetched, with its brief, its schema and its contract."""
+"""Each mode's catalog: read from the folder that Koten's client uses or fetched, and saved there by `sync`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import json
+import re
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from pathlib import Path
+from typing import Literal, TypeVar
 from urllib.parse import urlencode
 
-from zeus_nb.core.json_values import JsonObject, at, mapping
+import pyarrow as pa
+
+from zeus_nb.core.json_values import JsonObject, at, mapping, parse_json
 from zeus_nb.core.logs import log
 from zeus_nb.core.notices import Caution, Retrying, notify
 from zeus_nb.core.schema import Schema
-from zeus_nb.errors import ConfigError, ContractError, ServerError, ZeusError
+from zeus_nb.core.table import Table
+from zeus_nb.core.text import read_text, write_text
+from zeus_nb.errors import ConfigError, ContractError, DataError, LimitError, ProtocolError, ServerError, ZeusError
 from zeus_nb.zeus.protocol.brief import parse_brief
-from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, Catalog
-from zeus_nb.zeus.protocol.contract import PLACEHOLDER, contract_hash, read_stamp
-from zeus_nb.zeus.remote.api import ZeusApi, ZeusRequest
-from zeus_nb.zeus.remote.connection import ContractBinding, ZeusConnection
-from zeus_nb.zeus.remote.failures import StatusError
-from zeus_nb.zeus.remote.shared import SharedWork
-from zeus_nb.zeus.remote.shelf import CatalogFolder
+from zeus_nb.zeus.protocol.catalog import MAX_CATALOG_BYTES, PLACEHOLDER, Catalog, contract_hash, read_stamp
+from zeus_nb.zeus.remote.api import SharedWork, StatusError, ZeusApi, ZeusRequest
+from zeus_nb.zeus.remote.connection import ANY_MODE, ContractBinding, ZeusConnection, ZeusScope
+
+Saved = Literal["synced", "unchanged", "kept"]
+
+_LOCK_SECONDS = 10
+_TOO_LARGE = f"larger than the limit of {MAX_CATALOG_BYTES // 2**20} MB for a catalog. Remove it."
+
+
+@dataclass(frozen=True)
+class CatalogFolder:
+    root: Path
+    url: str
+    """The server in use. The layout knows only scopes, so the manifest remembers where each file came from."""
+
+    def find(self, scope: ZeusScope, mode: str, base_id: str | None) -> Catalog | None:
+        """The first file that fits, never from another scope's folder or another server."""
+        own = self.root / _folder_name(scope)
+        folders = (own, own / "min", self.root, self.root / "min")
+        paths = [folder / name for folder in folders for name in _file_names(mode, base_id)]
+        try:
+            found = [path for path in paths if path.is_file()]
+        except OSError:
+            return None
+        path = next((path for path in found if not self._is_foreign(path)), None)
+        return _read_catalog(path, mode) if path else None
+
+    def save(self, scope: ZeusScope, catalog: Catalog, base_id: str | None) -> tuple[Saved, Path]:
+        """Write a catalog that differs from its file in any way, and enter it in the manifest."""
+        from filelock import FileLock
+
+        path = self.root / _folder_name(scope) / _file_names(catalog.mode, base_id)[0]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.root / ".manifest.lock", timeout=_LOCK_SECONDS):
+            local = None
+            if path.is_file() and not self._is_foreign(path):
+                with suppress(ConfigError, LimitError):  # Syncing is the mend for a damaged file.
+                    local = _read_catalog(path, catalog.mode).document
+            if local and _trust(local) > _trust(catalog.document):
+                return "kept", path
+            changed = local != catalog.document
+            if changed:
+                _write_json(path, catalog.document)
+            self._enter(scope, catalog, base_id, path)
+        return "synced" if changed else "unchanged", path
+
+    def _enter(self, scope: ZeusScope, catalog: Catalog, base_id: str | None, path: Path) -> None:
+        now = time.time()
+        entry = {
+            "scope": str(scope),
+            "mode": catalog.mode,
+            "path": path.relative_to(self.root).as_posix(),
+            "hash": contract_hash(catalog.document),
+            "synced_at": now,
+            "url": self.url,
+        }
+        files = self._manifest() | {"/".join(filter(None, [str(scope), catalog.mode, base_id])): entry}
+        _write_json(self.root / "manifest.json", {"version": 1, "synced_at": now, "files": files})
+
+    def _manifest(self) -> dict[str, JsonObject]:
+        """Its entries. It is only a record, so a damaged one counts as empty."""
+        try:
+            files = _read_json(self.root / "manifest.json")["files"]
+            return {key: entry for key, entry in files.items() if isinstance(entry, dict)}
+        except (OSError, ValueError, DataError, LimitError, LookupError, TypeError, AttributeError):
+            return {}
+
+    def _is_foreign(self, path: Path) -> bool:
+        name = path.relative_to(self.root).as_posix()
+        return any(
+            one.get("path") == name and one.get("url", self.url) != self.url for one in self._manifest().values()
+        )
+
+
+def _folder_name(scope: ZeusScope) -> str:
+    return f"{scope.bucket}__{scope.name.removeprefix('_')}"
+
+
+def _file_names(mode: str, base_id: str | None) -> list[str]:
+    """The first is the one that `save` writes."""
+    for option, name in (("mode", mode), ("base_id", base_id)):
+        if name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", name):
+            raise ConfigError(f"{option} must be a name of letters, digits, dots and dashes, not {name!r}.")
+    if base_id:
+        return [f"chat_request_{mode}_{base_id}.json"]
+    if mode == "default":
+        return ["chat_request_v2.json", "chat_request.json"]
+    return [f"chat_request_{mode}_v2.json", f"chat_request_{mode}.json", f"{mode}.json"]
+
+
+def _trust(document: JsonObject) -> int:
+    """A stamp beats none, and a true stamp beats a stale one."""
+    stamp = read_stamp(document)
+    return 0 if stamp is None else 2 if stamp == contract_hash(document) else 1
+
+
+def _read_catalog(path: Path, mode: str) -> Catalog:
+    try:
+        return Catalog.parse(_read_json(path), mode, f"The catalog {path}")
+    except OSError as error:
+        raise ConfigError(f"Cannot read the catalog {path}: {error.strerror}. Check its permissions.") from None
+    except (DataError, ProtocolError) as error:
+        raise ConfigError(str(error)) from None
+    except ValueError as error:
+        raise ConfigError(f"The catalog {path} is not valid JSON: {error}. Mend it, or run %zeus sync.") from None
+
+
+def _read_json(path: Path) -> JsonObject:
+    document: JsonObject = parse_json(read_text(path, str(path), MAX_CATALOG_BYTES, _TOO_LARGE), str(path))
+    return document
+
+
+def _write_json(path: Path, document: JsonObject) -> None:
+    write_text(path, json.dumps(document, indent=2) + "\n")
+
 
 T = TypeVar("T")
 
@@ -178,3 +296,48 @@ def _with_brief(catalog: Catalog, brief: str) -> Catalog:
     first, *rest = catalog.document["messages"]
     content = f"{catalog.prompt.rstrip()}\n\n{brief}" if brief else catalog.prompt
     return Catalog(catalog.document | {"messages": [first | {"content": content}, *rest]}, catalog.mode)
+
+
+_COLUMNS = pa.schema([(name, pa.string()) for name in ("scope", "mode", "status", "hash", "path", "detail")])
+_KEPT = "The file has a sound stamp and the server's catalog has not. Delete the file to take the server's."
+
+
+async def sync(apis: Sequence[ZeusApi], connection: ZeusConnection, shelf: CatalogFolder) -> Table:
+    """One row for each scope and mode. One failure does not stop the rest; if all fail, the first is raised."""
+    jobs = [(api, mode) for api in apis for mode in _modes(connection, api.scope)]
+    outcomes = await asyncio.gather(*(_sync_one(api, mode, connection.base_id, shelf) for api, mode in jobs))
+    errors = [outcome for outcome in outcomes if isinstance(outcome, ZeusError)]
+    if len(errors) == len(jobs):
+        raise errors[0]
+    rows = []
+    for (api, mode), outcome in zip(jobs, outcomes, strict=True):
+        if isinstance(outcome, ZeusError):
+            notify(Caution(f"The catalog of {api.scope} in mode {mode} was not synced. {outcome}"))
+            outcome = {"status": "failed", "detail": str(outcome)}
+        rows.append({"scope": str(api.scope), "mode": mode, **outcome})
+    return Table(pa.Table.from_pylist(rows, _COLUMNS))
+
+
+def _modes(connection: ZeusConnection, scope: ZeusScope) -> Sequence[str]:
+    bound = (mode for mode in scope.bindings if mode != ANY_MODE)
+    return connection.sync_modes or list(dict.fromkeys([connection.mode, "default", *bound]))
+
+
+async def _sync_one(api: ZeusApi, mode: str, base_id: str | None, shelf: CatalogFolder) -> dict[str, str] | ZeusError:
+    credentials = api.scope.credentials
+    if credentials.mode != "none" and not credentials.secret:
+        return ConfigError(f"There is no password for {api.scope}. Add it to zeus.scope_credentials.")
+    try:
+        catalog = await fetch(api, mode, base_id)
+        status, path = await asyncio.to_thread(shelf.save, api.scope, catalog, base_id)
+    except ZeusError as error:
+        return error
+    except OSError as error:
+        reason = error.strerror or "another sync holds its lock"
+        return ConfigError(f"Cannot write to {shelf.root}: {reason}. Set ZEUS_CHAT_REQUESTS_DIR to a folder of yours.")
+    return {
+        "status": status,
+        "hash": contract_hash(catalog.document),
+        "path": path.relative_to(shelf.root).as_posix(),
+        "detail": _KEPT if status == "kept" else "",
+    }

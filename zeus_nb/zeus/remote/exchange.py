@@ -1,4 +1,4 @@
-"""One question's dealings with a Zeus server: its verbs, its session and its record."""
+"""What a Zeus server offers one question: its verbs as tools, its session, and the fields that an answer may show."""
 
 import asyncio
 import re
@@ -11,6 +11,14 @@ from uuid import uuid4
 
 from zeus_nb.agent.events import Audited
 from zeus_nb.agent.history import turn_messages
+from zeus_nb.agent.output_schema import (
+    IDENTITY_FIELDS,
+    Fields,
+    check_output_schema,
+    field_positions,
+    fields_for,
+    keep_fields,
+)
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.trace import Trace
 from zeus_nb.agent.turn import Turn
@@ -20,20 +28,34 @@ from zeus_nb.core.notices import Caution, Retrying, notify
 from zeus_nb.core.rules import business_rules
 from zeus_nb.core.schema import Schema
 from zeus_nb.core.table import Table
-from zeus_nb.errors import ContractError, VerbError, ZeusError
+from zeus_nb.errors import ConfigError, ContractError, VerbError, ZeusError
 from zeus_nb.models.base import as_chat
 from zeus_nb.sources.base import SourceTools
 from zeus_nb.zeus.protocol.brief import write_brief
 from zeus_nb.zeus.protocol.catalog import Catalog
 from zeus_nb.zeus.protocol.verbs import VERBS
-from zeus_nb.zeus.remote import audit, memory, record
 from zeus_nb.zeus.remote.api import ZeusReply, header_text, route
 from zeus_nb.zeus.remote.calls import VerbCall
 from zeus_nb.zeus.remote.catalogs import LoadedCatalog
-from zeus_nb.zeus.remote.fields import allowed_fields
-from zeus_nb.zeus.remote.record import QuestionEnd, QuestionStart
-from zeus_nb.zeus.remote.server import ScopeClient
-from zeus_nb.zeus.remote.sessions import DurableSession, DurableSessions, contract_status, report_failure
+from zeus_nb.zeus.remote.scope import ScopeClient, SemanticMemory
+from zeus_nb.zeus.remote.sessions import (
+    DurableSession,
+    DurableSessions,
+    QuestionEnd,
+    QuestionStart,
+    SessionStatus,
+    ToolHop,
+    audit_contract,
+    client_stamp,
+    contract_status,
+    contract_warnings,
+    drift_warning,
+    failed_hops,
+    hop_of,
+    report_failure,
+    section_headers,
+    trace_of,
+)
 
 T = TypeVar("T")
 
@@ -85,9 +107,7 @@ class ZeusTools(SourceTools):
     catalog: Catalog
     guidance = _GUIDANCE
 
-    def __init__(
-        self, catalog: Catalog, server: ScopeClient, sessions: DurableSessions, notes: memory.SemanticMemory
-    ) -> None:
+    def __init__(self, catalog: Catalog, server: ScopeClient, sessions: DurableSessions, notes: SemanticMemory) -> None:
         self.catalog = catalog
         self.definitions = [_for_the_model(verb) for verb in catalog.verbs]
         self.introduction = catalog.prompt
@@ -97,7 +117,7 @@ class ZeusTools(SourceTools):
         self._sessions = sessions
         self._memory = notes
         self._turn_id = str(uuid4())
-        self._hops: list[record.ToolHop] = []
+        self._hops: list[ToolHop] = []
 
     def write_schema(self, schema: Schema, examples: bool) -> str:
         return write_brief(schema, scope=self.catalog.scope or "", mode=self.catalog.mode, examples=examples)
@@ -121,7 +141,7 @@ class ZeusTools(SourceTools):
         self._thread = sessions.thread(opening)
         self._session = self._thread.session
         self._is_first = False
-        self._standing = audit.SessionStatus() if server.connection.durable else None
+        self._standing = SessionStatus() if server.connection.durable else None
         self._told_of_failure = False
         self._opened = asyncio.create_task(self._open(self._standing)) if self._standing else None
 
@@ -129,11 +149,11 @@ class ZeusTools(SourceTools):
         return await self._memory.recall(self.opening.question, self._headers("agent"))
 
     async def call(self, name: str, arguments: JsonObject, call_id: str) -> Table:
-        hops: list[record.ToolHop] = []
+        hops: list[ToolHop] = []
         try:
             table = await self._under_contract(lambda loaded: self._run(name, arguments, call_id, loaded, hops))
         except VerbError as error:
-            self._hops += record.failed_hops(hops, name, error)
+            self._hops += failed_hops(hops, name, error)
             raise
         self._hops += (replace(hop, rows=len(table)) for hop in hops)
         return table
@@ -144,12 +164,12 @@ class ZeusTools(SourceTools):
         if self._opened and standing:
             await asyncio.wait([self._opened], timeout=SETTLE_SECONDS)
             if not self._opened.done():
-                standing = audit.SessionStatus(failure="Zeus is slow to open the session; it is still being tried.")
+                standing = SessionStatus(failure="Zeus is slow to open the session; it is still being tried.")
             self._told_of_failure = self._opened.done()
         loaded = await self._loaded()
-        for message in audit.contract_warnings(loaded, standing):
+        for message in contract_warnings(loaded, standing):
             notify(Caution(message))
-        for check in audit.audit_contract(loaded, standing):
+        for check in audit_contract(loaded, standing):
             turn.emit(Audited(check=check.name, passed=check.passed, detail=check.detail))
         if self._opened:
             closing = QuestionEnd(
@@ -169,13 +189,13 @@ class ZeusTools(SourceTools):
             self._opened.cancel()
 
     async def _run(
-        self, verb: str, arguments: JsonObject, call_id: str, loaded: LoadedCatalog, hops: list[record.ToolHop]
+        self, verb: str, arguments: JsonObject, call_id: str, loaded: LoadedCatalog, hops: list[ToolHop]
     ) -> Table:
         async def post(sent_verb: str, body: JsonObject) -> ZeusReply:
             headers = self._headers("agent", loaded) | {"X-Zeus-Call-Id": header_text(call_id[:100]) or str(uuid4())}
             success = await self._server.post_verb(sent_verb, body, headers)
             if success.request_id:
-                hops.append(record.hop_of(success, sent_verb))
+                hops.append(hop_of(success, sent_verb))
             return success
 
         try:
@@ -194,10 +214,10 @@ class ZeusTools(SourceTools):
             "X-Zeus-Chat-Id": header_text(self.opening.conversation_id),
             "X-Zeus-Turn-Id": self._turn_id,
             **({"X-Zeus-Chat-Session-Id": header_text(self._session.id)} if self._session else {}),
-            **(record.section_headers(loaded.catalog.brief) if loaded else {}),
+            **(section_headers(loaded.catalog.brief) if loaded else {}),
         }
 
-    async def _open(self, standing: audit.SessionStatus) -> None:
+    async def _open(self, standing: SessionStatus) -> None:
         """Find the conversation's session again, or create one."""
         try:
             if not await self._rehydrated(standing):
@@ -210,7 +230,7 @@ class ZeusTools(SourceTools):
             standing.failure, standing.refused = str(error), isinstance(error, ContractError)
             report_failure(error, self.opening)
 
-    async def _rehydrated(self, standing: audit.SessionStatus) -> bool:
+    async def _rehydrated(self, standing: SessionStatus) -> bool:
         if self._session is None:
             return False
         try:
@@ -258,8 +278,8 @@ class ZeusTools(SourceTools):
         if not self._hops:
             return
         primary = max(self._hops, key=lambda hop: hop.rank)
-        stamp = record.client_stamp(self._server.connection.ip_address)
-        trace = record.trace_of(self._hops, primary, closing, await self._loaded(), stamp) | stamp
+        stamp = client_stamp(self._server.connection.ip_address)
+        trace = trace_of(self._hops, primary, closing, await self._loaded(), stamp) | stamp
         trace |= {"session_id": session.id, "round": session.round + (not self._is_first), "turn_id": self._turn_id}
 
         async def send(request_id: str, loaded: LoadedCatalog) -> JsonObject:
@@ -292,4 +312,39 @@ class ZeusTools(SourceTools):
 
     def _heed(self, reply: JsonObject, loaded: LoadedCatalog) -> None:
         if contract_status(reply) == "drift" and self._standing and self._standing.status != "drift":
-            notify(Caution(audit.drift_warning(loaded)))
+            notify(Caution(drift_warning(loaded)))
+
+
+_FROM_VERBS = frozenset({"type", "score", "count", "selectivity", "depth", "path"})
+
+
+def allowed_fields(table: Table, catalog: Catalog, schema: Schema) -> Table:
+    """The catalog's `output_schema` decides if it has one for these rows, and else the server's schema."""
+    if fields := fields_for(table, _catalog_fields(catalog)):
+        kept = field_positions(table, [*fields, *_computed(table, schema)])
+        return keep_fields(table, kept, "the catalog's output_schema")
+    described = schema.table(table.entity_type or "")
+    if table.query or not described or not described.columns:
+        return table
+    known = {column.name for column in described.columns}
+    keys = {column.name for column in described.columns if schema.key(described.name, column.name)}
+    # A field that holds an object is listed by its paths, and a path through a key belongs to another type.
+    parents = {path.partition(".")[0] for path in known}
+    allowed = known | parents | IDENTITY_FIELDS | _FROM_VERBS
+    kept = [n for n, name in enumerate(table.data.column_names) if name in allowed or name.partition(".")[0] in keys]
+    return keep_fields(table, kept, f"the schema of {described.name}")
+
+
+def _catalog_fields(catalog: Catalog) -> Fields:
+    try:
+        return check_output_schema(catalog.guidance("injections", "output_schema") or None)
+    except ConfigError:  # The user cannot mend a server's catalog, and loses nothing by seeing every field.
+        return {}
+
+
+def _computed(table: Table, schema: Schema) -> list[str]:
+    """Columns that were worked out, by SQL or a verb, rather than stored."""
+    if not table.query:
+        return list(_FROM_VERBS - {"type", "path"})
+    stored = {column.name for described in schema.tables for column in described.columns}
+    return [name for name in table.data.column_names if name not in stored]

@@ -11,7 +11,7 @@ from zeus_nb.core.schema import Schema, TableSchema
 from zeus_nb.core.table import stack
 from zeus_nb.core.wording import encodable
 from zeus_nb.errors import LimitError
-from zeus_nb.zeus.protocol.replies import ResultPage
+from zeus_nb.zeus.remote.replies import ResultPage
 
 Columns = dict[str, list[object]]
 

@@ -1,23 +1,59 @@
 """Suggestions from a Zeus server: full-text hits and names, with as few requests as it allows."""
 
 import asyncio
+import json
 import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
-from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.http import Service, TransientError, Transport, basic_auth
+from zeus_nb.core.json_values import JsonObject, parse_json
 from zeus_nb.core.notices import Caution, notify
 from zeus_nb.core.schema import Schema, TableSchema
 from zeus_nb.core.text import fold
-from zeus_nb.errors import VerbError, ZeusError
+from zeus_nb.errors import ServerError, VerbError, ZeusError
 from zeus_nb.sources.base import Hit
-from zeus_nb.zeus.protocol.arguments import nearest, shown
-from zeus_nb.zeus.protocol.replies import read_pipeline, read_result
-from zeus_nb.zeus.protocol.verbs import MAX_ROWS, MAX_STEPS
+from zeus_nb.zeus.protocol.verbs import MAX_ROWS, MAX_STEPS, nearest, shown
 from zeus_nb.zeus.remote import rows
-from zeus_nb.zeus.remote.couchbase import CouchbaseReader
-from zeus_nb.zeus.remote.server import ScopeClient
+from zeus_nb.zeus.remote.connection import CouchbaseService, ZeusConnection
+from zeus_nb.zeus.remote.replies import read_pipeline, read_result
+from zeus_nb.zeus.remote.scope import ScopeClient
+
+_COUCHBASE_SECONDS = 3.0
+
+
+class CouchbaseReader:
+    def __init__(self, couchbase: CouchbaseService, connection: ZeusConnection) -> None:
+        self._transport = Transport(couchbase.url, Service(name="Couchbase"), connection.verify, _COUCHBASE_SECONDS)
+        self._keyspace = ".".join(map(_quoted, (connection.scope.bucket, connection.scope.name, connection.collection)))
+        self._headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        if couchbase.username:
+            self._headers["Authorization"] = basic_auth(couchbase.username, couchbase.password)
+
+    async def read(self, keys: Sequence[str], fields: Sequence[str]) -> list[JsonObject]:
+        columns = ", ".join(["META().id AS doc_key", *(_quoted(field) for field in fields if field != "doc_key")])
+        statement = f"SELECT {columns} FROM {self._keyspace} USE KEYS {json.dumps(list(keys))}"
+        form = urlencode({"statement": statement, "readonly": "true"}).encode()
+        try:
+            reply = await self._transport.send("POST", "/query/service", self._headers, form)
+            found = parse_json(reply.content, "Couchbase's reply")["results"] if reply.status == 200 else None
+        except TransientError as failure:
+            raise failure.error from None
+        except (ValueError, LookupError, TypeError):
+            found = None
+        if not isinstance(found, list):
+            raise ServerError(f"Couchbase gave no documents (HTTP {reply.status}). Check its URL, user and password.")
+        return [document for document in found if isinstance(document, dict)]
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+
+def _quoted(identifier: str) -> str:
+    return "`" + identifier.replace("\\", "\\\\").replace("`", "``") + "`"
+
 
 CACHE_SECONDS = 30.0
 

@@ -20,12 +20,9 @@ from zeus_nb.core.json_values import JsonObject, parse_json
 from zeus_nb.errors import DataError, ZeusError
 from zeus_nb.sources.base import DEFAULT_MODE
 from zeus_nb.sources.files.source import FileSource
-from zeus_nb.zeus.protocol.arguments import shown
-from zeus_nb.zeus.protocol.verbs import MAX_ROWS, VERBS, validate
-from zeus_nb.zeus.server.access import AccessControl
+from zeus_nb.zeus.protocol.verbs import MAX_ROWS, VERBS, shown, validate
 from zeus_nb.zeus.server.envelopes import reply_body
-from zeus_nb.zeus.server.refusal import HttpRefusal, bad_request
-from zeus_nb.zeus.server.sessions import ServedSessions
+from zeus_nb.zeus.server.state import AccessControl, HttpRefusal, ServedSessions, bad_request
 from zeus_nb.zeus.verbs import LocalVerbs
 from zeus_nb.zeus.verbs.catalog import BUCKET, COLLECTION, SCOPE, SCOPE_NAME
 

@@ -14,9 +14,8 @@ import pyarrow as pa
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.table import is_string
 from zeus_nb.zeus.protocol.verbs import LAYER_A, PipelineStep, read_steps
-from zeus_nb.zeus.verbs.graph import RecordGraph
-from zeus_nb.zeus.verbs.results import FinishedStep, PipelineStopped, PlainRows, Records, VerbResult
-from zeus_nb.zeus.verbs.run import run_steps, run_verb
+from zeus_nb.zeus.verbs.graph import FinishedStep, PipelineStopped, PlainRows, RecordGraph, Records, VerbResult
+from zeus_nb.zeus.verbs.local import run_steps, run_verb
 from zeus_nb.zeus.verbs.traverse import edge_name
 
 

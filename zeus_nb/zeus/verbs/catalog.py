@@ -4,8 +4,7 @@ from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.schema import Schema
 from zeus_nb.models.base import tool
 from zeus_nb.zeus.protocol.brief import write_brief
-from zeus_nb.zeus.protocol.catalog import Catalog
-from zeus_nb.zeus.protocol.contract import contract_hash
+from zeus_nb.zeus.protocol.catalog import Catalog, contract_hash
 
 BUCKET, SCOPE_NAME, COLLECTION = "local", "_default", "_default"
 SCOPE = f"{BUCKET}/{SCOPE_NAME}"

@@ -1,23 +1,37 @@
-"""What the embedded source hands its catalog, verbs and suggestions to."""
+"""Runs a verb, or a pipeline of them, on local tables."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import pyarrow as pa
 
-from zeus_nb.core.json_values import JsonObject
+from zeus_nb.core.json_values import JsonObject, compact_json
 from zeus_nb.core.table import Table, stack
+from zeus_nb.errors import VerbError
 from zeus_nb.sql import shared_database
 from zeus_nb.zeus.protocol.catalog import Catalog
-from zeus_nb.zeus.protocol.verbs import read_steps, validate
+from zeus_nb.zeus.protocol.verbs import (
+    LAYER_A,
+    READ_VERBS,
+    REFERENCE,
+    VERBS,
+    PipelineStep,
+    is_reference,
+    read_steps,
+    shown,
+    validate,
+)
+from zeus_nb.zeus.verbs import lookup
 from zeus_nb.zeus.verbs.catalog import build_catalog
-from zeus_nb.zeus.verbs.graph import RecordGraph
-from zeus_nb.zeus.verbs.results import PlainRows, VerbResult
-from zeus_nb.zeus.verbs.run import run_steps, run_verb
+from zeus_nb.zeus.verbs.graph import FinishedStep, PipelineStopped, PlainRows, RecordGraph, Records, VerbResult
 from zeus_nb.zeus.verbs.suggest import suggest
+from zeus_nb.zeus.verbs.traverse import traverse
 
 if TYPE_CHECKING:
     from zeus_nb.core.schema import Schema
@@ -87,3 +101,135 @@ def _with_column(data: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) 
     """A field that the data itself has under this name keeps it."""
     taken = any(name == own.lower() for own in data.column_names)
     return data if taken else data.append_column(name, values)
+
+
+def describe(graph: RecordGraph, _: JsonObject) -> PlainRows:
+    """One row a type."""
+    tables = graph.schema.tables
+    columns = {
+        "entity_type": [table.name for table in tables],
+        "count": [table.rows for table in tables],
+        "fields": [[column.name for column in table.columns] for table in tables],
+    }
+    return PlainRows(data=pa.table(columns))
+
+
+def explain(graph: RecordGraph, arguments: JsonObject) -> PlainRows:
+    """One row for each step that a call would run, once it has been checked. With no call, one for each verb."""
+    if "steps" in arguments:
+        steps = read_steps(validate("pipeline", arguments))
+    elif isinstance(verb := arguments.get("verb"), str):
+        own = arguments.get("arguments", {name: value for name, value in arguments.items() if name != "verb"})
+        own = validate(verb, own)
+        steps = read_steps(own) if verb == "pipeline" else [PipelineStep(verb, verb, own, abort_if_empty=False)]
+    elif arguments:
+        raise VerbError(f"explain takes steps, or verb and arguments, not {shown(list(arguments))}.")
+    else:
+        return PlainRows(data=pa.table({"verb": list(READ_VERBS), "cost": [VERBS[verb].cost for verb in READ_VERBS]}))
+    for step in steps:
+        if "entity_type" in step.arguments:
+            entity = graph.entity(step.arguments["entity_type"])
+            for field in step.arguments.get("where", ()):
+                entity.field(field)
+    plan = [
+        {"step": step.name, "verb": step.verb, "cost": VERBS[step.verb].cost, "arguments": compact_json(step.arguments)}
+        for step in steps
+    ]
+    return PlainRows(data=pa.Table.from_pylist(plan))
+
+
+def analyze(_: RecordGraph, arguments: JsonObject) -> NoReturn:
+    raise VerbError(
+        f"analyze with job {shown(arguments['job'])} is not supported here: it reads graph jobs that only a Zeus "
+        "server computes. For statistics, use sql."
+    )
+
+
+def end_turn(_: RecordGraph, __: JsonObject) -> NoReturn:
+    raise VerbError("return ends an agent's turn, and gives no rows. Call a verb such as find.")
+
+
+_VERBS: Mapping[str, Callable[[RecordGraph, JsonObject], VerbResult]] = {
+    "describe": describe,
+    "explain": explain,
+    "analyze": analyze,
+    "return": end_turn,
+    "find": lookup.find,
+    "search": lookup.search,
+    "get": lookup.get,
+    "project": lookup.project,
+    "enrich": lookup.enrich,
+    "order": lookup.order,
+    "set": lookup.combine,
+    "traverse": traverse,
+}
+
+_ID_ARGUMENTS = frozenset({"ids", "from", "to", "narrow_to", "src_keys", "doc_key"})
+_WHERE_VALUE = "a value in where"
+_ID_PARTS = re.compile(r"ids|node_ids|doc_keys|src_keys|scored|(items|rows)\[\*\]\.(node_id|doc_key)")
+_FIELD_PART = re.compile(r"(?:items|rows)\[\*\]\.(.+)")
+
+
+def run_verb(graph: RecordGraph, verb: str, arguments: JsonObject) -> VerbResult:
+    """Any verb but `pipeline`, with arguments that have been validated."""
+    return _VERBS[verb](graph, arguments)
+
+
+def run_steps(graph: RecordGraph, steps: Sequence[PipelineStep]) -> dict[str, FinishedStep]:
+    """Each step's result. One that reads a result that was cut is cut too. Raises PipelineStopped."""
+    finished: dict[str, FinishedStep] = {}
+    for step in steps:
+        started, binding = time.perf_counter(), _ReferenceResolver(graph, finished)
+        try:
+            result = run_verb(graph, step.verb, binding.bind(step.arguments))
+        except VerbError as error:
+            raise PipelineStopped(step.name, finished, error) from None
+        cut = dict.fromkeys([*(reason for used in binding.used for reason in used.cut), *result.cut])
+        notes = dict.fromkeys([*(note for used in binding.used for note in used.remarks), *result.notes])
+        result = replace(result, cut=tuple(cut), notes=tuple(notes))
+        finished[step.name] = FinishedStep(result, time.perf_counter() - started)
+        if step.abort_if_empty and not len(result):
+            raise PipelineStopped(step.name, finished, None)
+    return finished
+
+
+class _ReferenceResolver:
+    """Puts earlier results in place of the references to them. Records are passed as they are, not as ids."""
+
+    def __init__(self, graph: RecordGraph, finished: Mapping[str, FinishedStep]) -> None:
+        self._graph, self._finished = graph, finished
+        self.used: list[VerbResult] = []
+
+    def bind(self, arguments: JsonObject) -> JsonObject:
+        return {name: self._argument(name, value) for name, value in arguments.items() if name not in LAYER_A}
+
+    def _argument(self, name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            if name == "where":
+                return {field: self._value(_WHERE_VALUE, child) for field, child in value.items()}
+            return self.bind(value)
+        if name == "inputs" and isinstance(value, list):
+            return [self._value("ids", ids) for ids in value]
+        return self._value(name, value)
+
+    def _value(self, name: str, value: Any) -> Any:
+        if isinstance(value, list) and any(is_reference(child, self._finished) for child in value):
+            if len(value) > 1:
+                raise VerbError(f"{name}: a reference stands for a whole list. To join several, use set.")
+            (value,) = value
+        return self._resolve(value, name) if is_reference(value, self._finished) else value
+
+    def _resolve(self, reference: str, argument: str) -> Any:
+        name, part = next(REFERENCE.finditer(reference)).groups()
+        result, as_ids = self._finished[name].result, argument in _ID_ARGUMENTS
+        if not (part and (as_ids or argument == _WHERE_VALUE)):
+            raise VerbError(f'{argument} cannot be {shown(reference)}. A list of ids can be "@{name}.doc_keys".')
+        if not isinstance(result, Records):
+            raise VerbError(f"{argument}: step {name} gave figures, not records, so it has no {part}.")
+        self.used.append(result)
+        if _ID_PARTS.fullmatch(part) or (as_ids and part.endswith("[*].id")):
+            return result
+        if (field := _FIELD_PART.fullmatch(part)) and field[1] != "*":
+            values = self._graph.read(self._graph.selecting(result, [field[1]]))[0].combine_chunks().drop_null()
+            return [str(value) for value in values.to_pylist()] if as_ids else values
+        raise VerbError(f"{argument}: step {name} has no {part}. It has node_ids, doc_keys and items[*].FIELD.")

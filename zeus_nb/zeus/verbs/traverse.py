@@ -11,12 +11,10 @@ import pyarrow as pa
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.schema import Key
 from zeus_nb.errors import VerbError
-from zeus_nb.zeus.protocol.arguments import nearest, shown
+from zeus_nb.zeus.protocol.verbs import nearest, shown
 from zeus_nb.zeus.verbs.entity import NOWHERE, EntityTable, Numbers
-from zeus_nb.zeus.verbs.filters import places_where
-from zeus_nb.zeus.verbs.graph import RecordGraph
-from zeus_nb.zeus.verbs.lookup import narrowed
-from zeus_nb.zeus.verbs.results import PlainRows, Records, VerbResult
+from zeus_nb.zeus.verbs.graph import PlainRows, RecordGraph, Records, VerbResult
+from zeus_nb.zeus.verbs.lookup import narrowed, places_where
 
 DEFAULT_DEPTH = 3
 
