@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
@@ -23,9 +23,9 @@ from numpy.typing import NDArray
 from zeus_nb.core.schema import TableSchema
 from zeus_nb.core.table import is_number, is_string
 from zeus_nb.errors import VerbError
-from zeus_nb.sources.files.profile import is_text, is_whole
 from zeus_nb.sources.files.readers.objects import plain_table
 from zeus_nb.sources.files.snapshot import Snapshot
+from zeus_nb.sources.files.suggest import key_column, key_prefix
 from zeus_nb.sql import Workspace
 from zeus_nb.zeus.protocol.verbs import nearest, shown
 
@@ -58,7 +58,7 @@ class EntityTable:
 
     @property
     def prefix(self) -> str:
-        return self.name.replace(":", "%3A")
+        return key_prefix(self.table)
 
     def field(self, name: str) -> str:
         """The name, if this type has such a field."""
@@ -93,13 +93,6 @@ class EntityTable:
                 part = pa.Table.from_batches([batch])
                 yield start, part if held else plain_table(part)
                 start += batch.num_rows
-
-    def held(self, fields: Sequence[str]) -> EntityTable:
-        """The same type with these fields and its id kept in memory, for reads that must not wait for a file."""
-        if isinstance(self.snapshot.relation, pa.Table):
-            return self
-        kept = dict.fromkeys(filter(None, [*fields, self._key]))
-        return replace(self, snapshot=self.snapshot.derive(_in_memory, self.workspace, *kept))
 
     def take(self, places: Numbers, fields: Sequence[str]) -> pa.Table:
         """The rows at these places, in this order; nulls for NOWHERE. Arrow's own take would first copy every row."""
@@ -178,8 +171,7 @@ class EntityTable:
 
     @cached_property
     def _key(self) -> str | None:
-        column = self.table.column(self.table.id_column or "")
-        return column.name if column and (is_text(column) or is_whole(column)) else None
+        return key_column(self.table)
 
     @cached_property
     def _salt(self) -> int:
@@ -194,10 +186,6 @@ def _row_groups(_: Workspace, snapshot: Snapshot) -> list[tuple[int, int, Any]]:
         return []
     edges = list(accumulate((group.row_groups[0].num_rows for group in groups), initial=0))
     return list(zip(edges, edges[1:], groups, strict=False))
-
-
-def _in_memory(_: Workspace, snapshot: Snapshot, *fields: str) -> Snapshot:
-    return Snapshot.of(plain_table(snapshot.relation.to_table(list(fields))))
 
 
 def _hashed(workspace: Workspace, keys: pa.Array, salt: int) -> Numbers:

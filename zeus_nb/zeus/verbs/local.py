@@ -14,6 +14,7 @@ import pyarrow as pa
 from zeus_nb.core.json_values import JsonObject, compact_json
 from zeus_nb.core.table import Table, stack
 from zeus_nb.errors import VerbError
+from zeus_nb.sources.files.suggest import suggest
 from zeus_nb.sql import shared_database
 from zeus_nb.zeus.protocol.catalog import Catalog
 from zeus_nb.zeus.protocol.verbs import (
@@ -30,7 +31,6 @@ from zeus_nb.zeus.protocol.verbs import (
 from zeus_nb.zeus.verbs import lookup
 from zeus_nb.zeus.verbs.catalog import build_catalog
 from zeus_nb.zeus.verbs.graph import FinishedStep, PipelineStopped, PlainRows, RecordGraph, Records, VerbResult
-from zeus_nb.zeus.verbs.suggest import suggest
 from zeus_nb.zeus.verbs.traverse import traverse
 
 if TYPE_CHECKING:
@@ -58,7 +58,9 @@ class LocalVerbs:
         return await self.work(lambda graph: _answer(graph, verb, validate(verb, arguments)))
 
     async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
-        return await self.work(lambda graph: suggest(graph, text, entity_type, limit))
+        return await shared_database().work(
+            lambda workspace: suggest(workspace, *self._source.current(workspace), text, entity_type, limit)
+        )
 
     async def work(self, job: Callable[[RecordGraph], T], cap: int | None = None, seconds: float | None = None) -> T:
         """Run a job on the tables as they are now, off the event loop."""

@@ -14,10 +14,10 @@ from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.table import is_string
 from zeus_nb.errors import VerbError
 from zeus_nb.sources.files.profile import is_text
+from zeus_nb.sources.files.suggest import WHOLE, WordIndex, typed_words, word_index
 from zeus_nb.zeus.protocol.verbs import MAX_GET_IDS, shown
 from zeus_nb.zeus.verbs.entity import EntityTable, Numbers, comparable, typed
 from zeus_nb.zeus.verbs.graph import PlainRows, RecordGraph, Records, VerbResult
-from zeus_nb.zeus.verbs.words import WHOLE, typed_words, word_index
 
 _NAME_WEIGHT = 2.0
 _SHORTNESS = 0.001
@@ -115,7 +115,7 @@ def _filtered(graph: RecordGraph, entity: EntityTable, arguments: JsonObject) ->
     places = places_where(graph, entity, arguments.get("where", {}))
     if "query" in arguments:
         words = typed_words(arguments["query"])
-        indexes = [word_index(entity, field) for field in _text_fields(entity)]
+        indexes = _word_indexes(entity).values()
         for word in words:
             places = places[sum((index.grades(word)[places] > 0 for index in indexes), np.zeros(len(places))) > 0]
         places = places if words else places[:0]
@@ -124,7 +124,7 @@ def _filtered(graph: RecordGraph, entity: EntityTable, arguments: JsonObject) ->
 
 def _scored(graph: RecordGraph, entity: EntityTable, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
     scores = np.zeros(entity.size)
-    indexes = {field: word_index(entity, field) for field in _text_fields(entity)}
+    indexes = _word_indexes(entity)
     for word in words:
         best = np.zeros(entity.size)
         for field, index in indexes.items():
@@ -140,8 +140,9 @@ def _scored(graph: RecordGraph, entity: EntityTable, words: list[str]) -> tuple[
     return graph.refs(entity, places), scores[places].round(6)
 
 
-def _text_fields(entity: EntityTable) -> list[str]:
-    return [column.name for column in entity.table.columns if is_text(column)]
+def _word_indexes(entity: EntityTable) -> dict[str, WordIndex]:
+    fields = (column.name for column in entity.table.columns if is_text(column))
+    return {field: word_index(entity.workspace, entity.table, entity.snapshot, field) for field in fields}
 
 
 def _with_fields(graph: RecordGraph, arguments: JsonObject, fields: list[str]) -> Records:

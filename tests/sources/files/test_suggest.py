@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.local_verbs import Local
 from zeus_nb.errors import VerbError
-from zeus_nb.zeus.verbs import words
+from zeus_nb.sources.files import suggest
 
 NAMES = [
     "Port of Denver",
@@ -72,8 +72,8 @@ def test_a_table_without_names_is_searched_only_when_asked_for(places):
 
 
 def test_the_index_is_built_when_first_needed_and_again_after_a_change(monkeypatch, tmp_path):
-    built, build = [], words._postings
-    monkeypatch.setattr(words, "_postings", lambda texts: built.append(len(texts)) or build(texts))
+    built, build = [], suggest._words_by_row
+    monkeypatch.setattr(suggest, "_words_by_row", lambda texts: built.append(len(texts)) or build(texts))
     pd.DataFrame({"id": [1], "name": ["Oslo"]}).to_parquet("towns.parquet")
     local = Local(tmp_path / "towns.parquet")
     local.find("towns")
