@@ -1,3 +1,5 @@
+import random
+
 import pandas as pd
 import pytest
 
@@ -81,3 +83,17 @@ def test_the_index_is_built_when_first_needed_and_again_after_a_change(monkeypat
     assert local.suggest("os") and local.suggest("osl") and built == [1]
     pd.DataFrame({"id": [1, 2], "name": ["Bergen", "Ostend"]}).to_parquet("towns.parquet")
     assert [hit.id for hit in local.suggest("os")] == ["towns:2"]
+
+
+@pytest.mark.parametrize("typed", ["a", "ab", "aba", "b a", "ab ba", "abab"])
+def test_a_short_list_is_the_start_of_a_long_one(typed):
+    """A short list is picked from a few candidates, and names here repeat words, so one row is several of them."""
+    rng = random.Random(0)
+    names = [" ".join(rng.choices(["a", "ab", "aba", "abb", "ba"], k=rng.randint(1, 9))) for _ in range(300)]
+    local = Local({"things": pd.DataFrame({"name": names})})
+    everything = local.suggest(typed, limit=300)
+    if typed != "abab":  # It matches only as a typo.
+        wanted = [name for name in names if all(f" {word}" in f" {name}" for word in typed.split())]
+        assert sorted(hit.name for hit in everything) == sorted(wanted)
+    assert len(everything) > 20
+    assert [local.suggest(typed, limit=limit) for limit in (1, 3, 20)] == [everything[:n] for n in (1, 3, 20)]
