@@ -13,7 +13,7 @@ from zeus_nb.models.endpoint import resolve
 from zeus_nb.retry import RetryPolicy
 
 if TYPE_CHECKING:
-    from zeus_nb.models.chat import Chat
+    from zeus_nb.models.connection import Chat
 
 DEFAULT_TIMEOUT = 300.0
 
@@ -67,7 +67,7 @@ class Model:
         """One whole reply. Raises ModelError rather than return part of one, and ContextFullError if it won't fit."""
         if self._chat is None:
             # Importing httpx takes long enough to stall everything else on the loop.
-            chat = await asyncio.to_thread(import_module, "zeus_nb.models.chat")
+            chat = await asyncio.to_thread(import_module, "zeus_nb.models.connection")
             self._chat = self._chat or chat.Chat(self.endpoint, self._extra, self._retry)
         return await self._chat.complete(request, observer, self.timeout)
 

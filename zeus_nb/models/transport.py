@@ -10,9 +10,9 @@ from httpx_sse import EventSource
 from zeus_nb.core.http import open_pool
 from zeus_nb.core.json_values import JsonObject, compact_json
 from zeus_nb.errors import ModelError
-from zeus_nb.models.draft import Draft
 from zeus_nb.models.endpoint import Endpoint
 from zeus_nb.models.refusal import RefusedError, refusal_in
+from zeus_nb.models.reply import Draft
 from zeus_nb.retry import TransientError, retry_after
 
 MAX_REPLY_BYTES = 32_000_000

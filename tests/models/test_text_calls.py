@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.models.asking import QUESTION, TOOLS, Watcher, made, reply_to, request
 from zeus_nb.models.base import AssistantMessage, Call, ToolMessage
-from zeus_nb.models.written import written_calls
+from zeus_nb.models.text_calls import written_calls
 
 QUERY = "SELECT count(*) FROM t WHERE a < 3"
 AS_JSON = f'{{"name": "sql", "arguments": {{"query": "{QUERY}"}}}}'

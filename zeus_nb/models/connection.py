@@ -9,9 +9,9 @@ from zeus_nb.core.notices import Caution, Retrying, notify
 from zeus_nb.errors import ModelError
 from zeus_nb.models.base import ModelReply, ModelRequest, Observer
 from zeus_nb.models.body import Adaptation, adaptation_for, adapted, request_body
-from zeus_nb.models.draft import Draft
 from zeus_nb.models.endpoint import Endpoint
 from zeus_nb.models.refusal import RefusedError, explain
+from zeus_nb.models.reply import Draft
 from zeus_nb.models.transport import Transport
 from zeus_nb.retry import RetryPolicy, with_retries
 

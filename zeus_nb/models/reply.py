@@ -10,7 +10,7 @@ from zeus_nb.errors import LimitError, ModelError
 from zeus_nb.models.base import Call, ModelReply, ModelRequest, Observer, Usage
 from zeus_nb.models.refusal import RefusedError, refusal_in
 from zeus_nb.models.speech import Speech
-from zeus_nb.models.written import read_call, written_calls
+from zeus_nb.models.text_calls import read_call, written_calls
 
 T = TypeVar("T")
 
