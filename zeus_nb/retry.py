@@ -8,10 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from zeus_nb.core.http import TransientError as TransientError
+from zeus_nb.core.http import TransientError
 from zeus_nb.core.notices import Retrying, notify
 
 T = TypeVar("T")
+
+
+class BusyError(TransientError):
+    """The service is overloaded or limits our rate, which takes longer to pass than other faults do."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +34,9 @@ class RetryPolicy:
         return max(retry_after or 0.0, backoff * (random.uniform(0.5, 1) if self.jitter else 1))
 
 
-async def with_retries(attempt: Callable[[], Awaitable[T]], policy: RetryPolicy) -> T:
+async def with_retries(
+    attempt: Callable[[], Awaitable[T]], policy: RetryPolicy, if_busy: RetryPolicy | None = None
+) -> T:
     """Await `attempt()` until it raises no TransientError. Each retry is announced with a `Retrying` notice."""
     failures, waited = 0, 0.0
     while True:
@@ -38,9 +44,10 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], policy: RetryPolicy)
             return await attempt()
         except TransientError as failure:
             failures += 1
-            wait = policy.delay(failures, failure.retry_after)
+            rule = if_busy if if_busy and isinstance(failure, BusyError) else policy
+            wait = rule.delay(failures, failure.retry_after)
             waited += wait
-            if failures > policy.retries or waited > policy.budget:
+            if failures > rule.retries or waited > rule.budget:
                 if failure.retry_after:
                     failure.error.args = (f"{failure.error} It asks for a wait of {failure.retry_after:.0f} s.",)
                 raise failure.error from None

@@ -1,13 +1,13 @@
+import asyncio
 import logging
 import subprocess
 import sys
 
 import pytest
 
-from tests.models.asking import QUICK, Watcher, complete, request
+from tests.models.asking import QUICK, Watcher, complete
 from tests.support.model_server import ModelServer, Status
 from zeus_nb.errors import ConfigError, ModelError
-from zeus_nb.models.body import request_body
 from zeus_nb.models.model import Model
 
 KEY = "sk-test-0123456789abcdef"
@@ -20,6 +20,10 @@ PROVIDERS = {
 }
 
 
+def headers_of(endpoint):
+    return asyncio.run(endpoint.request_headers(endpoint.api))
+
+
 @pytest.fixture
 def every_key(monkeypatch):
     for provider in PROVIDERS:
@@ -29,8 +33,9 @@ def every_key(monkeypatch):
 @pytest.mark.parametrize(("provider", "url"), PROVIDERS.items())
 def test_a_prefix_fills_in_the_url_and_its_own_key(provider, url, every_key):
     endpoint = Model(f"{provider}:maker/some:name").endpoint
-    assert (endpoint.url, endpoint.model) == (f"{url}/chat/completions", "maker/some:name")
-    assert endpoint.authorization() == {"Authorization": f"Bearer key-of-{provider}"}
+    assert (endpoint.base_url, endpoint.model) == (url, "maker/some:name")
+    assert endpoint.api == {"openai": "responses", "anthropic": "messages"}.get(provider, "chat")
+    assert headers_of(endpoint)["authorization"] == f"Bearer key-of-{provider}"
 
 
 @pytest.mark.parametrize(
@@ -40,7 +45,7 @@ def test_a_prefix_fills_in_the_url_and_its_own_key(provider, url, every_key):
 def test_ollama_needs_no_key_and_follows_its_host_variable(host, url, every_key, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", host)
     endpoint = Model("ollama:qwen3:8b").endpoint
-    assert (endpoint.base_url, endpoint.model, endpoint.authorization()) == (url, "qwen3:8b", {})
+    assert (endpoint.base_url, endpoint.model, headers_of(endpoint)) == (url, "qwen3:8b", {})
 
 
 @pytest.mark.parametrize(("name", "sent"), [("openai:some", "some"), ("qwen3:8b", "qwen3:8b")])
@@ -49,18 +54,19 @@ def test_no_key_from_the_environment_goes_to_another_url(name, sent, every_key):
         complete(server.model(name), conversation_id="c1")
     assert "authorization" not in server.headers[0]
     assert server.requests[0]["model"] == sent
-    assert "prompt_cache_key" not in server.requests[0]
 
 
-def test_openai_is_told_which_prompts_share_a_cache():
-    body = request_body(request(conversation_id="c1"), Model("openai:some").endpoint, {}, {})
-    assert body["prompt_cache_key"] == "c1"
+@pytest.mark.parametrize(("name", "key"), [("openai:some", "c1"), ("some", None)])
+def test_only_openai_is_told_which_prompts_share_a_cache(name, key):
+    with ModelServer(["Hi."]) as server:
+        complete(server.model(name), conversation_id="c1")
+    assert server.requests[0].get("prompt_cache_key") == key
 
 
 def test_a_missing_key_is_named_when_it_is_needed():
     endpoint = Model("xai:some").endpoint
     with pytest.raises(ConfigError, match="XAI_API_KEY"):
-        endpoint.authorization()
+        headers_of(endpoint)
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,20 @@ import pytest
 
 from tests.models.asking import QUESTION, QUICK, Watcher, complete, made, reply_to
 from tests.support.model_server import Cut, Events, Hang, ModelServer, Reset, Status, chunk, sql, text
-from zeus_nb.agent.history import tool_reply
 from zeus_nb.core.notices import Caution, Retrying
 from zeus_nb.errors import ContextFullError, ModelError
-from zeus_nb.models import transport
-from zeus_nb.models.base import AssistantMessage
+from zeus_nb.models import connection
+from zeus_nb.models.base import AssistantMessage, ToolMessage
 from zeus_nb.models.model import Model
 from zeus_nb.retry import RetryPolicy, retry_after
 
 PAGE = "<html><title>Gateway login</title><script>x</script></html>"
 STARTED = chunk({"content": "It is 4"})
+
+
+def counting(count):
+    return " ".join(map(str, range(count)))
+
 
 PASSING = {
     "409": (Status(409), "HTTP 409"),
@@ -26,7 +30,7 @@ PASSING = {
     "200 page": (Status(200, PAGE), "a web page"),
     "200 error": (Status(200, {"error": {"message": "Upstream died", "code": 502}}), "Upstream died"),
     "no choices": (Status(200, {"choices": []}), "no completion"),
-    "other shape": (Status(200, {"choices": ["text"]}), "OpenAI's form"),
+    "other shape": (Status(200, {"choices": ["text"]}), "API's form"),
     "reset": (Reset(), "connection broke"),
     "cut": (Cut(), "connection broke"),
     "cut cleanly": (Cut(cleanly=True), "ended early"),
@@ -46,7 +50,7 @@ LASTING = {
     "redirect": (Status(307, "Moved", {"Location": "/v1/chat/completions"}), "final address"),
     "long wait": (Status(429, headers={"Retry-After": "3600"}), "wait of 3600 s"),
     "cap too high": (Status(400, "max_tokens is too large"), "too large"),
-    "endless": (text("again " * 200_000), "1,000,000 characters"),
+    "endless": (text(counting(200_000)), "1,000,000 characters"),
 }
 
 
@@ -77,7 +81,7 @@ def test_a_plain_body_that_is_cut_raises(cleanly):
         reply_to(*[Cut(cleanly=cleanly)] * 4, stream=False)
 
 
-@pytest.mark.parametrize("fault", [Hang(), Hang("It is"), text("drip " * 999, pace=0.05)])
+@pytest.mark.parametrize("fault", [Hang(), Hang("It is"), text(counting(999), pace=0.05)])
 def test_the_timeout_covers_the_whole_reply(fault):
     with ModelServer(lambda body: fault) as server:
         model = server.model(timeout=0.3)
@@ -89,15 +93,15 @@ def test_the_timeout_covers_the_whole_reply(fault):
 
 
 def test_endless_reasoning_meets_the_size_limit(monkeypatch):
-    monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 1_000_000)
-    with pytest.raises(ModelError, match="over 1 MB"):
-        reply_to(text("It is 3.", reasoning="hm " * 400_000))
+    monkeypatch.setattr(connection, "MAX_REPLY_BYTES", 1_000_000)
+    with pytest.raises(ModelError, match="limit of 1 MB"):
+        reply_to(text("It is 3.", reasoning=counting(400_000)))
 
 
 def test_a_server_that_is_down_is_named():
     with ModelServer() as server:
         pass
-    with pytest.raises(ModelError, match=f"Cannot reach the model at {server.url}"):
+    with pytest.raises(ModelError, match=f"The model at {server.url.removesuffix('/v1')} cannot be reached"):
         complete(Model("m", base_url=server.url, retry=QUICK))
 
 
@@ -184,7 +188,7 @@ def test_a_model_without_tools_is_told_of_them_in_text():
     with ModelServer([Status(400, "library/small does not support tools"), written, "It is 1."]) as server:
         model = server.model()
         reply = complete(model)
-        complete(model, messages=[QUESTION, AssistantMessage("", reply.calls), tool_reply(reply.calls[0], {"n": 1})])
+        complete(model, messages=[QUESTION, AssistantMessage("", reply.calls), ToolMessage(reply.calls[0].id, "1")])
     assert made(reply) == [("sql", {"query": "select 1"})]
     system, _, said, result = server.requests[2]["messages"]
     assert "tools" not in server.requests[2]

@@ -5,7 +5,7 @@ import pytest
 from tests.models.asking import QUESTION, Watcher, complete, made, reply_to, request
 from tests.support.model_server import Events, Hang, ModelServer, call, chunk, finish, sql, text, together
 from zeus_nb.models.base import AssistantMessage, Usage, UserMessage
-from zeus_nb.models.tool_schema import portable
+from zeus_nb.models.codec import portable
 
 both_ways = pytest.mark.parametrize("stream", [True, False])
 
@@ -68,7 +68,7 @@ def test_a_refusal_is_no_answer():
     assert reply_to(Events([chunk({"refusal": "No."}, "stop")])).finish_reason == "content_filter"
 
 
-@pytest.mark.parametrize("arguments", ['{"query": "sel', "[1]", '{"a":' * 100 + "1" + "}" * 100, "[" * 100_000])
+@pytest.mark.parametrize("arguments", ['{"query": "sel', "[1]", '{"a":' * 100 + "1" + "}" * 100, "[" * 1_900])
 def test_unreadable_arguments_go_back_as_a_problem(arguments):
     (one,) = reply_to(Events([part("sql", arguments, id="a"), "[DONE]"])).calls
     assert (one.name, one.arguments) == ("sql", {})
@@ -98,7 +98,8 @@ def test_a_signed_call_is_quoted_with_its_signature_and_its_id_is_not_used_again
     signed = Events([part("sql", "{}", id="x", extra_content={"google": {"thought_signature": "s"}}), "[DONE]"])
     with ModelServer([signed, signed]) as server:
         model = server.model()
-        second = complete(model, messages=[QUESTION, AssistantMessage("", complete(model).calls)])
+        first = complete(model)
+        second = complete(model, messages=[QUESTION, AssistantMessage("", first.calls, first.state)])
     assert server.requests[1]["messages"][1]["tool_calls"][0]["extra_content"] == {"google": {"thought_signature": "s"}}
     assert second.calls[0].id != "x"
 

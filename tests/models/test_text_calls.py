@@ -4,14 +4,14 @@ from hypothesis import strategies as st
 
 from tests.models.asking import QUESTION, TOOLS, Watcher, made, reply_to, request
 from zeus_nb.models.base import AssistantMessage, Call, ToolMessage
-from zeus_nb.models.text_calls import written_calls
+from zeus_nb.models.text_calls import split_calls
 
 QUERY = "SELECT count(*) FROM t WHERE a < 3"
 AS_JSON = f'{{"name": "sql", "arguments": {{"query": "{QUERY}"}}}}'
 
 
 def calls_in(text, **fields):
-    rest, calls = written_calls(text, request(**fields))
+    rest, calls = split_calls(text, request(**fields))
     return rest, [(call.name, call.problem or call.arguments) for call in calls]
 
 
@@ -117,6 +117,6 @@ SCRAPS = ["{", "}", '"name":', '"sql"', ",", '"arguments":', "[", "]", "<sql>", 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from([*SCRAPS, AS_JSON, "<function=find>", '{"function":', "query="])).map("".join))
 def test_any_text_gives_calls_or_stays_as_it_is(text):
-    rest, calls = written_calls(text, request())
+    rest, calls = split_calls(text, request())
     assert rest == text or calls
     assert all(isinstance(call.arguments, dict) for call in calls)

@@ -1,7 +1,7 @@
-"""A scripted OpenAI-style model, over real HTTP on loopback.
+"""A scripted model, over real HTTP on loopback. It speaks Chat Completions, Responses, Messages and Ollama's API.
 
     with ModelServer([sql("select 1 as n"), finish("It is 1.")]) as server:
-        model = Model("any", base_url=server.url)       # or server.model()
+        model = Model("any", base_url=server.url)       # or server.model(), or server.model(api="messages")
 
 A script is a list of replies, used in order, or a function from the request's body to a reply. A reply is a string,
 a `Says`, a list of them joined into one reply, or a fault: `Status`, `Hang`, `Reset`, `Cut` or `Events`.
@@ -16,13 +16,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tests.support.loopback import Closing, Loopback, QuietHandler
-
-USAGE = {
-    "prompt_tokens": 100,
-    "completion_tokens": 10,
-    "total_tokens": 110,
-    "prompt_tokens_details": {"cached_tokens": 40},
-}
+from tests.support.model_apis import APIS
+from tests.support.model_apis import USAGE as USAGE
+from tests.support.model_apis import chunk as chunk
 
 
 @dataclass(frozen=True)
@@ -104,9 +100,17 @@ def _as_reply(reply):
 
 
 class ModelServer(Closing):
-    """Serves from the moment it is made. `requests` holds the bodies received and `headers` their headers."""
+    """Serves from the moment it is made. `requests` holds the bodies received and `headers` their headers.
 
-    def __init__(self, script=(), *, delay=0.0, stream=True):
+    `apis` limits the APIs that it speaks. `pages` maps other paths to JSON, and `paths` lists every path asked for.
+    """
+
+    def __init__(self, script=(), *, delay=0.0, stream=True, apis=None, pages=None):
+        self.apis = {api.path: api for name, api in APIS.items() if apis is None or name in apis}
+        self.pages = {"/v1/models": {"data": [{"id": "scripted"}]}} | (pages or {})
+        self.paths = []
+        self.refused = []
+        """Why requests were refused for breaking their API's rules. They use up no reply of the script."""
         self.delay = delay
         self.stream = stream
         self.requests = []
@@ -128,8 +132,9 @@ class ModelServer(Closing):
 
     def model(self, name="scripted", **options):
         from zeus_nb.models.model import Model
+        from zeus_nb.retry import RetryPolicy
 
-        return Model(name, base_url=self.url, **options)
+        return Model(name, **{"base_url": self.url, "retry": RetryPolicy()} | options)
 
     def close(self):
         self._closing.set()
@@ -157,15 +162,21 @@ class _Handler(QuietHandler):
             super().handle()
 
     def do_GET(self):
-        known = self.path.endswith("/models")
-        self._status(Status(200, {"data": [{"id": "scripted"}]}) if known else Status(404, "No such path."))
+        self.owner.paths.append(self.path)
+        page = self.owner.pages.get(self.path.partition("?")[0])
+        self._play(Status(200, page) if isinstance(page, dict) else page or Status(404, "No such path."), False)
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.owner._closing.is_set():
             return self._play(Reset(), False)
-        if self.path.partition("?")[0] != "/v1/chat/completions":
-            return self._status(Status(404, "No such path."))
+        if not (api := self.owner.apis.get(self.path.partition("?")[0])):
+            return self.do_GET()
+        self.owner.paths.append(self.path)
+        self.api = api(body, self.owner._ids)
+        if fault := self.api.fault():
+            self.owner.refused.append(fault)
+            return self._status(Status(400, fault))
         self.owner._count(+1)
         try:
             reply = _as_reply(self.owner._next(body, {name.lower(): value for name, value in self.headers.items()}))
@@ -194,9 +205,9 @@ class _Handler(QuietHandler):
                 # After a whole body the client may reuse the connection, and closing it would swallow that request.
                 self.close_connection = not reply.cleanly
             case _ if streaming:
-                self._stream(self._events(reply), reply.pace)
+                self._stream([*self.api.events(reply), *self.api.ending(reply)], reply.pace)
             case _:
-                self._status(Status(200, self._completion(reply)))
+                self._status(Status(200, self.api.whole(reply)))
 
     def _wait(self, seconds):
         """Sleep, but notice a client that leaves."""
@@ -207,9 +218,9 @@ class _Handler(QuietHandler):
 
     def _start_of(self, reply, streaming, cleanly):
         if streaming:
-            self._stream(self._events(reply)[:-3], end=cleanly)
+            self._stream(self.api.events(reply), end=cleanly)
         else:
-            whole = json.dumps(self._completion(reply)).encode()
+            whole = json.dumps(self.api.whole(reply)).encode()
             half = whole[: len(whole) // 2]
             self._head(200, {"Content-Type": "application/json", "Content-Length": len(half if cleanly else whole)})
             self.wfile.write(half)
@@ -229,53 +240,9 @@ class _Handler(QuietHandler):
         self.wfile.write(data)
 
     def _stream(self, events, pace=0, end=True):
-        self._head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        lines = [f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode() for event in events]
+        self._head(200, {"Content-Type": self.api.stream_type, "Transfer-Encoding": "chunked"})
+        lines = [self.api.line(event).encode() for event in events]
         chunks = [b"%x\r\n%s\r\n" % (len(line), line) for line in lines] + [b"0\r\n\r\n"] * end
-        for chunk in chunks if pace else [b"".join(chunks)]:
-            self.wfile.write(chunk)
-            self._wait(pace if chunk is not chunks[-1] else 0)
-
-    def _calls(self, reply):
-        return [
-            {
-                "id": f"call_{next(self.owner._ids)}",
-                "type": "function",
-                "function": {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)},
-            }
-            for name, given in reply.calls
-        ]
-
-    def _completion(self, reply):
-        message = {"role": "assistant", "content": reply.text or None}
-        message |= {"tool_calls": self._calls(reply)} if reply.calls else {}
-        message |= {"reasoning_content": reply.reasoning} if reply.reasoning else {}
-        choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply)}
-        return {"id": "scripted", "object": "chat.completion", "choices": [choice], "usage": USAGE}
-
-    def _events(self, reply):
-        """The last three are the finish reason, the usage and the end mark."""
-        deltas = [{"role": "assistant", "content": ""}]
-        deltas += [{"reasoning_content": piece} for piece in _pieces(reply.reasoning)]
-        deltas += [{"content": piece} for piece in _pieces(reply.text)]
-        for index, one in enumerate(self._calls(reply)):
-            opening = one | {"index": index, "function": {"name": one["function"]["name"], "arguments": ""}}
-            rest = [{"index": index, "function": {"arguments": p}} for p in _pieces(one["function"]["arguments"])]
-            deltas += [{"tool_calls": [part]} for part in (opening, *rest)]
-        ending = [chunk({}, _finish_reason(reply)), {"choices": [], "usage": USAGE}, "[DONE]"]
-        return [*map(chunk, deltas), *ending]
-
-
-def chunk(delta, finish_reason=None):
-    """One event of a stream, for `Events`."""
-    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-    return {"object": "chat.completion.chunk", "choices": [choice]}
-
-
-def _finish_reason(reply):
-    return reply.finish_reason or ("tool_calls" if reply.calls else "stop")
-
-
-def _pieces(words):
-    size = max(5, len(words) // 200)
-    return [words[start : start + size] for start in range(0, len(words), size)]
+        for piece in chunks if pace else [b"".join(chunks)]:
+            self.wfile.write(piece)
+            self._wait(pace if piece is not chunks[-1] else 0)

@@ -17,7 +17,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
 from zeus_nb.errors import ConfigError, LimitError, ServerError, ServiceError, ZeusError
@@ -215,7 +215,7 @@ class Transport:
     async def _opened(self) -> httpx.AsyncClient:
         async with self._opening:
             # Importing httpx and loading certificates would stall everything else on the loop.
-            self._pool = self._pool or await asyncio.to_thread(open_pool, self._url, self._verify)
+            self._pool = self._pool or await asyncio.to_thread(_open_pool, self._url, self._verify)
             return self._pool
 
     def _request(self, method: str, path: str, headers: Mapping[str, str], content: bytes | None) -> httpx.Request:
@@ -247,7 +247,7 @@ class Transport:
         except TimeoutError:
             if not deadline.expired():
                 raise
-            raise self._error(f"did not reply in {self._timeout:g} s. Try again, or raise timeout.") from None
+            raise self._error(f"did not reply in {self._timeout:g} s. Try again, or raise timeout=.") from None
         except httpx.InvalidURL:
             raise ConfigError(f"{self._name} cannot be asked: that is not a valid URL. Check its host.") from None
         except httpx.ConnectTimeout:
@@ -261,7 +261,7 @@ class Transport:
 
     def _not_connected(self, cause: str) -> Exception:
         if "certificate" in cause.lower():
-            mend = "Pass verify= the file of its authority."
+            mend = "Name its authority's file in SSL_CERT_FILE, or pass it as verify=."
             return self._error(f"has a certificate that is not trusted: {cause}. {mend}")
         if "SSL" in cause:
             return self._error("does not speak TLS on that port. Check the port, and https:// against http://.")
@@ -278,7 +278,7 @@ def _httpx_url(url: str) -> httpx.URL:
     return httpx.URL(url)
 
 
-def open_pool(url: str, verify: bool | Path = True, **options: Any) -> httpx.AsyncClient:
+def _open_pool(url: str, verify: bool | Path) -> httpx.AsyncClient:
     import httpx
 
     encrypted = url.startswith("https:")
@@ -288,7 +288,7 @@ def open_pool(url: str, verify: bool | Path = True, **options: Any) -> httpx.Asy
             verify=_trusted(verify) if encrypted else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # What is meant for this machine must not leave it through a proxy.
             trust_env=encrypted or not _THIS_MACHINE.fullmatch(urlsplit(url).hostname or ""),
-            **(options or {"limits": httpx.Limits(max_connections=64, keepalive_expiry=60)}),
+            limits=httpx.Limits(max_connections=64, keepalive_expiry=60),
         )
     except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
         raise ConfigError(

@@ -1,1 +1,1 @@
-"""Language models: what is asked of one, and the client for OpenAI-compatible endpoints."""
+"""Language models: what the agent asks of one, and a client with one codec for each provider's API."""

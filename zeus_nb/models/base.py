@@ -11,10 +11,13 @@ from zeus_nb.core.json_values import JsonObject, compact_json
 
 @dataclass(frozen=True)
 class Usage:
+    """What requests cost. Cached tokens are part of the input, and reasoning tokens are part of the output."""
+
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    reasoning_tokens: int = 0
 
     @property
     def total_tokens(self) -> int:
@@ -26,6 +29,7 @@ class Usage:
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
         )
 
 
@@ -103,7 +107,7 @@ class ModelReply:
     """What the model said, without its reasoning or any calls that it wrote as text."""
     calls: tuple[Call, ...]
     finish_reason: str
-    """`stop`, `tool_calls`, `length` or `content_filter`."""
+    """`stop`, `tool_calls`, `length`, `content_filter`, or `repeating` if we stopped it for going in circles."""
     usage: Usage
     state: JsonObject | None = None
     """For the AssistantMessage that repeats this reply. It is stored with the conversation, so it holds no secret."""
@@ -123,7 +127,10 @@ class LanguageModel(Protocol):
 
     @property
     def context_tokens(self) -> int | None:
-        """The size of its context, if that is known."""
+        """The size of its context, if the user gave it."""
+
+    async def context_size(self) -> int | None:
+        """`context_tokens`, else what the endpoint reports, else None. It never raises."""
 
     async def complete(self, request: ModelRequest, observer: Observer) -> ModelReply:
         """One whole reply. Raises ModelError rather than return part of one, and ContextFullError if it won't fit."""

@@ -1,23 +1,25 @@
-"""Finds the calls that a small model writes as text, so that a call is never taken for the answer."""
+"""Tool calls as text: finding those that a small model writes, and teaching them to a model that takes no tools."""
 
 import ast
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, takewhile
+from dataclasses import replace
+from itertools import groupby, islice, takewhile
 
-from zeus_nb.core.json_values import JsonObject, check_nesting
+from zeus_nb.core.json_values import JsonObject, check_nesting, compact_json
 from zeus_nb.errors import LimitError
-from zeus_nb.models.base import Call, ModelRequest, as_chat
+from zeus_nb.models.base import AssistantMessage, Call, Message, ModelRequest, ToolMessage, UserMessage
 
-Tools = dict[str, JsonObject]
+ToolSchemas = dict[str, JsonObject]
 """The schema of each offered tool's arguments, by the tool's name."""
 
 _MAX_CANDIDATES = 200
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input")
-_UNREADABLE = "The call could not be read. Make it again as a tool call, with its arguments as one JSON object."
+UNREADABLE = "The call could not be read. Make it again as a tool call, with its arguments as one JSON object."
+_HOW_TO_CALL = 'To call a tool, reply with only <tool_call>{"name": ..., "arguments": {...}}</tool_call>. The tools:'
 
 # Small models put raw line breaks in strings, which strict JSON forbids.
 _DECODER = json.JSONDecoder(strict=False)
@@ -53,12 +55,34 @@ def read_call(name: str, arguments: object, call_id: str = "") -> Call:
         problem = f"The arguments are not valid JSON ({error}). Send them again as one JSON object."
         return Call(call_id, name or "unknown", {}, problem)
     if not name or not isinstance(arguments, dict):
-        return Call(call_id, name or "unknown", {}, _UNREADABLE)
+        return Call(call_id, name or "unknown", {}, UNREADABLE)
     return Call(call_id, name.removeprefix("functions."), arguments)
 
 
-def written_calls(text: str, request: ModelRequest) -> tuple[str, list[Call]]:
-    """The calls written in the text, and the text without them."""
+def with_tools_as_text(request: ModelRequest) -> ModelRequest:
+    """The request with its tools described in the system text, and its calls and their results as plain messages."""
+    manual = "\n".join([_HOW_TO_CALL, *(compact_json(tool["function"]) for tool in request.tools)])
+    messages: list[Message] = []
+    # The chat templates of such models insist that roles alternate.
+    for by_model, group in groupby(request.messages, key=lambda message: isinstance(message, AssistantMessage)):
+        run = list(group)
+        text = "\n\n".join(map(_as_text, run))
+        images = tuple(url for message in run if isinstance(message, UserMessage) for url in message.images)
+        messages.append(AssistantMessage(text) if by_model else UserMessage(text, images))
+    system, known = f"{manual}\n\n{request.system}".strip(), (*request.unlisted_tools, *request.tools)
+    return replace(request, system=system, messages=messages, tools=[], unlisted_tools=known)
+
+
+def _as_text(message: Message) -> str:
+    if isinstance(message, ToolMessage):
+        return f"<tool_response>{message.text}</tool_response>"
+    calls = message.calls if isinstance(message, AssistantMessage) else ()
+    written = (compact_json({"name": call.name, "arguments": call.arguments}) for call in calls)
+    return message.text + "".join(f"<tool_call>{call}</tool_call>" for call in written)
+
+
+def split_calls(text: str, request: ModelRequest) -> tuple[str, list[Call]]:
+    """The text without the calls that are written in it, and those calls. A call is never taken for the answer."""
     known = [*request.unlisted_tools, *request.tools]
     tools = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in known}
     if not tools:
@@ -67,17 +91,17 @@ def written_calls(text: str, request: ModelRequest) -> tuple[str, list[Call]]:
         if found := list(islice(finder(text, tools), _MAX_CANDIDATES)):
             edges = [0, *(edge for start, end, _ in found for edge in (start, end)), len(text)]
             rest = "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-            rest, made = _LITTER.sub("", rest).strip(), _calls_made(request)
+            rest, made = _LITTER.sub("", rest).strip(), _queries_run(request)
             # An answer often quotes the query behind it, which is no request to run it again.
-            return rest, [call for _, _, call in found if not (rest and _likeness(call) in made)]
+            return rest, [call for _, _, call in found if not (rest and _comparable(call) in made)]
     return text, []
 
 
-Found = Iterator[tuple[int, int, Call]]
+FoundCalls = Iterator[tuple[int, int, Call]]
 """Where each call starts and ends in the text."""
 
 
-def _in_tags(text: str, tools: Tools) -> Found:
+def _in_tags(text: str, tools: ToolSchemas) -> FoundCalls:
     """`<function=sql>…</function>`, `<invoke name="sql">…</invoke>` or `<sql>…</sql>`."""
     own_tag = re.compile(rf"<(?P<name>{_any_of(tools)})>(?P<inside>.*?)(?:</(?P=name)>|\Z)", re.DOTALL)
     for tag in list(_FUNCTION_TAG.finditer(text)) or own_tag.finditer(text):
@@ -90,7 +114,7 @@ def _in_tags(text: str, tools: Tools) -> Found:
             yield *tag.span(), _call_of(name, inside, tools)
 
 
-def _in_json(text: str, tools: Tools) -> Found:
+def _in_json(text: str, tools: ToolSchemas) -> FoundCalls:
     """`{"name": "sql", "arguments": {…}}` and its likes, wherever they stand."""
     end = 0
     for opening in islice(re.finditer(r'(?:\b(\w{1,64})(?:\[ARGS\]|[ :(\n]{0,3}))?(\{\s*")', text), _MAX_CANDIDATES):
@@ -108,7 +132,7 @@ def _in_json(text: str, tools: Tools) -> Found:
                 yield opening.start(2), end, read_call(name, value)
 
 
-def _tool_for(arguments: JsonObject, tools: Tools, alone: bool) -> str | None:
+def _tool_for(arguments: JsonObject, tools: ToolSchemas, alone: bool) -> str | None:
     """The tool that arguments with no name are meant for. Amid prose they may be data, unless they hold a query."""
     if alone and "summary" in arguments and "return" in tools:  # It takes more fields than it declares.
         return "return"
@@ -118,7 +142,7 @@ def _tool_for(arguments: JsonObject, tools: Tools, alone: bool) -> str | None:
     return fitting[0] if fitting and alone else None
 
 
-def _calls_in(value: object, tools: Tools) -> list[Call]:
+def _calls_in(value: object, tools: ToolSchemas) -> list[Call]:
     if not isinstance(value, dict):
         return []
     for wrapper in ("tool_calls", "tool_call", "function_call", "function"):
@@ -136,7 +160,7 @@ def _calls_in(value: object, tools: Tools) -> list[Call]:
     return []
 
 
-def _in_lines(text: str, tools: Tools) -> Found:
+def _in_lines(text: str, tools: ToolSchemas) -> FoundCalls:
     """The fields of `return` as `key: value` lines."""
     _, *parts = _RETURN_FIELD.split(text.replace("```", ""))
     fields = {name: value.strip() for name, value in zip(parts[::2], parts[1::2], strict=True)}
@@ -144,7 +168,7 @@ def _in_lines(text: str, tools: Tools) -> Found:
         yield 0, len(text), read_call("return", fields)
 
 
-def _in_python(text: str, tools: Tools) -> Found:
+def _in_python(text: str, tools: ToolSchemas) -> FoundCalls:
     """`sql(query="…")` or `sql("…")`, at the start of a line."""
     names = _any_of(tools)
     pattern = rf"""^[ \t`\[]*(?:print\()?(?:\w+\.)?({names})\((?=\s*(?:\w+\s*=|["'{{]))(.*?)(?:\)[)\]`; ]*$|\Z)"""
@@ -158,11 +182,11 @@ def _in_python(text: str, tools: Tools) -> Found:
             given = [*zip(order, node.args, strict=True), *((str(word.arg), word.value) for word in node.keywords)]
             call = read_call(name, json.dumps({key: ast.literal_eval(value) for key, value in given}))
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-            call = Call("", name, {}, _UNREADABLE)
+            call = Call("", name, {}, UNREADABLE)
         yield *written.span(), call
 
 
-def _in_sql(text: str, tools: Tools) -> Found:
+def _in_sql(text: str, tools: ToolSchemas) -> FoundCalls:
     """A query in a code fence, or bare."""
     if "sql" not in tools:
         return
@@ -174,17 +198,17 @@ def _in_sql(text: str, tools: Tools) -> Found:
         yield *bare.span(), read_call("sql", {"query": bare[0].strip("`")})
 
 
-def _unreadable(text: str, tools: Tools) -> Found:
+def _unreadable(text: str, tools: ToolSchemas) -> FoundCalls:
     """What is plainly an attempt at a call. The model is asked to make it again."""
     names = _any_of(tools)
     quote = "[\"']?"
     name = rf"{quote}(?:{'|'.join(_NAME_KEYS)}){quote}\s*:\s*{quote}({names}){quote}"
     named = re.search(rf"\{{\s*{name}\s*,\s*{quote}(?:{'|'.join(_ARGUMENT_KEYS)}|query)\b", text)
     if attempt := _CALL_MARK.search(text) or named or _BARE_ARGUMENTS.match(text):
-        yield attempt.start(), len(text), Call("", named[1] if named else "unknown", {}, _UNREADABLE)
+        yield attempt.start(), len(text), Call("", named[1] if named else "unknown", {}, UNREADABLE)
 
 
-def _call_of(name: str, given: object, tools: Tools) -> Call:
+def _call_of(name: str, given: object, tools: ToolSchemas) -> Call:
     """A tool that needs one argument may be given that argument's bare value."""
     schema = tools.get(name, {})
     required = schema.get("required", [])
@@ -200,7 +224,7 @@ def _as_declared(text: str, name: str, schema: JsonObject) -> object:
     return text
 
 
-def _any_of(tools: Tools) -> str:
+def _any_of(tools: ToolSchemas) -> str:
     return "|".join(map(re.escape, tools))
 
 
@@ -208,13 +232,13 @@ def _fits(arguments: JsonObject, schema: JsonObject) -> bool:
     return set(schema.get("required", ())) <= arguments.keys() <= set(schema.get("properties", ()))
 
 
-def _calls_made(request: ModelRequest) -> set[str]:
-    """The calls since the user last spoke."""
-    latest = takewhile(lambda message: message["role"] != "user", map(as_chat, reversed(request.messages)))
-    functions = [call["function"] for message in latest for call in message.get("tool_calls", ())]
-    return {_likeness(read_call(one["name"], one["arguments"])) for one in functions if one["name"] == "sql"}
+def _queries_run(request: ModelRequest) -> set[str]:
+    """The queries that were run since the user last spoke."""
+    latest = takewhile(lambda message: not isinstance(message, UserMessage), reversed(request.messages))
+    calls = (call for message in latest if isinstance(message, AssistantMessage) for call in message.calls)
+    return {_comparable(call) for call in calls if call.name == "sql"}
 
 
-def _likeness(call: Call) -> str:
+def _comparable(call: Call) -> str:
     query = call.arguments.get("query") if call.name == "sql" else None
     return " ".join(query.split()).rstrip("; ") if isinstance(query, str) else repr(call)
