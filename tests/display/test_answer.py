@@ -8,7 +8,7 @@ from typing import get_args
 
 import pytest
 
-from tests.support.results import MARKUP, chart_words, page, result_of, seen, trace_of
+from tests.support.results import MARKUP, page, result_of, seen, trace_of
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.turn import Stop
 from zeus_nb.display import answer_bundle, answer_text
@@ -52,8 +52,8 @@ def test_the_plain_text_has_the_same_content():
         ("big", [2**63 - 1], ["9,223,372,036,854,775,807"]),
         ("built", [2013, 1998], ["2013", "1998"]),
         ("total", [Decimal("12345678901234567890.12")], ["12,345,678,901,234,567,890.12"]),
-        ("share", [0.012345, 0.0045], ["0.0123", "0.0045"]),
-        ("mixed", [1234.5678, 0.00004], ["1234.57", "4e-05"]),
+        ("weight", [0.012345, 0.0045], ["0.0123", "0.0045"]),
+        ("mixed", [1234.5678, 0.00004], ["1,234.57", "4e-05"]),
         ("odd", [float("nan"), float("inf"), 2.0], ["nan", "inf", "2"]),
         ("lat", [39.861656], ["39.861656"]),
         ("day", [datetime(2013, 1, 2)], ["2013-01-02"]),
@@ -141,7 +141,6 @@ def test_markup_anywhere_shows_as_text(by_model):
     for card in map(answer_bundle, (result, replace(result, stop="clarify", choices=(MARKUP,), outputs=()))):
         assert not page(card).select("script, style, [onerror], img:not(.zn-chart)")
         assert seen(card).count(MARKUP) >= 8
-    assert any(word.startswith("<img src=x") for word in chart_words(answer_bundle(result)))
 
 
 def test_a_models_reply_cannot_link_or_fetch():

@@ -1,7 +1,6 @@
 """Results and traces made by hand, and what a reader would see of a view."""
 
 import re
-from base64 import b64decode
 from datetime import UTC, datetime, timedelta
 from xml.etree import ElementTree
 
@@ -70,10 +69,6 @@ def seen(bundle):
 
 
 def chart_words(bundle):
-    """The texts in the card's chart, or None if it has no chart."""
-    image = page(bundle).select_one("img.zn-chart")
-    if image is None:
-        return None
-    svg = b64decode(image["src"].removeprefix("data:image/svg+xml;base64,")).decode()
-    assert not re.search(r'[ML"]-?(nan|inf)', svg)
-    return [element.text for element in ElementTree.fromstring(svg) if element.tag.endswith("text")]
+    """The texts in a chart's still image."""
+    assert not re.search(r'[M "]-?(nan|inf)[ "M]', re.sub(r">[^<]*<", "><", bundle["image/svg+xml"]))
+    return [element.text for element in ElementTree.fromstring(bundle["image/svg+xml"]) if element.tag.endswith("text")]

@@ -29,6 +29,11 @@ class ChartSpec:
     facet: str | None = None
     stack: bool = False
 
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it names."""
+        return [name for name in (self.x, *self.y, self.color, self.facet) if name is not None]
+
     @classmethod
     def read(cls, value: object) -> ChartSpec:
         """A spec from a kind's name, or from a mapping of its fields. Raises ConfigError."""
@@ -56,6 +61,11 @@ class Output:
     table: Table
     title: str = ""
     spec: ChartSpec = field(default_factory=ChartSpec)
+    """The chart that the model or the planner suggests. If it does not fit the rows, their shape decides."""
+    asked: ChartSpec = field(default_factory=ChartSpec)
+    """The chart that the user asked for. It comes before `spec`, and if it does not fit the rows they are told."""
+    question: str = ""
+    """What the rows answer. Its words choose between their measures, where no spec does."""
 
     @cached_property
     def df(self) -> pd.DataFrame:
@@ -66,7 +76,7 @@ class Output:
 
     @cached_property
     def chart(self) -> Any:
-        """A plotly figure, or None where no chart would help."""
+        """A plotly figure, or None where no chart would help. Raises ConfigError if `asked` cannot be drawn."""
         from zeus_nb.display import make_chart
 
         return make_chart(self)

@@ -146,7 +146,7 @@ class NumberFormat:
         return self.with_unit(f"{size:.3g}" if lost else f"{size:{comma}.{self.decimals}f}", value < 0)
 
     def with_unit(self, digits: str, negative: bool) -> str:
-        return f"{'-' * negative}{self.currency}{digits}{'%' * self.percent}"
+        return f"{'-' if negative else ''}{self.currency}{digits}{'%' * self.percent}"
 
 
 def _decimals(name: str, values: Sequence[float | Decimal], percent: bool) -> int | None:

@@ -46,7 +46,7 @@ def answer_bundle(result: Result) -> Bundle:
     """The answer card."""
     from zeus_nb.display import answer
 
-    return answer.card(result, result.outputs[0].spec.kind if result.outputs else None)
+    return answer.card(result)
 
 
 def answer_text(result: Result) -> str:
@@ -56,15 +56,16 @@ def answer_text(result: Result) -> str:
 
 
 def make_chart(output: Output) -> Figure | None:
-    """The card's chart as a plotly figure, or None if the card has none."""
+    """The output's chart as a plotly figure, if it has one. Raises ConfigError if the user's cannot be drawn."""
     from zeus_nb.display.charts.choose import choose_chart
+    from zeus_nb.display.charts.interactive import to_plotly
 
-    chosen = choose_chart(output.table, output.spec.kind)
+    chosen = choose_chart(output)
     if chosen is None:
         return None
-    from zeus_nb.display.charts.figure import to_figure
+    from plotly.graph_objects import Figure
 
-    return to_figure(chosen)
+    return Figure(to_plotly(chosen))
 
 
 def _view(value: Shown) -> ModuleType:

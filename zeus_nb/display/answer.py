@@ -8,11 +8,12 @@ from zeus_nb.agent.turn import Outcome, Stop
 from zeus_nb.core.json_values import compact_json
 from zeus_nb.core.wording import clip, counted, duration, lines
 from zeus_nb.display.cells import MISSING, preview
-from zeus_nb.display.charts.choose import NEEDS, choose_chart
-from zeus_nb.display.charts.svg import to_svg
+from zeus_nb.display.charts.choose import choose_chart
+from zeus_nb.display.charts.still import to_canvas
 from zeus_nb.display.page import Bundle, mime_bundle, render, wrap
 from zeus_nb.display.sentence import marked, sentence_html
 from zeus_nb.display.trace import arguments_text, timeline
+from zeus_nb.errors import ConfigError
 
 MAX_BYTES = 55_000
 """What a card may weigh in a saved notebook, its chart aside."""
@@ -49,10 +50,12 @@ class _Query:
     error: str
 
 
-def card(result: Result, kind: str | None) -> Bundle:
-    chart = choose_chart(result.table, kind)
-    image = b64encode(to_svg(chart).encode()).decode() if chart else ""
-    no_chart = f"No chart: {NEEDS[kind]}." if kind in NEEDS and result.table and not chart else ""
+def card(result: Result) -> Bundle:
+    try:
+        chart, no_chart = choose_chart(result.outputs[0]) if result.outputs else None, ""
+    except ConfigError as error:
+        chart, no_chart = None, f"No chart. {error}"
+    image = b64encode(to_canvas(chart).svg(chart.title).encode()).decode() if chart else ""
     for room in _ROOMS:
         body = render("answer", chart=chart, image=image, no_chart=no_chart, **_parts(result, room))
         made = mime_bundle(wrap(body, "report", "answer", "trace"), text(result, room))

@@ -1,7 +1,5 @@
 """The first rows of a result, written for a reader."""
 
-import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -10,17 +8,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from zeus_nb.agent.summary import is_label
 from zeus_nb.core.json_values import as_text
 from zeus_nb.core.table import is_number, python_rows
-from zeus_nb.core.wording import aligned, one_line, part_of
+from zeus_nb.core.wording import NumberFormat, aligned, one_line, part_of
 
 MISSING = "–"
+FORMAT_SAMPLE = 100
+"""How many of a column's first values decide its format."""
 
 _ROWS = 10
 # A year of months or a day of hours is better shown whole than cut short.
 _ROWS_SHOWN_WHOLE = 16
-_COORDINATE = re.compile(r"(^|[\W_])(lat|latitude|lon|lng|longitude)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -64,26 +62,7 @@ def written(name: str, values: Sequence[object], chars: int = 80) -> list[str]:
 
 def _writer(name: str, values: list[Any], chars: int) -> Callable[[Any], str]:
     if all(isinstance(value, int | float | Decimal) and not isinstance(value, bool) for value in values):
-        return _number_writer(name, values)
+        return NumberFormat.of(name, values)
     if all(isinstance(value, datetime) and value.time() == time() for value in values):
         return lambda value: str(value.date())
     return lambda value: one_line(as_text(value), chars)
-
-
-def _number_writer(name: str, values: list[Any]) -> Callable[[Any], str]:
-    finite = [abs(value) for value in values if math.isfinite(value) and value]
-    largest = max(finite, default=1)
-    # Four digits need no comma, and are often a year, a time of day or a flight's number.
-    comma = "," if largest >= 10_000 and not is_label(name) else ""
-    if not any(isinstance(value, float) for value in values):
-        return lambda value: f"{Decimal(value):{comma}f}"
-    # Enough decimals for three digits of the largest value, and no more than the values have.
-    most = 6 if _COORDINATE.search(name) else max(2, 2 - math.floor(math.log10(largest)))
-    decimals = next((n for n in range(most) if all(round(value, n) == value for value in finite)), most)
-
-    def write(value: float) -> str:
-        # Fixed decimals would show a small value as zero, and a huge one with digits that it doesn't have.
-        lost = value and (decimals > 8 or abs(value) < 10**-decimals or (abs(value) >= 1e16 and not is_label(name)))
-        return f"{value:.3g}" if lost else f"{value:{comma}.{decimals}f}"
-
-    return write

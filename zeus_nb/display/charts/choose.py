@@ -1,205 +1,299 @@
-"""Which chart suits a result, going by its shape alone."""
+"""Which chart to draw of an output: the user's, else the model's or the planner's, else one that suits the rows."""
 
+import math
+import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from zeus_nb.core.table import Table, is_number
-from zeus_nb.core.wording import counted
-from zeus_nb.display.cells import written_columns
-from zeus_nb.display.charts.chart import COLOURS, Chart, Series, Values
-from zeus_nb.display.charts.columns import Field, as_calendar, grouped
+from zeus_nb.core.outputs import ChartSpec, Output
+from zeus_nb.core.wording import did_you_mean, first_few, has_word
+from zeus_nb.display.charts.build import Encoding, build
+from zeus_nb.display.charts.chart import Chart
+from zeus_nb.display.charts.columns import Field, combinations, joined_calendar
 from zeus_nb.errors import ConfigError
 
-NEEDS: dict[str | None, str] = {
-    "bar": "bars need a column of numbers",
-    "line": "a line needs a column of numbers",
-    "scatter": "a scatter plot needs two columns of numbers",
-    "hist": "a histogram needs a column of numbers",
-}
-
-_BARS = 20
-_LINE_POINTS = 1200
-_SCATTER_POINTS = 2000
-_BINS = 40
 # A wider result is a list of records, which a chart would not sum up.
 _SUMMARY_COLUMNS = 6
 _ROWS_FOR_A_SPREAD = 30
+_FEW_BARS = 25
+_FEW_COLOURS = 8
+_DERIVED = re.compile(r"\b(growth|change|difference|share|percent|rate|ratio|margin|running|cumulative|moving)")
+_COUNTS = "count|rows|n|frequency|number.of"
+_FILLERS = {"total", "sum", "avg", "average", "mean", "of", "number", "num", "pct", "percent"}
+_KINDS_ASKED_FOR = {
+    "scatter": r"scatter",
+    "hist": r"histogram",
+    "box": r"box.?plot",
+    "heatmap": r"heat.?map",
+    **{kind: rf"\b{kind} (chart|graph|plot)" for kind in ("bar", "line", "area")},
+}
 
 
-class _Shape:
-    def __init__(self, data: pa.Table, insisting: bool) -> None:
-        """For someone `insisting` on a chart, even a year will do as a measure."""
-        self.rows = data.num_rows
-        fields = [Field(*pair) for pair in zip(data.column_names, data.columns, strict=True)]
-        self.measures = [field for field in fields if field.role == "measure"]
-        if insisting and not self.measures:
-            self.measures = [field for field in fields if is_number(field.data.type)][-1:]
-        keys = [field for field in fields if field not in self.measures]
-        self.times = as_calendar([field for field in keys if field.role == "time"])
+def choose_chart(output: Output) -> Chart | None:
+    """The output's chart, or None if none would help. Raises ConfigError if the user's own cannot be drawn."""
+    asked, suggested = output.asked, output.spec
+    if (asked.kind or (suggested.kind if asked == ChartSpec() else None)) == "none" or not len(output.table):
+        return None
+    fields = [Field(*pair) for pair in zip(output.table.data.column_names, output.table.data.columns, strict=True)]
+    question = output.question.lower()
+    in_words = next((kind for kind, pattern in _KINDS_ASKED_FOR.items() if re.search(pattern, question)), None)
+    worded = ChartSpec(kind=in_words, stack="stacked" in question)
+    for fallback in dict.fromkeys([suggested, worded]):
+        if fallback != ChartSpec() and fallback.kind != "none":
+            with suppress(ConfigError):
+                return _chart(output, fields, _merged(asked, fallback))
+    if asked != ChartSpec():
+        return _chart(output, fields, asked)
+    if len(output.table) > 1 and not output.table.entity_type and len(fields) <= _SUMMARY_COLUMNS:
+        with suppress(ConfigError):
+            return _chart(output, fields, asked)
+    return None
+
+
+def _merged(asked: ChartSpec, suggested: ChartSpec) -> ChartSpec:
+    """The user's spec, with what it leaves open taken from another. Columns are never mixed from both."""
+    columns = asked if asked.columns else suggested
+    return replace(columns, kind=asked.kind or suggested.kind, stack=asked.stack or suggested.stack)
+
+
+def _chart(output: Output, fields: list[Field], spec: ChartSpec) -> Chart:
+    chart = build(_Chooser(fields, spec, output.question).encoding())
+    notes = ("Drawn from incomplete data",) * (not output.table.complete)
+    return replace(chart, title=output.title[:200] or chart.title, notes=notes + chart.notes)
+
+
+def _named(name: str, fields: list[Field]) -> Field:
+    """The column that a spec names, whatever its case and underscores."""
+    alike = [field for field in fields if field.label.casefold() == name.replace("_", " ").casefold()]
+    found = next((field for field in fields if field.name == name), alike[0] if alike else None)
+    if found is None:
+        names = [field.name for field in fields]
+        mend = f"{did_you_mean(name, names)} Its columns are {first_few(names, 30)}."
+        raise ConfigError(f"The result has no column {name}.{mend}")
+    if found.role == "other":
+        raise ConfigError(f"The column {name} holds nothing that can be drawn.")
+    return found
+
+
+class _Chooser:
+    """Fills in what a spec leaves open. Raises ConfigError where the rows do not allow it."""
+
+    def __init__(self, fields: list[Field], spec: ChartSpec, question: str) -> None:
+        self.spec, self.question, self.rows = spec, question, len(fields[0].data)
+        self.x, self.color, self.facet = (
+            None if name is None else _named(name, fields) for name in (spec.x, spec.color, spec.facet)
+        )
+        self.y = [_named(name, fields) for name in spec.y]
+        free = [field for field in fields if field not in (self.x, self.color, self.facet, *self.y)]
+        self._accept_other_conventions()
+        self.measures = [field for field in free if field.role == "measure"]
+        if spec != ChartSpec() and not (self.measures or self.y):
+            # For someone who insists on a chart, even a year will do as a measure.
+            self.measures = [field for field in free if field.is_number and field.role != "other"][-1:]
+        keys = [field for field in free if field.role in ("time", "category") and field not in self.measures]
+        self.times = [field for field in keys if field.role == "time"]
         self.categories = [field for field in keys if field.role == "category"]
+        calendar = joined_calendar([*self.times, *filter(None, [self.x])])
+        if calendar and (not self.x or self.x.name == calendar.name):
+            self.x, self.times = (calendar, []) if self.x else (None, [calendar])
+
+    def _accept_other_conventions(self) -> None:
+        """People also name a sideways bar's length as x, and a heatmap's measure as its colour."""
+        if len(self.y) != 1:
+            return
+        (y,) = self.y
+        if self.spec.kind == "heatmap":
+            shaded = self.color and self.color.role == "measure" and combinations(self.color) >= combinations(y)
+            if shaded or (y.role != "measure" and (not self.color or self.color.is_number)):
+                self.y, self.color = [self.color] if self.color else [], y
+        elif not y.is_number and self.x and self.x.is_number:
+            self.x, self.y = y, [self.x]
+
+    def encoding(self) -> Encoding:
+        if text := next((field for field in self.y if not field.is_number), None):
+            raise ConfigError(f"A chart's y must hold numbers, and {text.name} does not.")
+        kind = self.spec.kind or self._kind()
+        if kind == "hist" and not self._is_tally():
+            return self._histogram()
+        if kind == "scatter":
+            return self._scatter()
+        if kind == "box":
+            x = self.x if self.y or (self.x and self.measures and self.x.role != "measure") else None
+            y = self.y or [self.x if self.x and not x else self._measures(siblings=False)[0]]
+            if not y[0].is_number:
+                raise ConfigError("A box plot needs a column of numbers.")
+            x = x or next((key for key in self._keys if combinations(key) <= self.rows / 2), None)
+            return Encoding(kind=kind, x=x, y=y, color=self.color, facet=self.facet)
+        return self._by_keys("bar" if kind == "hist" else kind)
 
     @property
-    def ranked(self) -> Field | None:
-        """The measure that the rows are ordered by."""
-        return next((field for field in reversed(self.measures) if field.is_sorted), None)
+    def _keys(self) -> list[Field]:
+        """The unused columns that tell rows apart, times first."""
+        keys = [*self.times, *self.categories]
+        return [key for key in keys if combinations(key) > 1] or keys
+
+    @property
+    def _ranked_by(self) -> Field | None:
+        """The measure that the rows are ordered by, unless they are simply in time order."""
+        times = [field for field in (self.x, *self.times) if field and field.role == "time"]
+        if times and (times[0].is_sorted or (times[0].is_unbroken and not self.categories)):
+            return None
+        return next((field for field in reversed([*self.measures, *self.y]) if field.is_sorted), None)
+
+    def _is_tally(self) -> bool:
+        """Whether the rows are a histogram's bins already."""
+        counts = [field for field in self.y or self.measures if has_word(field.name, _COUNTS)]
+        return bool(self.x and self.y) or (bool(counts) and not self.x and len(self.measures + self._keys) == 2)
+
+    def _kind(self) -> str:
+        measures, keys = [*self.y, *self.measures], [self.x] if self.x else self._keys
+        if self.spec.stack:
+            return "area" if keys and keys[0].role == "time" and combinations(keys[0]) > 36 else "bar"
+        if not keys or keys[0].role == "measure":
+            return self._kind_for_measures([*keys, *measures])
+        if self.x or self.color or self.facet or combinations(*keys[:3]) == self.rows:
+            if keys[0].role == "time" and combinations(keys[0]) > 1 and not self._is_ranking():
+                return "line"
+            if self.x or len(measures) < 2 or self.rows <= 2 * _FEW_BARS or self._ranked_by or len(keys) > 1:
+                return "scatter" if self._is_cloud(keys) else "bar"
+        if self._ranked_by:
+            return "bar"
+        if len(measures) > 1:
+            return "scatter"
+        if self.rows >= _ROWS_FOR_A_SPREAD and combinations(keys[0]) <= min(_FEW_BARS, self.rows / 5):
+            return "box"
+        raise ConfigError("These rows suit no chart by themselves. Name its kind and its columns.")
+
+    def _is_cloud(self, keys: list[Field]) -> bool:
+        """Many named things with two measures each, which are better seen as points than as bars."""
+        many = combinations(keys[0]) > 2 * _FEW_BARS and not self._ranked_by
+        return many and not self.x and not self.y and len(self.measures) > 1
+
+    def _kind_for_measures(self, measures: list[Field]) -> str:
+        if len(measures) > 1:
+            key, measure = measures[:2]
+            tallied = pa.types.is_integer(key.data.type) and measure.is_aggregate and not key.is_aggregate
+            return "bar" if tallied and combinations(key) <= _FEW_BARS else "scatter"
+        if self.rows < _ROWS_FOR_A_SPREAD and self.spec == ChartSpec():
+            raise ConfigError("A few lone numbers need no chart.")
+        return "hist"
+
+    def _is_ranking(self) -> bool:
+        """Whether the rows are the best of something, rather than every combination of their keys."""
+        keys = [field for field in (self.x, self.color, self.facet) if field] + self._keys
+        if not self._ranked_by or self.color:
+            return False
+        return len(keys) < 2 or self.rows < 0.8 * math.prod(map(combinations, keys[:3]))
+
+    def _measures(self, siblings: bool) -> list[Field]:
+        """What to measure: what the question names, else what the rows are ranked by, else the first."""
+        if self.y:
+            return self.y
+        if not self.measures:
+            raise ConfigError("A chart needs a column of numbers to measure.")
+        words = set(re.findall(r"[^\W_]+", self.question.lower()))
+        named = [field for field in self.measures if _is_named(field, words)]
+        workings = "|".join(_DERIVED.findall(self.question.lower())).replace("percent", "percent|percentage|pct")
+        derived = [field for field in self.measures if workings and has_word(field.name, workings)]
+        if workings and not derived:
+            derived = [field for field in self.measures if field.scale.numbers.percent or _DERIVED.search(field.label)]
+        ranked = self._ranked_by
+        pool = derived or named or self.measures
+        first = ranked if ranked and ranked in pool else pool[0]
+        if not siblings:
+            return [first]
+        # Such as sales_2019 and sales_2020.
+        twins = [field for field in self.measures if re.sub(r"\d+", "", field.name) == re.sub(r"\d+", "", first.name)]
+        if len(twins) > 1 or (first is ranked and pool is self.measures):
+            return twins[:_FEW_COLOURS]
+        return [field for field in pool if _alike(field, first)][:_FEW_COLOURS]
+
+    def _histogram(self) -> Encoding:
+        if self.x and not self.x.is_number:
+            return self._by_keys("bar", counting=True)
+        y = [self.x] if self.x else self._measures(siblings=False)
+        return Encoding(kind="hist", x=None, y=y, color=self.color, facet=self.facet, stack=self.spec.stack)
+
+    def _scatter(self) -> Encoding:
+        spare = [*self.measures] if self.x or self.y or len(self.measures) > 1 else [*self.times[:1], *self.measures]
+        spare += self.times[:1] if self.y else []
+        x = self.x or (spare.pop(0) if spare else None)
+        y = self.y or spare[:1]
+        if not x or not y:
+            raise ConfigError("A scatter plot needs two columns of numbers.")
+        few = (key for key in self.categories if 1 < combinations(key) <= min(_FEW_COLOURS, self.rows / 2))
+        color = self.color or (None if self.x or self.y or self.facet else next(few, None))
+        return Encoding(kind="scatter", x=x, y=y, color=color, facet=self.facet)
+
+    def _by_keys(self, kind: str, counting: bool = False) -> Encoding:
+        """Bars, lines, areas and heatmaps: one value for each x, colour and facet."""
+        ranking = kind == "bar" and self._is_ranking()
+        x, color, facet = self.x or self._x(kind, ranking), self.color, self.facet
+        # Columns that the spec leaves out still keep apart the rows that would fall on one another.
+        for key in sorted((key for key in self._keys if key is not x), key=combinations, reverse=True):
+            used = list(filter(None, [x, color, facet]))
+            apart = combinations(*used) < combinations(*used, key) and not counting
+            if apart and not color and (not self.x or kind == "heatmap" or self._completes(key, used)):
+                color = key
+            elif apart and not facet and not self.x and combinations(key) <= 9:
+                facet = key
+        if counting or (self.x and not self.y and not self.measures):
+            y = [Field("rows", pa.chunked_array([np.ones(self.rows, np.int64)]))]
+        else:
+            y = self._measures(siblings=not color)
+        crowded = color and (combinations(color) > _FEW_COLOURS or (kind == "bar" and self.rows > 2 * _FEW_BARS))
+        if crowded and not (self.spec.kind or self.color or self.spec.stack or facet):
+            kind = "heatmap"
+        if kind == "heatmap" and not color and len(y) < 2:
+            raise ConfigError("A heatmap needs two columns to group by, and one of numbers.")
+        kind = "area" if kind == "line" and self.spec.stack else kind
+        stack = self.spec.stack or (kind == "area" and bool(color) and y[0].adds_up)
+        return Encoding(kind=kind, x=x, y=y, color=color, facet=facet, stack=stack, ranking=ranking)
+
+    def _completes(self, key: Field, used: list[Field]) -> bool:
+        """Whether a few colours for `key` would give every row a mark of its own."""
+        return combinations(key) <= 2 * _FEW_COLOURS and combinations(*used, key) == self.rows
+
+    def _x(self, kind: str, ranking: bool) -> Field:
+        keys = self._keys
+        if not keys:
+            if len(self.measures) > (not self.y):
+                return self.measures.pop(0)
+            return Field("row", pa.chunked_array([np.arange(1, self.rows + 1)]))
+        if self.times and not ranking and self.times[0] in keys:
+            return max(self.times, key=lambda key: (combinations(key), not has_word(key.name, "year")))
+        if telling := [key for key in keys if combinations(key) == self.rows]:
+            # Of a code and a name, the name.
+            return max(telling, key=lambda key: (not key.is_number, len("".join(key.names(np.arange(self.rows)[:5])))))
+        if kind == "bar" and ranking and len(keys) > 1 and not self.spec.stack:
+            self.times = self.categories = []
+            return _joined(keys[:3])
+        return max(keys, key=combinations) if kind != "bar" or combinations(*keys[1:2] or keys) > 6 else keys[0]
 
 
-def choose_chart(table: Table | None, kind: str | None) -> Chart | None:
-    """The chart of that kind or, with None, the one that helps. None if there is none to draw."""
-    if kind not in (None, "none", *NEEDS):
-        raise ConfigError(f"There is no chart called {kind!r}. Choose from {', '.join(map(str, NEEDS))} or none.")
-    if not table or not len(table) or kind == "none":
-        return None
-    if kind is None and (len(table) < 2 or table.entity_type or table.data.num_columns > _SUMMARY_COLUMNS):
-        return None
-    shape = _Shape(table.data, insisting=kind is not None)
-    if not shape.measures:
-        return None
-    chart = {None: _automatic, "bar": _bars, "line": _line, "scatter": _scatter, "hist": _histogram}[kind](shape)
-    if chart is None or all(np.isnan(series.y).all() for series in chart.series):
-        return None
-    return chart if table.complete else replace(chart, notes=("Drawn from incomplete data", *chart.notes))
+def _is_named(field: Field, words: set[str]) -> bool:
+    own = set(re.findall(r"[^\W_]+", field.label.lower())) - _FILLERS
+    return bool(own) and own <= words
 
 
-def _automatic(shape: _Shape) -> Chart | None:
-    ranking = shape.ranked and not (shape.times and shape.times[0].is_sorted)
-    if shape.times and not ranking and (line := _line(shape, strict=True)):
-        return line
-    if shape.times or shape.categories:
-        if len(shape.measures) > 1 and not shape.ranked and shape.rows > _BARS:
-            return _scatter(shape)
-        return _bars(shape, strict=True) if shape.ranked or shape.rows <= 3 * _BARS else None
-    if len(shape.measures) == 1:
-        return _histogram(shape) if shape.rows >= _ROWS_FOR_A_SPREAD else None
-    key, measure = shape.measures[:2]
-    tallied = pa.types.is_integer(key.data.type) and measure.is_aggregate and not key.is_aggregate
-    return _bars(shape) if tallied and shape.rows <= _BARS else _scatter(shape)
+def _alike(one: Field, other: Field) -> bool:
+    """Whether two measures can be read from one axis."""
+    small, large = sorted(np.nan_to_num(np.abs(field.values)).max() for field in (one, other))
+    units = {(field.scale.numbers.currency, field.scale.numbers.percent, field.adds_up) for field in (one, other)}
+    return len(units) == 1 and bool(large <= 8 * small)
 
 
-def _bars(shape: _Shape, strict: bool = False) -> Chart | None:
-    """With `strict`, only if each bar has a name of its own or the rows are a ranking."""
-    keys, measures = [*shape.times, *shape.categories], shape.measures
-    if not keys and len(measures) > 1:
-        keys, measures = measures[:1], measures[1:]
-    measure = shape.ranked if shape.ranked in measures else measures[0]
-    assert measure
-    count = min(shape.rows, _BARS)
-    label, names = _bar_names(keys, count)
-    if strict and len(set(names)) < count and not shape.ranked:
-        return None
-    notes = (f"The first {count} of {counted(shape.rows, 'row')}",) if count < shape.rows else ()
-    series = Series(measure.label, np.array(names, dtype=object), measure.values[:count])
-    return Chart(kind="bar", x_label=label, y_label=measure.label, series=(series,), notes=notes)
-
-
-def _bar_names(keys: list[Field], count: int) -> tuple[str, list[str]]:
-    """One column that tells the bars apart, the wordiest if several do, or else all of them together."""
-    if not keys:
-        return "row", [str(row + 1) for row in range(count)]
-    head = pa.table([key.data.slice(0, count) for key in keys], names=[key.name for key in keys])
-    columns = written_columns(head, 60)
-    telling = [(key, names) for key, names in zip(keys, columns, strict=True) if len(set(names)) == count]
-    if telling:
-        key, names = max(telling, key=lambda pair: (not is_number(pair[0].data.type), sum(map(len, pair[1]))))
-        return key.label, names
-    return " / ".join(key.label for key in keys[:3]), [" / ".join(row) for row in zip(*columns[:3], strict=True)]
-
-
-def _line(shape: _Shape, strict: bool = False) -> Chart | None:
-    """With `strict`, only if each line has one value at a time."""
-    measures, groups = shape.measures, [*shape.categories, *shape.times[:-1]]
-    x_names: list[str] = []
-    if shape.times:
-        x = shape.times[-1]
-    elif groups:
-        numbers, x_names = grouped(groups[0], _LINE_POINTS)
-        x, groups = Field(groups[0].name if x_names else "row", pa.chunked_array([numbers])), groups[1:]
-    elif len(measures) > 1:
-        x, *measures = measures
-    else:
-        x = Field("row", pa.chunked_array([np.arange(1, shape.rows + 1)]))
-    lines = _lines(x, measures, groups)
-    if strict and any((line.x[1:] == line.x[:-1]).any() or len(line.x) < 2 for line in lines):
-        return None
-    notes = _unplaced(int(np.isnan(x.values).sum()))
-    room = _LINE_POINTS // len(lines)
-    if any(len(line.x) > room for line in lines):
-        notes += (f"{counted(shape.rows, 'row')}, reduced to the highs and lows of each stretch",)
-    named = [line.name for line in lines]
-    y_label = ", ".join(named) if named[0] == measures[0].label else measures[0].label
-    series = tuple(_extremes(line, room) for line in lines)
-    return Chart(kind="line", x_label=x.label, y_label=y_label, series=series, x_names=tuple(x_names), notes=notes)
-
-
-def _lines(x: Field, measures: list[Field], groups: list[Field]) -> list[Series]:
-    """A line for each value of a grouping column, or else for each measure on the first one's scale."""
-    order = np.argsort(x.values, kind="stable")[: np.count_nonzero(~np.isnan(x.values))]
-    xs = x.values[order]
-    repeats = (xs[1:] == xs[:-1]).any()
-    # Quarters of different years are never one line, even where no quarter repeats.
-    for group in (group for group in groups if repeats or group.role == "time"):
-        if not grouped(replace(group, data=group.data[:_LINE_POINTS]), len(COLOURS))[1]:
-            continue  # Its first rows already have too many values, which spares numbering millions more.
-        numbers, names = grouped(group, len(COLOURS))
-        if len(names) > 1:
-            members = [order[numbers[order] == number] for number in range(len(names))]
-            ys = measures[0].values
-            return [Series(name, x.values[rows], ys[rows]) for name, rows in zip(names, members, strict=True)]
-    sizes = [np.nan_to_num(np.abs(measure.values)).max() for measure in measures]
-    alike = [measure for measure, size in zip(measures, sizes, strict=True) if sizes[0] / 5 <= size <= sizes[0] * 5]
-    return [Series(measure.label, xs, measure.values[order]) for measure in alike[: len(COLOURS)]]
-
-
-def _extremes(line: Series, room: int) -> Series:
-    """Keep the ends, and the lowest and highest point of each stretch, so that no spike is lost."""
-    if len(line.x) <= room:
-        return line
-    size = -(-len(line.y) // (room // 2))
-    stretches = np.pad(line.y, (0, -len(line.y) % size), constant_values=np.nan).reshape(-1, size)
-    starts, missing = np.arange(len(stretches)) * size, np.isnan(stretches)
-    lows = starts + np.where(missing, np.inf, stretches).argmin(axis=1)
-    highs = starts + np.where(missing, -np.inf, stretches).argmax(axis=1)
-    kept = np.unique(np.concatenate([[0, len(line.y) - 1], lows, highs]))
-    return Series(line.name, line.x[kept], line.y[kept])
-
-
-def _scatter(shape: _Shape) -> Chart | None:
-    axes = shape.measures if len(shape.measures) > 1 else [*shape.times[:1], *shape.measures]
-    if len(axes) < 2:
-        return None
-    x, y = axes[:2]
-    rows: Values = np.flatnonzero(~np.isnan(x.values) & ~np.isnan(y.values))
-    notes = _unplaced(shape.rows - len(rows))
-    if len(rows) > _SCATTER_POINTS:
-        notes += (f"A sample of about {_SCATTER_POINTS:,} of {counted(len(rows), 'point')}, with the extremes",)
-        extremes = [pick(axis.values[rows]) for axis in (x, y) for pick in (np.argmin, np.argmax)]
-        sample = np.random.default_rng(0).choice(len(rows), _SCATTER_POINTS - len(extremes), replace=False)
-        rows = rows[np.union1d(sample, extremes)]
-    series = Series(y.label, x.values[rows], y.values[rows])
-    return Chart(kind="scatter", x_label=x.label, y_label=y.label, series=(series,), notes=notes)
-
-
-def _histogram(shape: _Shape) -> Chart | None:
-    measure = shape.measures[0]
-    values = measure.values[~np.isnan(measure.values)]
-    if not len(values):
-        return None
-    low, high = values.min(), values.max()
-    bins = min(_BINS, max(5, int(len(values) ** 0.5)))
-    if pa.types.is_integer(measure.data.type) and max(-low, high) < 1e15:
-        # Each bin must span as many integers as the next, or the heights would ripple.
-        step = (high - low) // bins + 1
-        bins = int((high - low) // step) + 1
-        low, high = low - 0.5, low - 0.5 + bins * step
-    elif high - low <= 1e-12 * abs(high):
-        bins, low, high = 1, low - max(0.5, abs(low) / 100), high + max(0.5, abs(high) / 100)
-    counts, edges = np.histogram(values, bins, (low, high))
-    series = Series("rows", edges, counts.astype(float))
-    notes = _unplaced(shape.rows - len(values))
-    return Chart(kind="hist", x_label=measure.label, y_label="rows", series=(series,), notes=notes)
-
-
-def _unplaced(rows: int) -> tuple[str, ...]:
-    return (f"{counted(rows, 'row')} with no value left out",) if rows else ()
+def _joined(keys: list[Field]) -> Field:
+    """Several columns as one, such as "JFK / LAX"."""
+    parts = []
+    for key in keys:
+        groups = key.groups_as_given
+        # Only a ranking's first rows are drawn, and their values are the first groups.
+        names = pa.array([*key.names(groups.firsts[:200]), "…"])
+        parts.append(names.take(np.minimum(groups.codes, len(names) - 1)))
+    joined = pc.binary_join_element_wise(*parts, " / ")
+    return Field(" / ".join(key.label for key in keys), pa.chunked_array([joined]))
