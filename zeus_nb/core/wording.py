@@ -122,7 +122,7 @@ class NumberFormat:
         known = [value for value in values if value is not None and math.isfinite(value)]
         points = "%" in name or has_word(name, "pct|percent|percentage")
         share = has_word(name, "share|proportion|fraction|margin") and not has_word(name, "per|price|count")
-        fraction = share and not points and all(abs(value) <= 1 for value in known)
+        fraction = share and not points and all(-1 <= value <= 1 for value in known)
         signs = [sign for sign, code in _CURRENCIES.items() if sign in name or has_word(name, code)]
         money = len(signs) == 1 and not (points or fraction or has_word(name, "count|rank|rate|id"))
         years = all(isinstance(value, int) and 1900 <= value <= 2100 for value in known) and len(known) > 1
@@ -138,7 +138,7 @@ class NumberFormat:
     def __call__(self, value: float | Decimal) -> str:
         if not math.isfinite(value):
             return str(value)
-        size, comma = abs(value * 100 if self.fraction else value), "," * self.commas
+        size, comma = abs(float(value * 100 if self.fraction else value)), "," * self.commas
         if self.decimals is None:
             return self.with_unit(f"{Decimal(value):{comma}f}".lstrip("-"), value < 0)
         # Fixed decimals would show a small value as zero, and a huge one with digits that it doesn't have.
@@ -153,11 +153,11 @@ def _decimals(name: str, values: Sequence[float | Decimal], percent: bool) -> in
     """Enough for three digits of the largest value, and none if all are whole. Exact numbers keep their own."""
     if not percent and not any(map(_is_inexact, values)):
         return None
-    largest = max(map(abs, values), default=0) or 1
+    floats = list(map(float, values))
+    largest = max(map(abs, floats), default=0) or 1
     most = max(1 if percent else 2, 2 - math.floor(math.log10(largest)))
     if has_word(name, "lat|latitude|lon|lng|longitude"):
         most = 6
-    floats = list(map(float, values))
     return next((n for n in range(most) if all(math.isclose(round(x, n), x, rel_tol=1e-15) for x in floats)), most)
 
 

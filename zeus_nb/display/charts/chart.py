@@ -2,9 +2,8 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -44,7 +43,7 @@ class Grain:
     format: str
     """As plotly takes it: strftime's codes, and %q for the quarter."""
 
-    def write(self, moment: datetime) -> str:
+    def write(self, moment: Any) -> str:
         return moment.strftime(self.format.replace("%q", str((moment.month + 2) // 3)))
 
 
@@ -148,8 +147,9 @@ class Chart:
         letters = 8 if self.sideways else min(8, 88 / self.grid[1] / len(self.x.names) / abreast)
         numbers, values = panel.y.numbers, [y for each in panel.series for y in each.y.tolist() if not math.isnan(y)]
         whole = [replace(numbers, decimals=0)] if max(map(abs, values), default=0) >= 1000 else []
+        writers: list[Callable[[float], str]] = [numbers, *whole, partial(_rounded, numbers=numbers)]
         if not self.stack and not (self.sideways and abreast > 2):
-            for write in (numbers, *whole, partial(_rounded, numbers=numbers)):
+            for write in writers:
                 if all(len(write(y)) <= letters for y in values):
                     return ["" if math.isnan(y) else write(y) for y in series.y.tolist()]
         return [""] * len(series.y)

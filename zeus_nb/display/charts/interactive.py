@@ -165,7 +165,7 @@ def _number_ticks(scale: Scale) -> JsonObject:
 
 def _trace(chart: Chart, panel: Panel, series: Series) -> JsonObject:
     name = _literal(series.name)
-    trace = {"name": name, "legendgroup": name, "marker": {"color": series.colour}}
+    trace: JsonObject = {"name": name, "legendgroup": name, "marker": {"color": series.colour}}
     keys, values = ("y", "x") if chart.sideways else ("x", "y")
     if chart.kind == "hist":
         return trace | _bins(chart, series)
