@@ -142,16 +142,16 @@ def check_rival_paths(inventory: Inventory, findings: FindingList) -> None:
     paths = [path for path in inventory.paths if verbs[path.path]]
     outputs = [str(at(path.entry, "intent_pattern.output") or "") for path in paths]
     targets = [set(map(str, listed(at(path.entry, "intent_pattern.target_entity_types")))) for path in paths]
-    topics = [topics(str(path.entry.get("when_to_use") or path.entry.get("intent") or "")) for path in paths]
+    subjects = [topics(str(path.entry.get("when_to_use") or path.entry.get("intent") or "")) for path in paths]
     by_verbs, by_output = BitIndex([verbs[path.path]] for path in paths), BitIndex([output] for output in outputs)
-    by_target, by_topic, targeted = BitIndex(targets), BitIndex(topics), those(targets)
+    by_target, by_topic, targeted = BitIndex(targets), BitIndex(subjects), those(targets)
 
     def describe(a: OptimalPath, b: OptimalPath) -> str:
         first, second = (", ".join(sorted(verbs[path.path])) for path in (a, b))
         return f"{a.id} and {b.id} serve the same intent, one with {first} and the other with {second}."
 
     for n, path in enumerate(paths):
-        alike = by_topic.any_of(topics[n])
+        alike = by_topic.any_of(subjects[n])
         if targets[n]:
             alike = (targeted if "*" in targets[n] else by_target.any_of([*targets[n], "*"])) | (alike & ~targeted)
         if outputs[n]:
