@@ -2,7 +2,7 @@ import asyncio
 
 from tests.support.model_server import ModelServer
 from zeus_nb.core.notices import listening
-from zeus_nb.models.base import ModelRequest, UserMessage
+from zeus_nb.models.base import AssistantMessage, ModelRequest, ToolMessage, UserMessage
 from zeus_nb.retry import RetryPolicy
 
 QUICK = RetryPolicy(base_delay=0.001)
@@ -59,3 +59,9 @@ def reply_to(*script, watcher=None, stream=True, **fields):
 
 def made(reply):
     return [(call.name, call.arguments) for call in reply.calls]
+
+
+def after(reply, before=(QUESTION,), calls=None):
+    """The conversation once the reply's calls have run."""
+    calls = reply.calls if calls is None else calls
+    return [*before, AssistantMessage(reply.text, calls, reply.state), *(ToolMessage(one.id, "2") for one in calls)]

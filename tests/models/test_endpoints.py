@@ -80,6 +80,15 @@ def test_a_missing_key_is_named_when_it_is_needed():
         ("m", {"base_url": f"http://me:{KEY}@localhost:port/v1"}, "not an http"),
         ("m", {"base_url": f"http://localhost/v1?api-key={KEY}"}, "api_key="),
         ("ollama:m", {"apikey": KEY}, "api_key="),
+        ("ollama:m", {"extra_headers": {"api-key": KEY}}, "headers="),
+        ("ollama:m", {"azure_ad_token": KEY}, "api_key="),
+        ("ollama:m", {"api_key": KEY.encode()}, "a function"),
+        ("ollama:m", {"headers": f"api-key: {KEY}"}, "a dict"),
+        ("ollama:m", {"headers": {f"api-key: {KEY}": ""}}, "no colon"),
+        ("ollama:m", {"headers": {"api-key": None}}, "a string"),
+        ("ollama:m", {"api": "completions"}, "chat, responses, messages, ollama"),
+        ("ollama:m", {"verify": 3}, "True, False"),
+        ("ollama:m", {"retry": 3}, "RetryPolicy"),
         ("ollama:m", {"messages": []}, "Leave it out"),
         ("ollama:m", {"stop": {1, 2}}, "JSON"),
         ("ollama:m", {"timeout": "60"}, "seconds"),
@@ -115,6 +124,56 @@ def test_secrets_are_sent_and_shown_nowhere(in_url, caplog):
     assert credential not in shown
     assert "89abcdef" not in shown
     assert "cdef" not in str(caught.value)
+
+
+def test_headers_are_sent_and_shown_nowhere(llm):
+    watcher = Watcher()
+    llm.script([Status(401, f"Bad {KEY} or team-secret-1")])
+    model = llm.model(headers={"API-Key": KEY, "X-Team": lambda: "Token team-secret-1", "User-Agent": "mine"})
+    with pytest.raises(ModelError, match="headers=") as caught:
+        complete(model, watcher)
+    sent = llm.headers[0]
+    assert (sent["api-key"], sent["x-team"], sent["user-agent"]) == (KEY, "Token team-secret-1", "mine")
+    shown = f"{vars(model)} {caught.value} {watcher.bodies}"
+    assert KEY not in shown
+    assert "team-secret" not in shown
+
+
+def test_a_key_in_a_header_stands_in_for_the_providers_variable():
+    assert headers_of(Model("anthropic:some", headers={"X-Api-Key": KEY}).endpoint)["x-api-key"] == KEY
+
+
+def test_a_key_function_is_called_for_each_request_and_not_before(llm):
+    keys = iter(["first-key", "second-key"])
+    llm.script([Status(500), "Hi."])
+    complete(llm.model(api_key=keys.__next__, retry=QUICK))
+    assert [sent["authorization"] for sent in llm.headers] == ["Bearer first-key", "Bearer second-key"]
+
+
+def test_a_key_function_may_be_async(llm):
+    llm.script(["Hi."])
+    complete(llm.model(api_key=lambda: asyncio.sleep(0, KEY)))
+    assert llm.headers[0]["authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [(ConfigError("Set MY_KEY."), "^Set MY_KEY"), (OSError(KEY), "raised OSError"), (None, "returned no text")],
+)
+def test_a_key_function_that_fails_is_explained_and_nothing_is_sent(llm, error, told):
+    def key():
+        if error:
+            raise error
+
+    with pytest.raises(ConfigError, match=told) as caught:
+        complete(llm.model(api_key=key))
+    assert (KEY in str(caught.value), llm.connections) == (False, 0)
+
+
+def test_a_missing_file_of_authorities_is_named_when_it_is_needed(llm):
+    model = Model("m", base_url=llm.url.replace("http:", "https:"), verify="absent.pem")
+    with pytest.raises(ConfigError, match=r"absent\.pem"):
+        complete(model)
 
 
 def test_a_key_with_a_line_break_is_refused_unsent():

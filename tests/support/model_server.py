@@ -67,6 +67,15 @@ class Status:
 
 
 @dataclass(frozen=True)
+class Raw:
+    """Exactly this body, such as a recorded one."""
+
+    code: int
+    content_type: str
+    body: str
+
+
+@dataclass(frozen=True)
 class Hang:
     """Say nothing, or only the start of `after`, until the client leaves."""
 
@@ -109,6 +118,7 @@ class ModelServer(Closing):
         self.apis = {api.path: api for name, api in APIS.items() if apis is None or name in apis}
         self.pages = {"/v1/models": {"data": [{"id": "scripted"}]}} | (pages or {})
         self.paths = []
+        self.checks_rules = True
         self.refused = []
         """Why requests were refused for breaking their API's rules. They use up no reply of the script."""
         self.delay = delay
@@ -174,7 +184,7 @@ class _Handler(QuietHandler):
             return self.do_GET()
         self.owner.paths.append(self.path)
         self.api = api(body, self.owner._ids)
-        if fault := self.api.fault():
+        if fault := self.owner.checks_rules and self.api.fault():
             self.owner.refused.append(fault)
             return self._status(Status(400, fault))
         self.owner._count(+1)
@@ -192,6 +202,9 @@ class _Handler(QuietHandler):
         match reply:
             case Status():
                 self._status(reply)
+            case Raw():
+                self._head(reply.code, {"Content-Type": reply.content_type, "Content-Length": len(reply.body.encode())})
+                self.wfile.write(reply.body.encode())
             case Events():
                 self._stream(reply.events)
             case Reset():

@@ -40,6 +40,7 @@ class ChatCodec(Codec):
         request = self.request
         system = [{"role": "system", "content": request.system}] if request.system else []
         kept = {name for one in request.messages if isinstance(one, AssistantMessage) for name in one.state or ()}
+        kept |= {self.style.insists_on, "signatures" if self.endpoint.provider == "gemini" else ""}
         messages = [*system, *(self._message(message, kept) for message in request.messages)]
         body = without_nulls({"model": self.endpoint.model, "messages": messages, "tools": request.tools or None})
         body |= settings
@@ -51,14 +52,13 @@ class ChatCodec(Codec):
         if not isinstance(message, AssistantMessage):
             return encoded
         state = message.state or {}
-        is_gemini = self.endpoint.provider == "gemini" or "signatures" in kept
-        if not is_gemini and (self.style.fills_state or "reasoning_content" in kept):
+        if "reasoning_content" in kept:
             encoded["reasoning_content"] = ""
         encoded |= {name: state[name] for name in ("reasoning_content", "reasoning_details") if name in state}
         calls, signatures = encoded.get("tool_calls", []), state.get("signatures", {})
         for call in calls:
             call |= without_nulls({"extra_content": signatures.get(call["id"])})
-        if calls and (is_gemini or self.style.fills_state):
+        if calls and "signatures" in kept:
             calls[0].setdefault("extra_content", _UNSIGNED)  # Of parallel calls, only the first is signed.
         return encoded
 

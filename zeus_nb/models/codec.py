@@ -39,8 +39,8 @@ class RequestStyle:
     api: Api
     tools_as_text: bool = False
     sends_state: bool = True
-    fills_state: bool = False
-    """Messages that lack reasoning or a signature get a placeholder, for endpoints that insist on one."""
+    insists_on: str = ""
+    """State that the endpoint wants on every message, so that one which lacks it gets a placeholder."""
 
 
 class Codec(ABC):

@@ -57,7 +57,7 @@ class ModelConnection:
         service = Service(name="The model", error=ModelError, if_down=start, if_too_large="Pass max_tokens= to Model.")
         self._transport = Transport(endpoint.origin, service, verify)
         self._learned: list[Adaptation] = []
-        self._size: int | None = None
+        self.size: int | None = None
         self._size_was_asked = endpoint.is_hosted
 
     @property
@@ -86,7 +86,7 @@ class ModelConnection:
     async def _attempt(self, request: ModelRequest, observer: Observer, context_tokens: int | None) -> ModelReply:
         """Send the request, and adapt it for as long as each refusal suggests something new."""
         endpoint, changes = self._endpoint, list(self._learned)
-        size = context_tokens or (await self.context_size() if self.api == "ollama" else self._size)
+        size = context_tokens or (await self.context_size() if self.api == "ollama" else self.size)
         asked = {"reasoning_effort": request.reasoning_effort, "parallel_tool_calls": request.parallel_tool_calls}
         chosen = self._settings | without_nulls(asked)
         while True:
@@ -120,6 +120,8 @@ class ModelConnection:
         for change in changes:
             if change.lasting and change not in self._learned:
                 self._learned.append(change)
+                if "api" in change.style and self._endpoint.api == "ollama":
+                    self.size = None  # It was only what we would have asked of Ollama.
                 if (change.setting in chosen and not change.instead) or "reasoning_effort" in change.instead:
                     notify(Caution(change.note))
 
@@ -149,11 +151,13 @@ class ModelConnection:
         if not self._size_was_asked:
             try:
                 async with asyncio.timeout(_LOOKUP_SECONDS):
-                    self._size = await (self._ollama_size() if self.api == "ollama" else self._listed_size())
+                    self.size = await (self._ollama_size() if self.api == "ollama" else self._listed_size())
                 self._size_was_asked = True
             except (TimeoutError, TransientError, ZeusError) as error:
                 self._size_was_asked = not isinstance(error, UnsentError | ConfigError)
-        return self._size or (ollama_context(self._settings, None) if self.api == "ollama" else None)
+        if self.api == "ollama" and self.size is None:
+            self.size = ollama_context(self._settings, None)
+        return self.size
 
     async def _ollama_size(self) -> int | None:
         shown = await self._look_up(ollama_root(self._endpoint) + "/api/show", {"model": self._endpoint.model})

@@ -90,6 +90,11 @@ class Model:
         """The API in use. Unless `api=` was given, a refusal may have switched it."""
         return self._connection.api if self._connection else self.endpoint.api
 
+    @property
+    def known_context_tokens(self) -> int | None:
+        """What `context_size` has found so far. It sends nothing."""
+        return self.context_tokens or (self._connection.size if self._connection else None)
+
     def __repr__(self) -> str:
         return f"Model({self.name!r}, base_url={self.base_url!r})"
 

@@ -147,7 +147,10 @@ def adaptations(refusal: RefusedError, settings: JsonObject, aliases: Mapping[st
 
 def _state_changes(refusal: RefusedError) -> Iterator[Adaptation]:
     if refusal.says(_STATE_MISSING):
-        yield Adaptation("The model wants reasoning with each call, so a placeholder is sent.", {"fills_state": True})
+        missing = "reasoning_content" if "reasoning_content" in refusal.message else "signatures"
+        yield Adaptation(
+            f"The model wants {missing} with each call, so a placeholder is sent.", {"insists_on": missing}
+        )
     elif refusal.says(_STATE_REFUSED):
         note = "The model refused its earlier reasoning, so that is left out."
         yield Adaptation(note, {"sends_state": False}, lasting=refusal.says(_UNKNOWN))

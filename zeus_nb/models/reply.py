@@ -28,7 +28,9 @@ _REASONING = re.compile(rf"<{_TAG}>.*?(?:</{_TAG}>|\Z)", re.DOTALL)
 _LONGEST_TAG = len("</reasoning>")
 _MAY_START_A_CALL = re.compile(r"[<{\[`]")
 
-_SENTENCE = re.compile(r"\w\s+\S+\s+\S*\w\S?[.!?]\s|\w[。！？]|\n\n|```")
+_SENTENCE_END = r"(\w \S+ \S*\w\S?[.!?]|\w[。！？])"
+_PROSE_IN_LINES = re.compile(rf"{_SENTENCE_END} *\n|\n\n|```")
+_PROSE_IN_ONE_LINE = re.compile(rf"{_SENTENCE_END}[^,\d]")
 _LIST_ITEM = re.compile(r"\n[ \t]*([-*•+]|\d+[.)])\s")
 _TABLE_ROW = re.compile(r"\||\S\t|\w[,;][\w\"]")
 
@@ -235,7 +237,8 @@ class _RepeatDetector:
 def _too_long(passage: str) -> int:
     """How many characters of a repeated passage no honest reply would hold. Data does repeat, but prose does not."""
     text = (passage * 3).replace("\\n", "\n")  # In a call's arguments, line breaks are escaped.
-    lines, is_prose, is_list = text.count("\n") // 3, _SENTENCE.search(text), _LIST_ITEM.search(text)
+    lines, is_list = text.count("\n") // 3, _LIST_ITEM.search(text)
+    is_prose = (_PROSE_IN_LINES if lines else _PROSE_IN_ONE_LINE).search(text)
     is_rows = lines and "\n\n" not in text and ("|" in text or (not is_prose and (is_list or _TABLE_ROW.search(text))))
     if is_rows:
         return len(passage) * 250 // lines  # More rows than a model is ever shown.

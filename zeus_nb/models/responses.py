@@ -83,7 +83,7 @@ class ResponsesCodec(Codec):
         why_incomplete = field_of(field_of(response, "incomplete_details", dict), "reason", str)
         builder.finish_reason = why_incomplete or field_of(response, "status", str)
         builder.usage = _usage(field_of(response, "usage", dict))
-        self._items = field_of(response, "output", list) or self._items
+        self._items = self._items or field_of(response, "output", list)
         messages = [item for item in self._items if field_of(item, "type", str) == "message"]
         parts = [part for item in messages for part in field_of(item, "content", list)]
         builder.refused = any(field_of(part, "type", str) == "refusal" for part in parts)
