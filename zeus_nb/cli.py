@@ -15,7 +15,6 @@ from zeus_nb.core.notices import rewording
 from zeus_nb.errors import ConfigError, ZeusError
 from zeus_nb.notebook import commands
 from zeus_nb.notebook.commands import COMMANDS, Flag
-from zeus_nb.zeus.lint import command as lint_command
 
 if TYPE_CHECKING:
     from zeus_nb.client.client import Client
@@ -29,7 +28,8 @@ _ASKING_FLAGS = (*commands.OPTION_FLAGS, *commands.ENDPOINT_FLAGS)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    args = _parser(with_lint="lint" in arguments).parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows cannot hold every letter.
     with warnings.catch_warnings():
@@ -51,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return INTERRUPTED
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(with_lint: bool) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="zeus-nb", description="Ask your data a question.")
     parser.add_argument("--version", action="version", version=f"zeus-nb {__version__}")
     subcommands = parser.add_subparsers(required=True, metavar="SUBCOMMAND")
@@ -77,7 +77,12 @@ def _parser() -> argparse.ArgumentParser:
     connected("sync", lambda args: _print_table(_connect(args).sync()))
     connected("doctor", _doctor, *_ASKING_FLAGS)
     add("sessions", _sessions, help="List the stored conversations.")
-    lint_command.add_arguments(add("lint", lint_command.run, help="Check a catalog file."))
+    lint = subcommands.add_parser("lint", help="Check a catalog file.", description="Check a catalog file.")
+    if with_lint:  # Its flags are declared beside the linter, which the other subcommands need not import.
+        from zeus_nb.zeus.lint import command
+
+        command.add_arguments(lint)
+        lint.set_defaults(run=command.run)
     serve = add("serve", _serve, *commands.FILE_FLAGS, help="Put local data behind Zeus's HTTP protocol.")
     serve.add_argument("data", nargs="+", metavar="SOURCE")
     serve.add_argument("--host", default="127.0.0.1")

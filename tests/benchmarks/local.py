@@ -95,7 +95,7 @@ def suggest():
         mine, other = cycle(keystrokes), cycle(keystrokes)
         sides = (lambda: milliseconds(lambda: z.suggest(next(mine))), lambda: milliseconds(lambda: scan(next(other))))
         ours, theirs = (quantiles(times, n=20)[-1] for times in in_turn(len(keystrokes), *sides))
-    yield Line("z.suggest on 1M names, 95th percentile", ours, "a ranked ILIKE scan", theirs, times=0.2)
+    yield Line("z.suggest on 1M names, 95th percentile", ours, "a ranked ILIKE scan", theirs, times=0.1)
     yield Line("  the first, which builds the index", first, "a ranked ILIKE scan", theirs)
 
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import zeus_nb as zn
-from tests.support.model_server import Hang, Status, call, finish, sql
+from tests.support.model_server import Hang, call, finish, sql
 from tests.support.scripted_zeus import ScriptedZeus
 from tests.support.shop import TOTAL, honest
 
@@ -168,7 +168,6 @@ def test_a_request_that_nobody_reads_is_denied(shop_client, llm, monkeypatch):
 def test_safe_asks_only_before_a_job(llm, permission, asked):
     llm.script([call("find", entity_type="book"), call("analyze", job="topics"), "Done."])
     with ScriptedZeus() as zeus, zeus.connect(model=llm.model()) as client:
-        zeus.fail("verb", lambda request: Status(400) if request.path.endswith("analyze") else None)
         answer = client.ask("Topics?", permission=permission)
     assert len(answer.trace.of(zn.ApprovalRequested)) == asked
 

@@ -83,7 +83,7 @@ async def conclude(finish: Finish, turn: Turn, connection_code: str) -> Result:
     cut = tuple(dict.fromkeys(reason for table in tables for reason in table.cut))
     outputs = [await _output(choice, outcome, cut, turn, finish.by_model) for choice, outcome in evidence.shown]
     if turn.options.chart:
-        outputs[0] = replace(outputs[0], spec=turn.options.chart)
+        outputs[0] = replace(outputs[0], asked=turn.options.chart)
     shown = [outcome for _, outcome in evidence.shown]
     return Result(
         question=turn.question,
@@ -159,7 +159,9 @@ async def _output(choice: OutputChoice, outcome: Outcome, cut: tuple[str, ...], 
         outcome.table, turn.schema
     )
     untrue = by_model and re.search(r"\d", choice.title) and (await _checked(choice.title, turn)).unverified
-    return Output(table=replace(table, cut=cut), title="" if untrue else choice.title, spec=choice.chart)
+    return Output(
+        table=replace(table, cut=cut), title="" if untrue else choice.title, spec=choice.chart, question=turn.question
+    )
 
 
 def _stopped(finish: Finish, turn: Turn) -> Result:

@@ -104,9 +104,7 @@ class ModelChooser:
         return reply
 
     async def _complete(self, turn: Turn) -> ModelReply:
-        if self._prompt is None:
-            turn.context_tokens = self.model.context_tokens
-            self._prompt = await build_prompt(turn)
+        self._prompt = self._prompt or await build_prompt(turn)
         relay = _Relay(turn.listeners.log, turn.round)
         try:
             return await self.model.complete(self._request(turn, self._prompt), relay)

@@ -5,14 +5,15 @@ from __future__ import annotations
 import base64
 import datetime
 import decimal
+import inspect
 import json
 import mimetypes
 import os
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from zeus_nb.core.glossary import Glossary
 from zeus_nb.core.json_values import JsonObject
@@ -73,6 +74,7 @@ def _python_scalar(value: Any) -> object:
 MAX_QUESTION_CHARACTERS = 20_000
 MAX_IMAGE_BYTES = 20 * 2**20
 
+F = TypeVar("F", bound=Callable[..., Any])
 Share = Literal["rows", "schema"]
 Permission = Literal["deny", "ask", "safe", "full"]
 SHARES: tuple[Share, ...] = ("schema", "rows")
@@ -80,8 +82,43 @@ PERMISSIONS: tuple[Permission, ...] = ("deny", "ask", "safe", "full")
 """Both run from the strictest to the loosest."""
 
 
+class AskOptions(TypedDict, total=False):
+    """The options of `connect` and of a question, as a caller gives them."""
+
+    model: str | LanguageModel | None
+    share: Literal["rows", "schema"]
+    replay: bool
+    fresh: bool
+    glossary: str | Path | Mapping[str, str] | None
+    company_context: str | None
+    rules: str | Sequence[Any] | Mapping[str, Any] | None
+    tenant_rules: str | Sequence[Any] | Mapping[str, Any] | None
+    output_request: str | Mapping[str, Any] | None
+    session_settings: Mapping[str, Any] | None
+    output_schema: Sequence[str] | Mapping[str, Any] | None
+    hooks: Hooks | Sequence[Hooks] | None
+    cheap: bool
+    permission: Literal["deny", "ask", "safe", "full"]
+    mode: str | None
+    max_rounds: int
+    timeout: float | None
+    limits: Limits | None
+    chart: str | Mapping[str, Any] | None
+    variables: Mapping[str, Any] | None
+    reasoning_effort: str | None
+    parallel_tool_calls: bool | None
+    images: str | Path | Sequence[str | Path] | None
+    metadata: Mapping[str, Any] | None
+    tags: str | Sequence[str] | None
+    on_event: Callable[[Event], object] | None
+    on_approval: Callable[[ApprovalRequested], object] | None
+    on_question: Callable[[QuestionAsked], object] | None
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Options:
+    """The same options, once they have been checked."""
+
     model: LanguageModel | None = None
     share: Share = "rows"
     replay: bool = True
@@ -134,6 +171,23 @@ class Options:
         """The options that were set on top of `base`."""
         values = {option.name: getattr(self, option.name) for option in fields(self)}
         return {name: value for name, value in values.items() if value is not getattr(base, name)}
+
+
+def shows_options(function: F) -> F:
+    """Have Shift-Tab and `help` list each option with its type and default, in place of `**options`."""
+    signature, defaults = inspect.signature(function), vars(Options())
+    own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+    listed = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=defaults[name] if isinstance(defaults[name], str | int) else None,
+            annotation=kind.__forward_arg__,
+        )
+        for name, kind in AskOptions.__annotations__.items()
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *listed])
+    return function
 
 
 def check_question(question: object) -> str:

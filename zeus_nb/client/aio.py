@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from zeus_nb.agent.options import plain_variables
+from zeus_nb.agent.options import AskOptions, plain_variables, shows_options
 from zeus_nb.client.bridge import bridged
 from zeus_nb.core.notices import Caution, notify
 from zeus_nb.core.table import Table
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from zeus_nb.client.answer import Answer
     from zeus_nb.client.client import Client
+    from zeus_nb.client.session import Session
     from zeus_nb.core.schema import Schema
     from zeus_nb.zeus.protocol.catalog import Catalog
 
@@ -46,9 +47,17 @@ class AsyncClient:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    async def ask(self, question: str, **options: Any) -> Answer:
+    @shows_options
+    async def ask(
+        self,
+        question: str,
+        *,
+        session: Session | str | None = None,
+        submission_key: str | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Answer:
         """Answer a question. Cancelling stops the run."""
-        return await self._client.submit(question, **options)
+        return await self._client.submit(question, session=session, submission_key=submission_key, **options)
 
     @bridged
     async def ask_many(self, /, questions: object, *, concurrency: int = 10, **options: Any) -> pd.DataFrame:

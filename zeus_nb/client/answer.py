@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from zeus_nb import display
 from zeus_nb.agent.events import ApprovalRequested, QuestionAsked, ToolFailed, ToolStarted
-from zeus_nb.agent.options import Options
+from zeus_nb.agent.options import AskOptions, Options, shows_options
 from zeus_nb.agent.trace import Trace
 from zeus_nb.client.run import wait_with_status
 from zeus_nb.core.outputs import ChartSpec, Output
@@ -128,8 +128,8 @@ class Answer:
         stack: bool = False,
     ) -> Any:
         """Another plotly figure of the first output's rows. What is left out follows from their shape."""
-        spec = ChartSpec.read({"kind": kind, "x": x, "y": y, "color": color, "facet": facet, "stack": stack})
-        return replace(self.raise_for_failure().outputs[0], spec=spec).chart
+        asked = ChartSpec.read({"kind": kind, "x": x, "y": y, "color": color, "facet": facet, "stack": stack})
+        return replace(self.raise_for_failure().outputs[0], spec=ChartSpec(), asked=asked).chart
 
     @property
     def tools(self) -> list[str]:
@@ -154,7 +154,8 @@ class Answer:
         """The fields that `output_request` asked the model for."""
         return self.result.fields.get("app_output")
 
-    def ask(self, question: str, **options: Any) -> Answer:
+    @shows_options
+    def ask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """Ask a follow-up, with the same model, privacy and other options unless they are given again."""
         inherited = replace(self._options, images=(), chart=None)
         return wait_with_status(self.session.start(question, options, inherited))

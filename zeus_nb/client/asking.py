@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from zeus_nb.agent.conclusion import conclude
 from zeus_nb.agent.events import EventLog, Listeners, Noted, RunFinished, RunStarted, Warned
-from zeus_nb.agent.history import estimated_tokens, history_messages, is_private, turn_messages
+from zeus_nb.agent.history import compacted, estimated_tokens, history_messages, is_private, turn_messages
 from zeus_nb.agent.hooks import overriding
 from zeus_nb.agent.loop import Loop
 from zeus_nb.agent.model_chooser import ModelChooser
@@ -48,13 +48,9 @@ _INSTEAD = ("The built-in planner answered instead, and may read the question di
 _OTHER_DATA = "Earlier turns of {} were about other data, so the model is not told of them."
 
 
-def history_budget(options: Options) -> int:
-    context = _context_tokens(options)
-    return context // 3 if context else _HISTORY_TOKENS
-
-
-def _context_tokens(options: Options) -> int | None:
-    return options.model.context_tokens if options.model else None
+def history_budget(context_tokens: int | None) -> int:
+    """How many tokens of earlier turns a question may carry."""
+    return context_tokens // 3 if context_tokens else _HISTORY_TOKENS
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +108,7 @@ class Asking:
 
     async def _prepare(self, listeners: Listeners) -> Turn:
         options, source, record = self.options, self.session.client.source, self.session.record
-        emit = listeners.log.emit
+        emit, position = listeners.log.emit, self.stored.position
         emit(RunStarted(question=self.question, source=source.label))
         mode = options.mode or source.default_mode
         tools = await source.tools(mode)
@@ -141,7 +137,7 @@ class Asking:
             listeners=listeners,
             conversation=record.id,
             link=record.link,
-            history=self.session.surviving(lambda: self._history(listeners)),
+            history=self.session.surviving(lambda: self.session.turns.recent(position)) if position > 1 else (),
             max_rounds=options.max_rounds,
             first_result=self.first_result,
             screen_score=screened.score,
@@ -179,21 +175,20 @@ class Asking:
         dropped, turn.history = len(kept) < len(turn.history), kept
         return dropped
 
-    def _history(self, listeners: Listeners) -> tuple[PastTurn, ...]:
-        """The earlier turns, compacted as far as it takes to fit."""
-        turns, position = self.session.turns, self.stored.position
-        history = turns.recent(position) if position > 1 else ()
-        budget = history_budget(self.options)
+    def _compact_to_fit(self, turn: Turn) -> None:
+        """Compact the earlier turns as far as it takes for the model's context."""
+        budget = history_budget(turn.context_tokens)
         for kept in _TURNS_KEPT_WHOLE:
-            tokens = estimated_tokens(history_messages(history, self.options.share == "rows"))
+            tokens = estimated_tokens(history_messages(turn.history, turn.shares_rows))
             # The last turn alone may be longer, where there is room: a follow-up is mostly about that one.
-            room = _LAST_TURN_TOKENS if not kept and not _context_tokens(self.options) else budget
-            if tokens <= room or not history[-1].messages:
-                break
-            turns.compact(position - 1 - kept)
-            history = turns.recent(position)
-            listeners.log.emit(Noted(message=f"Earlier turns of about {tokens:,} tokens were compacted."))
-        return history
+            room = budget if kept or turn.context_tokens else _LAST_TURN_TOKENS
+            if tokens <= room or not turn.history[-1].messages:
+                return
+            older = max(0, len(turn.history) - kept)
+            turn.history = (*compacted(turn.history[:older]), *turn.history[older:])
+            with suppress(StoreError):
+                self.session.turns.compact(self.stored.position - 1 - kept)
+            turn.emit(Noted(message=f"Earlier turns of about {tokens:,} tokens were compacted."))
 
     async def _work(self, turn: Turn) -> tuple[Turn, Result]:
         """A recorded plan if it still holds; else the model; else the planner."""
@@ -204,7 +199,7 @@ class Asking:
                     return replayed
             except PlanMiss as reason:
                 turn.emit(Warned(message=_MISS.format(str(reason).rstrip("."), _INSTEAD[bool(self.options.model)])))
-        chooser = self._chooser()
+        chooser = await self._chooser(turn)
         finish = await Loop(turn, chooser).run()
         result = replace(await self._conclude(finish, turn), author=chooser.name)
         # What the user replied is no part of the question, so it might not hold the next time.
@@ -227,8 +222,10 @@ class Asking:
         code = f"z = {self.session.client.code}" + _UNHOOKED * bool(overriding(self.options.hooks, "after_call"))
         return await conclude(finish, turn, code)
 
-    def _chooser(self) -> Chooser:
+    async def _chooser(self, turn: Turn) -> Chooser:
         if self.options.model:
+            turn.context_tokens = await self.options.model.context_size()
+            self._compact_to_fit(turn)
             return ModelChooser(self.options.model, self.resumed.unused if self.resumed else [])
         from zeus_nb.planner import Planner
 

@@ -8,9 +8,9 @@ import uuid
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
-from zeus_nb.agent.options import Options, check_question
+from zeus_nb.agent.options import AskOptions, Options, check_question, shows_options
 from zeus_nb.client import bridge
 from zeus_nb.client.aio import AsyncClient
 from zeus_nb.client.bridge import blocking
@@ -46,6 +46,8 @@ class Client:
         self.aio = AsyncClient(self)
         self.runs: set[Run] = set()
         """The runs in progress."""
+        self.last_run: Run | None = None
+        """The latest question, however it was asked."""
         self.unfinished: dict[str, tuple[int, dict[str, Any]]] = {}
         """By session: its unfinished turn, and the options that were that question's own, objects included."""
         self.closed = False
@@ -101,13 +103,27 @@ class Client:
 
         return Sessions(self)
 
-    def ask(self, question: str, **options: Any) -> Answer:
-        """Answer a question. It takes the options of `connect`, and `session` to continue one. Ctrl-C stops it."""
+    @shows_options
+    def ask(
+        self,
+        question: str,
+        *,
+        session: Session | str | None = None,
+        submission_key: str | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Answer:
+        """Answer a question. An option that is left out is the connection's. `session` continues a conversation."""
         bridge.refuse_to_block_the_loop()
-        return wait_with_status(self.submit(question, **options))
+        return wait_with_status(self.submit(question, session=session, submission_key=submission_key, **options))
 
+    @shows_options
     def submit(
-        self, question: str, *, session: Session | str | None = None, submission_key: str | None = None, **options: Any
+        self,
+        question: str,
+        *,
+        session: Session | str | None = None,
+        submission_key: str | None = None,
+        **options: Unpack[AskOptions],
     ) -> Run:
         """Start on a question and return at once. The same `submission_key` gives the same Run."""
         with self._submitting:

@@ -8,37 +8,53 @@ import os
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, Unpack
 
-from zeus_nb.agent.options import Options
+from zeus_nb.agent.options import AskOptions, Options, shows_options
 from zeus_nb.client import bridge
 from zeus_nb.client.client import Client
 from zeus_nb.errors import ConfigError
-
-_SERVER_OPTIONS = {
-    *("scope", "collection", "base_id", "config", "durable", "memory", "verify", "couchbase"),
-    *("auth", "username", "password", "token"),
-}
 
 _clients: list[weakref.ref[Client]] = []
 _ids: set[str] = set()
 """Those of every connection that this process has made."""
 
 
+@shows_options
 def connect(
-    data: object = None, *, keys: Mapping[str, str] | None = None, dates: str | None = None, **options: Any
+    data: object = None,
+    *,
+    keys: Mapping[str, str] | None = None,
+    dates: Literal["dmy", "mdy"] | None = None,
+    scope: str | None = None,
+    collection: str | None = None,
+    auth: str | None = None,
+    username: str | None = None,
+    password: str | None = None,
+    token: str | None = None,
+    config: str | Path | Mapping[str, Any] | None = None,
+    base_id: str | None = None,
+    durable: bool | None = None,
+    memory: bool | None = None,
+    verify: bool | str | Path | None = None,
+    couchbase: Mapping[str, str] | None = None,
+    **options: Unpack[AskOptions],
 ) -> Client:
     """Connect to `"demo"`, files, DataFrames or a Zeus server's URL. With nothing, to the Zeus in your config.
 
-    For files, `keys` declares joins and `dates` is "dmy" or "mdy". A server takes `scope`, and `username` with
-    `password`, or `token`. The other options, such as `model`, `share` and `glossary`, are those of each question.
+    For files, `keys` declares joins and `dates` says how to read 03/04/2024. The options from `scope` to `couchbase`
+    are a Zeus server's. The rest, such as `model`, `share` and `glossary`, are the defaults of each question.
     """
-    server = {name: options.pop(name) for name in _SERVER_OPTIONS & set(options)}
+    login = {"auth": auth, "username": username, "password": password, "token": token}
+    place = {"scope": scope, "collection": collection, "config": config, "base_id": base_id}
+    extras = {"durable": durable, "memory": memory, "verify": verify, "couchbase": couchbase}
+    server = {name: value for name, value in {**login, **place, **extras}.items() if value is not None}
     if data is None or is_url(data):
         if keys or dates:
             raise ConfigError("keys and dates are options for files. Leave them out when connecting to a server.")
         client = _remote(data, server, options)
-    elif named := sorted(name for name, value in server.items() if value is not None):
+    elif named := sorted(server):
         raise ConfigError(
             f"{named[0]} is an option for a Zeus server. Give its URL, starting with http:// or https://."
         )

@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from zeus_nb.agent.events import EventLog
 from zeus_nb.agent.history import estimated_tokens, history_messages
-from zeus_nb.agent.options import Options, check_question
+from zeus_nb.agent.options import AskOptions, Options, check_question, shows_options
 from zeus_nb.agent.turn import PastTurn
 from zeus_nb.client.answer import Answer
 from zeus_nb.client.asking import Asking, history_budget
@@ -102,10 +102,12 @@ class Session:
         rows = [(past.question, past.text, past.stop) for past in self.turns.all()]
         return pd.DataFrame(rows, columns=["question", "text", "stop"])
 
-    def ask(self, question: str, **options: Any) -> Answer:
+    @shows_options
+    def ask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         return wait_with_status(self.submit(question, **options))
 
-    def submit(self, question: str, **options: Any) -> Run:
+    @shows_options
+    def submit(self, question: str, **options: Unpack[AskOptions]) -> Run:
         """Raises SessionBusyError if another run, in any process, is using the session."""
         return self.start(question, options)
 
@@ -126,7 +128,7 @@ class Session:
         history, options = self.surviving(lambda: self.turns.recent()), self.client.options
         return Context(
             tokens=estimated_tokens(history_messages(history, options.share == "rows")),
-            limit=history_budget(options),
+            limit=history_budget(options.model.context_tokens if options.model else None),
             whole_turns=sum(bool(past.messages) for past in history),
         )
 
@@ -238,6 +240,7 @@ class Session:
 
         self.client.unfinished[self.id] = (asking.stored.id, asking.options.beyond(self.client.options))
         self.client.runs.add(run)
+        self.client.last_run = run
         run.start(let_go)
         return run
 
