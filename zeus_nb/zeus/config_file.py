@@ -20,6 +20,12 @@ _TOO_LARGE = f"over {MAX_CONFIG_BYTES // 1000} kB, too large for a config file."
 
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
+_MENDS = {
+    "basic": "No password for {username}. Set {variable} in the environment, and connect again.",
+    "bearer": 'auth is "bearer" but there is no token. Set {variable} in the environment, and connect again.',
+    "session": 'auth is "session" but there is no session id. Set {variable} in the environment, and connect again.',
+}
+
 
 def config_folder() -> Path:
     return Path(environment("ZEUS_CLIENT_CONFIG_DIR") or "~/.config/zeus_client").expanduser()
@@ -146,13 +152,6 @@ def _parse(path: Path) -> JsonObject:
     if not isinstance(values, dict):
         raise ConfigError(f'{path} must hold one JSON object, such as {{"zeus": {{"url": "https://host:8080"}}}}.')
     return values
-
-
-_MENDS = {
-    "basic": "No password for {username}. Set {variable} in the environment, and connect again.",
-    "bearer": 'auth is "bearer" but there is no token. Set {variable} in the environment, and connect again.',
-    "session": 'auth is "session" but there is no session id. Set {variable} in the environment, and connect again.',
-}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,18 @@ PREFERS_FORBIDDEN = LintCheck("open_vs_locked_prefer_vs_forbid", "open_vs_locked
 _CHOOSING = ("prefer_tool", "require_tool")
 _SAYS = {"prefer_tool": "prefers", "forbid_tool": "forbids", "require_tool": "requires", "allow_tool": "allows"}
 
+CLASH = LintCheck("structured_predicate_clash", "hard", "high", "high")
+
+Typed = tuple[str, Any]
+"""A value after its kind. Values of different kinds are never equal, and have no order."""
+
+Bound = tuple[str, Any, int]
+"""A typed value, then whether the limit lies on it (0), just above it (1) or just below it (-1)."""
+
+_LOWER = {">=": 0, ">": 1}
+_UPPER = {"<=": 0, "<": -1}
+_ORDERED = ("number", "text")
+
 
 def check_effects(inventory: Inventory, findings: FindingList) -> None:
     structured = [one for one in inventory.rules if one.is_structured]
@@ -66,19 +78,6 @@ def _both_apply(a: OpenRule, b: OpenRule) -> str:
 def _stance(one: OpenRule) -> str:
     conditions = " and ".join(f"{name} is {compact_json(value)}" for name, value in one.rule.when.items())
     return f"{one.id} {_SAYS[str(one.rule.effect)]} {one.rule.tool}" + (f" when {conditions}" if conditions else "")
-
-
-CLASH = LintCheck("structured_predicate_clash", "hard", "high", "high")
-
-Typed = tuple[str, Any]
-"""A value after its kind. Values of different kinds are never equal, and have no order."""
-
-Bound = tuple[str, Any, int]
-"""A typed value, then whether the limit lies on it (0), just above it (1) or just below it (-1)."""
-
-_LOWER = {">=": 0, ">": 1}
-_UPPER = {"<=": 0, "<": -1}
-_ORDERED = ("number", "text")
 
 
 def typed(value: object) -> Typed:

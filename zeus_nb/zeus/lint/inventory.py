@@ -23,6 +23,9 @@ _PROMPTS = ("instructions.system_prompt", "instructions.verb_usage_guide", "inst
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n(?=[ \t]*(?:[-*#\n]|\d+[.)]))")
 _TYPE_WITHOUT_FIELDS = re.compile(r"^###\s+(\S+)\s+\(fields:\s*0\)", re.MULTILINE)
 
+MAX_LISTED = 5_000
+"""For each check. Findings past it are counted but not listed."""
+
 
 @dataclass(frozen=True)
 class CatalogPlace:
@@ -156,8 +159,6 @@ def _mini_schema(prompts: list[str]) -> Schema:
 
 P = TypeVar("P", bound=CatalogPlace)
 
-MAX_LISTED = 5_000
-"""For each check. Findings past it are counted but not listed."""
 
 _NOWHERE = CatalogPlace("", "", "")
 

@@ -26,6 +26,11 @@ MODES = ("off", "assemble", "debug", "ci")
 FAIL_ON = ("none", "hard", "low", "medium", "high")
 SWITCHES = ("hard_conflicts", "open_vs_locked", "soft_nl", "include_structural", "include_schema")
 
+_CACHE_SIZE = 64
+
+_cache: dict[str, LintReport] = {}
+_cache_lock = threading.Lock()
+
 
 @dataclass(frozen=True, kw_only=True)
 class LintSettings:
@@ -55,12 +60,6 @@ def _word(value: object) -> str:
 
 def _is_true(value: object) -> bool:
     return _word(value) in ("1", "true", "yes", "on") if isinstance(value, str) else bool(value)
-
-
-_CACHE_SIZE = 64
-
-_cache: dict[str, LintReport] = {}
-_cache_lock = threading.Lock()
 
 
 def lint(

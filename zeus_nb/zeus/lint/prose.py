@@ -24,6 +24,14 @@ _NOT_TOPICS = re.compile(
     "|rules|data|query|rows|please|will|shall"
 )
 
+NEGATION = LintCheck("negation_pair", "soft", "high", "low")
+RIVAL_PREFERENCES = LintCheck("exclusive_preferred_tools", "soft", "high", "low")
+SAME_ID = LintCheck("duplicate_rule_id", "soft", "low", "high")
+SAME_TEXT = LintCheck("duplicate_rule_text", "soft", "low", "medium")
+UNREADABLE = LintCheck("unreadable_predicate", "soft", "medium", "high")
+UNKNOWN_ENTITY = LintCheck("schema_unknown_entity", "soft", "medium", "medium")
+UNKNOWN_FIELDS = LintCheck("schema_unknown_fields", "soft", "medium", "medium")
+
 
 def forbidden_words(text: str) -> set[str]:
     return set(_FORBIDDEN.findall(text.lower()))
@@ -64,15 +72,6 @@ def topics(text: str) -> set[str]:
 
 def _affirmed(text: str) -> str:
     return _NEGATION.sub(".", text.lower())
-
-
-NEGATION = LintCheck("negation_pair", "soft", "high", "low")
-RIVAL_PREFERENCES = LintCheck("exclusive_preferred_tools", "soft", "high", "low")
-SAME_ID = LintCheck("duplicate_rule_id", "soft", "low", "high")
-SAME_TEXT = LintCheck("duplicate_rule_text", "soft", "low", "medium")
-UNREADABLE = LintCheck("unreadable_predicate", "soft", "medium", "high")
-UNKNOWN_ENTITY = LintCheck("schema_unknown_entity", "soft", "medium", "medium")
-UNKNOWN_FIELDS = LintCheck("schema_unknown_fields", "soft", "medium", "medium")
 
 
 def check_prose(inventory: Inventory, findings: FindingList) -> None:

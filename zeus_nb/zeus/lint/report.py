@@ -27,6 +27,12 @@ LOCKED_POINTERS = (
 )
 LOCKED_PATHS_NOTE = "Editing a locked path changes the contract's hash. Mend a conflict in the open rules if you can."
 
+Layer = Literal["hard", "open_vs_locked", "soft"]
+Level = Literal["high", "medium", "low"]
+
+_POINTS = {"high": 25, "medium": 10, "low": 3}
+_LEAST_SCORE = {"high": 50, "medium": 25, "low": 1}
+
 
 def lint_policy() -> JsonObject:
     """What is open and what is locked by the contract's hash, and the layers that lint checks."""
@@ -71,13 +77,6 @@ def rule_schema() -> JsonObject:
             "require": of("object", f"A row that does not match breaks the rule. {predicate}"),
         },
     }
-
-
-Layer = Literal["hard", "open_vs_locked", "soft"]
-Level = Literal["high", "medium", "low"]
-
-_POINTS = {"high": 25, "medium": 10, "low": 3}
-_LEAST_SCORE = {"high": 50, "medium": 25, "low": 1}
 
 
 @dataclass(frozen=True, kw_only=True)

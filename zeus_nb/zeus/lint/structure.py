@@ -38,6 +38,20 @@ _HOMES = {"guidance": "guidance", "injections": "guidance.injections"}
 _HOMES |= {"business_logic": RULE_LISTS[0], "optimal_paths": OPTIMAL_PATHS}
 _SECTIONS = frozenset({*_HOMES, "rules", "hints"})
 
+RIVAL_PATHS = LintCheck("exclusive_preferred_tools", "soft", "medium", "medium")
+TOO_MANY_STEPS = LintCheck("optimal_path_too_many_steps", "soft", "medium", "medium")
+MISSING_NAME = LintCheck("optimal_path_missing_as", "soft", "medium", "medium")
+REPEATED_NAME = LintCheck("optimal_path_duplicate_as", "soft", "medium", "high")
+UNKNOWN_VERB = LintCheck("optimal_path_unknown_verb", "soft", "medium", "medium")
+UNKNOWN_REFERENCE = LintCheck("optimal_path_unknown_reference", "soft", "medium", "medium")
+INVALID_WHERE = LintCheck("optimal_path_invalid_where", "soft", "medium", "medium")
+RETURNS_A_VERB = LintCheck("optimal_path_return_is_verb", "soft", "medium", "medium")
+UNKNOWN_RETURN = LintCheck("optimal_path_unknown_return", "soft", "medium", "medium")
+
+_REFERENCE = re.compile(r"@([\w-]+)(?:\.\S+)?")
+_FIELD = re.compile(r"[\w.]+")
+"""A real name, as opposed to a placeholder such as `<field>`."""
+
 
 def check_layout(inventory: Inventory, findings: FindingList) -> None:
     for path, fault in _layout_faults(inventory.document):
@@ -119,22 +133,6 @@ def _misspelled(entry: JsonObject, known: frozenset[str]) -> dict[str, str]:
 @lru_cache(maxsize=1024)
 def _likely_meant(name: str, known: frozenset[str]) -> str | None:
     return next(iter(get_close_matches(name[:100].lower(), known, n=1, cutoff=0.81)), None)
-
-
-RIVAL_PATHS = LintCheck("exclusive_preferred_tools", "soft", "medium", "medium")
-TOO_MANY_STEPS = LintCheck("optimal_path_too_many_steps", "soft", "medium", "medium")
-MISSING_NAME = LintCheck("optimal_path_missing_as", "soft", "medium", "medium")
-REPEATED_NAME = LintCheck("optimal_path_duplicate_as", "soft", "medium", "high")
-UNKNOWN_VERB = LintCheck("optimal_path_unknown_verb", "soft", "medium", "medium")
-UNKNOWN_REFERENCE = LintCheck("optimal_path_unknown_reference", "soft", "medium", "medium")
-INVALID_WHERE = LintCheck("optimal_path_invalid_where", "soft", "medium", "medium")
-RETURNS_A_VERB = LintCheck("optimal_path_return_is_verb", "soft", "medium", "medium")
-UNKNOWN_RETURN = LintCheck("optimal_path_unknown_return", "soft", "medium", "medium")
-
-
-_REFERENCE = re.compile(r"@([\w-]+)(?:\.\S+)?")
-_FIELD = re.compile(r"[\w.]+")
-"""A real name, as opposed to a placeholder such as `<field>`."""
 
 
 def check_rival_paths(inventory: Inventory, findings: FindingList) -> None:

@@ -21,6 +21,20 @@ TOO_LARGE = f"larger than the limit of {MAX_CATALOG_BYTES // 2**20} MB. Use a sm
 
 _BRIEF_HEADING = re.compile(r"^## (SCOPE BRIEF|MINI-SCHEMA)", re.MULTILINE)
 
+UNHASHED_KEYS = frozenset(
+    {"guidance", "contract", "metadata", "targets", "model", "tool_choice", "temperature", "top_p", "max_tokens"}
+)
+"""Left out of the hash at every depth, as is any key that starts with an underscore."""
+
+BRIEF_MARKERS = ("\n\n## SCOPE BRIEF", "\n\n## MINI-SCHEMA")
+"""A text is hashed only up to the first of these that it holds."""
+
+PLACEHOLDER = "TO_BE_FILLED"
+"""What a template has where an id or a hash is yet to be written."""
+
+_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "&<>\u2028\u2029"}
+_GO_ESCAPES |= dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Catalog:
@@ -105,21 +119,6 @@ def _check_verbs(document: JsonObject, what: str) -> None:
         function = verb.get("function") if isinstance(verb, dict) else None
         if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
             raise ProtocolError(f"{what} has no name at {key}[{place}].function.name. Sync it again.")
-
-
-UNHASHED_KEYS = frozenset(
-    {"guidance", "contract", "metadata", "targets", "model", "tool_choice", "temperature", "top_p", "max_tokens"}
-)
-"""Left out of the hash at every depth, as is any key that starts with an underscore."""
-
-BRIEF_MARKERS = ("\n\n## SCOPE BRIEF", "\n\n## MINI-SCHEMA")
-"""A text is hashed only up to the first of these that it holds."""
-
-PLACEHOLDER = "TO_BE_FILLED"
-"""What a template has where an id or a hash is yet to be written."""
-
-_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "&<>\u2028\u2029"}
-_GO_ESCAPES |= dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
 
 
 def contract_hash(document: JsonObject) -> str:

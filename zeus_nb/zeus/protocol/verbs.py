@@ -22,6 +22,25 @@ _OPERATORS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<=", "ne": "<>", "eq": 
 _SHOWN_LENGTH = 60
 _CHOICES_SHOWN = 20
 
+MAX_ROWS = 200
+"""No list from a Zeus server is longer."""
+MAX_GET_IDS = 50
+MAX_STEPS = 8
+MAX_HOPS = 4
+
+STEP_VERBS = ("find", "get", "search", "traverse", "set", "order", "enrich", "project", "analyze")
+ENVELOPE_KEYS = frozenset({"status", "meta", "error", "data", "job_fingerprint", "results_so_far", "turn_complete"})
+"""A pipeline's reply holds its steps beside these, so no step may have such a name."""
+_DESCRIBED = ("stats", "entity_types", "edge_types", "modes", "tools", "indexes")
+_STEP_OPTIONS = frozenset({"as", "name", "verb", "tool", "abort_if_empty", "on_error", "step_timeout_ms"})
+
+LAYER_A = frozenset(
+    {"summary", "confidence", "query_decomposition", "decomposition", "policy_action", "subject_confidence"}
+    | {"jail_break_attempt", "wish_i_knew", "data_gaps", "business_rules_triggers", "app_output", "node_refs"}
+    | {"entity_refs", "provenance", "intent", "evidence", "turn_complete", "rule_compliance"}
+)
+"""What a model says about its turn. It may come with any verb, and changes no rows."""
+
 
 @dataclass(frozen=True)
 class ArgumentShape:
@@ -152,17 +171,6 @@ def _as_sql(field: str, value: object) -> str:
     return " ".join(filter(None, [field, operator, f"({literal.strip('[]')})" if isinstance(value, list) else literal]))
 
 
-MAX_ROWS = 200
-"""No list from a Zeus server is longer."""
-MAX_GET_IDS = 50
-MAX_STEPS = 8
-MAX_HOPS = 4
-
-STEP_VERBS = ("find", "get", "search", "traverse", "set", "order", "enrich", "project", "analyze")
-ENVELOPE_KEYS = frozenset({"status", "meta", "error", "data", "job_fingerprint", "results_so_far", "turn_complete"})
-"""A pipeline's reply holds its steps beside these, so no step may have such a name."""
-
-
 @dataclass(frozen=True)
 class VerbSpec:
     route: Literal["root", "scope", "collection"]
@@ -252,18 +260,10 @@ _GET = {
     "limit": COUNT,
     "include": list_of(one_of("body", "edges", "edges_in", "edges_out"), "a list of body, edges, edges_in, edges_out"),
 }
-_DESCRIBED = ("stats", "entity_types", "edge_types", "modes", "tools", "indexes")
 _DESCRIBE = {"include": list_of(one_of(*_DESCRIBED), f"a list of {', '.join(_DESCRIBED)}")}
 _PROJECT = {"ids": IDS, "fields": NAMES, "limit": COUNT, "format": one_of("row", "card", "citation")}
 _STEPS = list_of(OBJECT, f"a list of 1 to {MAX_STEPS} steps, each an object", 1, MAX_STEPS)
-_STEP_OPTIONS = frozenset({"as", "name", "verb", "tool", "abort_if_empty", "on_error", "step_timeout_ms"})
 
-LAYER_A = frozenset(
-    {"summary", "confidence", "query_decomposition", "decomposition", "policy_action", "subject_confidence"}
-    | {"jail_break_attempt", "wish_i_knew", "data_gaps", "business_rules_triggers", "app_output", "node_refs"}
-    | {"entity_refs", "provenance", "intent", "evidence", "turn_complete", "rule_compliance"}
-)
-"""What a model says about its turn. It may come with any verb, and changes no rows."""
 
 VERBS: Mapping[str, VerbSpec] = {
     "describe": _verb("scope", "cheap", "", _DESCRIBE),

@@ -24,6 +24,30 @@ from zeus_nb.zeus.remote.replies import ErrorReply, read_complaint
 
 T = TypeVar("T")
 
+CONTRACT_MEND = "Run %zeus sync. If it persists, ask the operator to stamp the catalog again, or mend scope_contracts."
+
+_LOGIN_MENDS = {
+    "none": 'It needs a login: pass username= (the password is asked for), or set ZEUS_BEARER_TOKEN and auth="bearer".',
+    "basic": "It did not accept a fresh login. Ask the operator whether this user may read the scope.",
+    "bearer": "The token is wrong or has expired. Connect again with a new one, such as in ZEUS_BEARER_TOKEN.",
+    "session": "The session id is wrong or has expired. Connect again with a new ZEUS_SESSION_ID, or with username=.",
+}
+
+RETRIES = RetryPolicy()
+NO_RETRIES = RetryPolicy(retries=0)
+
+_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "gzip",
+    "Content-Type": "application/json",
+    "User-Agent": f"zeus-nb/{__version__}",
+    # No other value is known to be accepted.
+    "X-Zeus-Client": "zeus_client",
+    "X-Zeus-Client-Version": __version__,
+}
+_IDLE_SECONDS, _LIFE_SECONDS, _MARGIN_SECONDS = 1800, 43200, 30
+_MOST_LOGINS_A_REQUEST = 20
+
 
 class SharedWork(Generic[T]):
     """Those who ask while it is under way get one outcome, good or bad. One caller's cancelling leaves it running."""
@@ -47,16 +71,6 @@ class SharedWork(Generic[T]):
             del self._tasks[key]
         if not task.cancelled():
             task.exception()  # With no caller left, asyncio would print it.
-
-
-CONTRACT_MEND = "Run %zeus sync. If it persists, ask the operator to stamp the catalog again, or mend scope_contracts."
-
-_LOGIN_MENDS = {
-    "none": 'It needs a login: pass username= (the password is asked for), or set ZEUS_BEARER_TOKEN and auth="bearer".',
-    "basic": "It did not accept a fresh login. Ask the operator whether this user may read the scope.",
-    "bearer": "The token is wrong or has expired. Connect again with a new one, such as in ZEUS_BEARER_TOKEN.",
-    "session": "The session id is wrong or has expired. Connect again with a new ZEUS_SESSION_ID, or with username=.",
-}
 
 
 class StatusError(ServerError):
@@ -131,22 +145,6 @@ def page_instead_of_json(reply: HttpReply) -> ProtocolError:
         f"{reply.url} answered with a web page (HTML), not JSON. That is a proxy, a sign-in page or the wrong port: "
         "use the Zeus API's port, usually 8080."
     )
-
-
-RETRIES = RetryPolicy()
-NO_RETRIES = RetryPolicy(retries=0)
-
-_HEADERS = {
-    "Accept": "application/json",
-    "Accept-Encoding": "gzip",
-    "Content-Type": "application/json",
-    "User-Agent": f"zeus-nb/{__version__}",
-    # No other value is known to be accepted.
-    "X-Zeus-Client": "zeus_client",
-    "X-Zeus-Client-Version": __version__,
-}
-_IDLE_SECONDS, _LIFE_SECONDS, _MARGIN_SECONDS = 1800, 43200, 30
-_MOST_LOGINS_A_REQUEST = 20
 
 
 @dataclass(frozen=True, kw_only=True)

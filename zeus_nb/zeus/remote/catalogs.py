@@ -31,6 +31,11 @@ Saved = Literal["synced", "unchanged", "kept"]
 _LOCK_SECONDS = 10
 _TOO_LARGE = f"larger than the limit of {MAX_CATALOG_BYTES // 2**20} MB for a catalog. Remove it."
 
+T = TypeVar("T")
+
+_COLUMNS = pa.schema([(name, pa.string()) for name in ("scope", "mode", "status", "hash", "path", "detail")])
+_KEPT = "The file has a sound stamp and the server's catalog has not. Delete the file to take the server's."
+
 
 @dataclass(frozen=True)
 class CatalogFolder:
@@ -137,9 +142,6 @@ def _read_json(path: Path) -> JsonObject:
 
 def _write_json(path: Path, document: JsonObject) -> None:
     write_text(path, json.dumps(document, indent=2) + "\n")
-
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -296,10 +298,6 @@ def _with_brief(catalog: Catalog, brief: str) -> Catalog:
     first, *rest = catalog.document["messages"]
     content = f"{catalog.prompt.rstrip()}\n\n{brief}" if brief else catalog.prompt
     return Catalog(catalog.document | {"messages": [first | {"content": content}, *rest]}, catalog.mode)
-
-
-_COLUMNS = pa.schema([(name, pa.string()) for name in ("scope", "mode", "status", "hash", "path", "detail")])
-_KEPT = "The file has a sound stamp and the server's catalog has not. Delete the file to take the server's."
 
 
 async def sync(apis: Sequence[ZeusApi], connection: ZeusConnection, shelf: CatalogFolder) -> Table:

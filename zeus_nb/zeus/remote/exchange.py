@@ -89,6 +89,8 @@ _FIND_ARGUMENTS: JsonObject = {
     "limit": {"type": "integer"},
 }
 
+_FROM_VERBS = frozenset({"type", "score", "count", "selectivity", "depth", "path"})
+
 
 def _for_the_model(verb: JsonObject) -> JsonObject:
     """A tool with every argument that the guidance asks for. The catalog's own is hashed, so it is not changed."""
@@ -313,9 +315,6 @@ class ZeusTools(SourceTools):
     def _heed(self, reply: JsonObject, loaded: LoadedCatalog) -> None:
         if contract_status(reply) == "drift" and self._standing and self._standing.status != "drift":
             notify(Caution(drift_warning(loaded)))
-
-
-_FROM_VERBS = frozenset({"type", "score", "count", "selectivity", "depth", "path"})
 
 
 def allowed_fields(table: Table, catalog: Catalog, schema: Schema) -> Table:

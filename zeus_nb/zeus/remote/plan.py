@@ -28,6 +28,8 @@ _TAKE_A_LIMIT = ("find", "search", "order", "set")
 _STEP_OPTIONS = ("abort_if_empty", "on_error", "step_timeout_ms")
 _IDENTITIES = ("id", "doc_key", "node_id")
 
+_ONE_ROW_AN_ID = ("project", "enrich", "get", "order")
+
 
 @dataclass(frozen=True, kw_only=True)
 class PlannedStep:
@@ -257,9 +259,6 @@ def _check_fields(arguments: JsonObject, table: TableSchema | None) -> None:
 
 def _unused(name: str, taken: Container[str]) -> str:
     return _unused(name + "_", taken) if name in taken else name
-
-
-_ONE_ROW_AN_ID = ("project", "enrich", "get", "order")
 
 
 def reasons_cut(plan: CallPlan, pages: PipelineReply) -> tuple[str, ...]:

@@ -16,6 +16,17 @@ from zeus_nb.zeus.remote.connection import ZeusConnection
 
 _FAULTS_OF_THE_CALL = (400, 413, 422)
 
+RECALL_SECONDS = 0.5
+
+_PATH = "/v2/agent_memory"
+_KINDS = ("conversational", "profile", "semantic")
+_SHORTEST_QUESTION, _MOST_NOTES, _MOST_RECALLED_CHARACTERS = 12, 5, 4_000
+_LONGEST_NOTE = 2_000
+_NOT_OFFERED = "This server has no semantic memory: it needs Zeus 0.7.6 or later, with the feature switched on."
+_CREDENTIAL = re.compile(
+    r"\b(sk-|xai-|zeus_pat_|Bearer )[\w.-]{16,}|\b(password|api[_ ]key|secret)\s*[:=]", re.IGNORECASE
+)
+
 
 class ScopeClient:
     def __init__(self, connection: ZeusConnection) -> None:
@@ -63,18 +74,6 @@ class ScopeClient:
         self.catalogs.close()
         self.api.close()
         await self.transport.close()
-
-
-RECALL_SECONDS = 0.5
-
-_PATH = "/v2/agent_memory"
-_KINDS = ("conversational", "profile", "semantic")
-_SHORTEST_QUESTION, _MOST_NOTES, _MOST_RECALLED_CHARACTERS = 12, 5, 4_000
-_LONGEST_NOTE = 2_000
-_NOT_OFFERED = "This server has no semantic memory: it needs Zeus 0.7.6 or later, with the feature switched on."
-_CREDENTIAL = re.compile(
-    r"\b(sk-|xai-|zeus_pat_|Bearer )[\w.-]{16,}|\b(password|api[_ ]key|secret)\s*[:=]", re.IGNORECASE
-)
 
 
 class SemanticMemory:

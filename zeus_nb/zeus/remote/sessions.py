@@ -26,6 +26,9 @@ _SNIPPET_BYTES = 2_000
 _PREVIEW_CHARACTERS = 400
 _LAYER_A = ("confidence", "policy_action", "query_decomposition", "decomposition")
 
+_REMEMBERED_CONVERSATIONS = 1_000
+_REHYDRATED_ROUNDS = 6
+
 
 @dataclass(frozen=True, kw_only=True)
 class QuestionStart:
@@ -238,10 +241,6 @@ def contract_warnings(loaded: LoadedCatalog, standing: SessionStatus | None) -> 
 
 def drift_warning(loaded: LoadedCatalog) -> str:
     return f"Contract drift: the server does not have {loaded.hash} for this catalog. {CONTRACT_MEND}"
-
-
-_REMEMBERED_CONVERSATIONS = 1_000
-_REHYDRATED_ROUNDS = 6
 
 
 @dataclass(kw_only=True, eq=False)

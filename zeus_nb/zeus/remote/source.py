@@ -22,6 +22,8 @@ from zeus_nb.zeus.remote.scope import ScopeClient, SemanticMemory
 from zeus_nb.zeus.remote.sessions import DurableSessions, contract_warnings
 from zeus_nb.zeus.remote.suggest import RemoteSuggester
 
+_PROBE_BYTES = 1_000_000
+
 
 class RemoteSource(Source):
     """Nothing is sent until something is asked of it."""
@@ -96,9 +98,6 @@ class RemoteSource(Source):
         finally:
             await self._suggester.close()
             await self._server.close()
-
-
-_PROBE_BYTES = 1_000_000
 
 
 async def diagnose(server: ScopeClient) -> list[Check]:

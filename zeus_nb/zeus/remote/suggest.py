@@ -23,6 +23,16 @@ from zeus_nb.zeus.remote.scope import ScopeClient
 
 _COUCHBASE_SECONDS = 3.0
 
+CACHE_SECONDS = 30.0
+
+_CACHED = 256
+_SHORTEST, _LONGEST = 2, 200
+_SEARCH_MILLISECONDS = 2_000
+_LOOKUPS_A_REQUEST = MAX_STEPS - 2
+_CANDIDATES = MAX_ROWS // _LOOKUPS_A_REQUEST  # `find` does not rank, so more are fetched than shown.
+_MOST_TYPES = 12
+_SUBTITLE_FIELDS = 3
+
 
 class CouchbaseReader:
     def __init__(self, couchbase: CouchbaseService, connection: ZeusConnection) -> None:
@@ -53,17 +63,6 @@ class CouchbaseReader:
 
 def _quoted(identifier: str) -> str:
     return "`" + identifier.replace("\\", "\\\\").replace("`", "``") + "`"
-
-
-CACHE_SECONDS = 30.0
-
-_CACHED = 256
-_SHORTEST, _LONGEST = 2, 200
-_SEARCH_MILLISECONDS = 2_000
-_LOOKUPS_A_REQUEST = MAX_STEPS - 2
-_CANDIDATES = MAX_ROWS // _LOOKUPS_A_REQUEST  # `find` does not rank, so more are fetched than shown.
-_MOST_TYPES = 12
-_SUBTITLE_FIELDS = 3
 
 
 @dataclass(frozen=True)

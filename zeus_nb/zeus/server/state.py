@@ -18,6 +18,27 @@ from zeus_nb.zeus.protocol.catalog import contract_hash
 from zeus_nb.zeus.protocol.verbs import ANYTHING, COUNT, OBJECT, TEXT, ArgumentShape, check_shapes, list_of
 from zeus_nb.zeus.verbs.catalog import CONTRACT_ID, STAMP
 
+IDLE_SECONDS = 1_800
+LIFE_SECONDS = 43_200
+MAX_LOGINS = 10_000
+
+MAX_SESSIONS = 10_000
+MAX_ROUNDS = 1_000
+MAX_STORED_BYTES = 128 * 2**20
+"""Past this or MAX_SESSIONS, the sessions that have been idle longest are dropped."""
+
+_STRING = ArgumentShape("a string", lambda value: isinstance(value, str))
+_MESSAGES = list_of(OBJECT, "a list of messages")
+_SHAPES = {
+    "session_id": TEXT,
+    "contract_id": _STRING,
+    "contract_hash": _STRING,
+    "chat_request": OBJECT,
+    "conversation": _MESSAGES,
+    "new_turns": _MESSAGES,
+    "round": COUNT,
+}
+
 
 class HttpRefusal(Exception):
     """It becomes the protocol's error envelope, with this HTTP status."""
@@ -30,11 +51,6 @@ class HttpRefusal(Exception):
 
 def bad_request(message: str) -> HttpRefusal:
     return HttpRefusal(400, "bad_request", message)
-
-
-IDLE_SECONDS = 1_800
-LIFE_SECONDS = 43_200
-MAX_LOGINS = 10_000
 
 
 @dataclass(frozen=True)
@@ -95,24 +111,6 @@ def _credential(headers: Mapping[str, str], scheme: str) -> bytes:
 def _digest(secret: bytes) -> bytes:
     """Digests are compared and looked up in place of secrets, so the time taken says nothing about one."""
     return hashlib.sha256(secret).digest()
-
-
-MAX_SESSIONS = 10_000
-MAX_ROUNDS = 1_000
-MAX_STORED_BYTES = 128 * 2**20
-"""Past this or MAX_SESSIONS, the sessions that have been idle longest are dropped."""
-
-_STRING = ArgumentShape("a string", lambda value: isinstance(value, str))
-_MESSAGES = list_of(OBJECT, "a list of messages")
-_SHAPES = {
-    "session_id": TEXT,
-    "contract_id": _STRING,
-    "contract_hash": _STRING,
-    "chat_request": OBJECT,
-    "conversation": _MESSAGES,
-    "new_turns": _MESSAGES,
-    "round": COUNT,
-}
 
 
 @dataclass

@@ -37,6 +37,8 @@ NOWHERE = -1
 _ID_BITS, _KEY_BITS = 56, 48
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
+_TRUTH = {"true": True, "false": False, "1": True, "0": False}
+
 
 @dataclass(frozen=True, eq=False)
 class EntityTable:
@@ -204,9 +206,6 @@ def _node_index(workspace: Workspace, snapshot: Snapshot, table: TableSchema) ->
     numbers = EntityTable(table, snapshot, workspace).node_numbers(np.arange(table.rows or 0))
     order = np.argsort(numbers)
     return numbers[order], order
-
-
-_TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
 
 def typed(value: object, kind: pa.DataType) -> pa.Array:

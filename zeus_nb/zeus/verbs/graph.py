@@ -21,6 +21,10 @@ from zeus_nb.sql import Workspace
 from zeus_nb.zeus.protocol.verbs import nearest, shown
 from zeus_nb.zeus.verbs.entity import NOWHERE, EntityTable, Numbers, comparable
 
+_PLACE_BITS = 44
+_NODE_ID = re.compile(r"n_[0-9a-f]{14}")
+_HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Records:
@@ -106,11 +110,6 @@ class PipelineStopped(VerbError):
         else:
             super().__init__(f"{start}, which found nothing and has abort_if_empty.")
         self.name, self.finished, self.reason = name, finished, reason
-
-
-_PLACE_BITS = 44
-_NODE_ID = re.compile(r"n_[0-9a-f]{14}")
-_HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
 class RecordGraph:

@@ -40,6 +40,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_ID_ARGUMENTS = frozenset({"ids", "from", "to", "narrow_to", "src_keys", "doc_key"})
+_WHERE_VALUE = "a value in where"
+_ID_PARTS = re.compile(r"ids|node_ids|doc_keys|src_keys|scored|(items|rows)\[\*\]\.(node_id|doc_key)")
+_FIELD_PART = re.compile(r"(?:items|rows)\[\*\]\.(.+)")
+
 
 class LocalVerbs:
     def __init__(self, source: FileSource) -> None:
@@ -165,11 +170,6 @@ _VERBS: Mapping[str, Callable[[RecordGraph, JsonObject], VerbResult]] = {
     "set": lookup.combine,
     "traverse": traverse,
 }
-
-_ID_ARGUMENTS = frozenset({"ids", "from", "to", "narrow_to", "src_keys", "doc_key"})
-_WHERE_VALUE = "a value in where"
-_ID_PARTS = re.compile(r"ids|node_ids|doc_keys|src_keys|scored|(items|rows)\[\*\]\.(node_id|doc_key)")
-_FIELD_PART = re.compile(r"(?:items|rows)\[\*\]\.(.+)")
 
 
 def run_verb(graph: RecordGraph, verb: str, arguments: JsonObject) -> VerbResult:

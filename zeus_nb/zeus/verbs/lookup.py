@@ -22,6 +22,8 @@ from zeus_nb.zeus.verbs.graph import PlainRows, RecordGraph, Records, VerbResult
 _NAME_WEIGHT = 2.0
 _SHORTNESS = 0.001
 
+TIE_NOTE = "Records tie at the limit: others rank the same as the last one kept. The earlier in the data were kept."
+
 
 def find(graph: RecordGraph, arguments: JsonObject) -> VerbResult:
     _refuse("find", arguments, ["via_entity", "overlap_with", "min_confidence"])
@@ -159,9 +161,6 @@ def _refuse(verb: str, arguments: JsonObject, names: Iterable[str]) -> None:
     for name in names:
         if name in arguments:
             raise VerbError(f"{verb}: {name} is not supported here. Leave it out.")
-
-
-TIE_NOTE = "Records tie at the limit: others rank the same as the last one kept. The earlier in the data were kept."
 
 
 def places_where(graph: RecordGraph, entity: EntityTable, where: Mapping[str, object]) -> Numbers:
