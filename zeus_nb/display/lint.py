@@ -17,7 +17,7 @@ _LAYERS = {"hard": "hard", "open_vs_locked": "open against locked", "soft": "sof
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _ShownFinding:
     finding: Finding
     about: str
     """Its layer, its check and how sure that is."""
@@ -54,9 +54,9 @@ def _counts(report: LintReport) -> list[tuple[str, int]]:
     return list(zip(_LAYERS.values(), counts, strict=True))
 
 
-def _entries(report: LintReport) -> list[_Entry]:
+def _entries(report: LintReport) -> list[_ShownFinding]:
     return [
-        _Entry(finding, _about(finding), one_line(finding.message, _RULE_CHARS), _rules(finding))
+        _ShownFinding(finding, _about(finding), one_line(finding.message, _RULE_CHARS), _rules(finding))
         for finding in report.findings[:_FINDINGS]
     ]
 

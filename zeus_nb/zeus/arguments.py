@@ -13,6 +13,7 @@ _DEFAULTS = {"search": {"strategy": "fts"}, "set": {"id_kind": "node_ids"}}
 
 
 def protocol_arguments(verb: str, given: object) -> JsonObject:
+    """Fill in defaults, write sort keys as `field:NAME`, and take ids from DataFrames and suggestions."""
     if not isinstance(given, Mapping):
         raise VerbError(f"A verb's arguments are a mapping, not a {type(given).__name__}.")
     arguments = {**_DEFAULTS.get(verb, {}), **given}

@@ -48,6 +48,8 @@ class ConfiguredModel:
 
 @dataclass(frozen=True, kw_only=True)
 class ZeusSettings:
+    """All that the arguments, the environment and the config file say about a connection."""
+
     connection: ZeusConnection
     llm: ConfiguredModel | None
     options: Mapping[str, object]
@@ -71,7 +73,7 @@ def load_settings(
     verify: bool | str | os.PathLike[str] | None = None,
     couchbase: Mapping[str, str] | None = None,
 ) -> ZeusSettings:
-    """It may prompt for a password, so call it on the user's own thread."""
+    """Work out the settings. It may prompt for a password, so call it on the user's own thread."""
     _check_kinds(str, "text", url=url, scope=scope, collection=collection, mode=mode, base_id=base_id, auth=auth)
     _check_kinds(str, "text", username=username, password=password, token=token)
     _check_kinds(bool, "True or False", durable=durable, memory=memory)
@@ -216,7 +218,7 @@ def _synced_scopes(file: ConfigSection) -> list[str]:
 
 
 def _retries(retry: ConfigSection) -> RetryPolicy | None:
-    """Koten's `max_attempts` counts the tries after the first."""
+    """The file's retry policy, if it has one. Koten's `max_attempts` counts the tries after the first."""
     if not retry.values:
         return None
     usual = {"max_attempts": RetryPolicy.retries, "base_delay_ms": 200, "max_delay_ms": 5_000}

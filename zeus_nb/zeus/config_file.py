@@ -77,7 +77,7 @@ class ConfigSection:
         raise self._wrong(place, f"a number from {least:g}")
 
     def texts(self, *places: str) -> list[str]:
-        """A list of texts, of which a lone text is the shortest."""
+        """A list of texts. A single text counts as a list of one."""
         place, value = self._first(places)
         items = [] if value is None else value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in items):
@@ -156,7 +156,7 @@ def _parse(path: Path) -> JsonObject:
 
 @dataclass(frozen=True, kw_only=True)
 class LoginOptions:
-    """What the caller passed."""
+    """The login options that the caller passed to `connect`."""
 
     auth: str | None
     username: str | None
@@ -230,7 +230,7 @@ def _checked(mode: str) -> AuthMode:
 
 
 def _ask(prompt: str) -> str:
-    """A kernel replaces `getpass` with its own, which raises when the notebook runs unattended."""
+    """Prompt for a secret, or give "" if nobody can answer. A kernel's own `getpass` raises when unattended."""
     in_kernel = getpass.getpass.__module__ != "getpass"
     try:
         return getpass.getpass(prompt) if in_kernel or (sys.stdin and sys.stdin.isatty()) else ""

@@ -47,7 +47,7 @@ _LENGTH_SHIFT, _LATER_SHIFT = 32, 40
 _ROW_MASK = 2**_LENGTH_SHIFT - 1
 _LENGTHS = 2 ** (_LATER_SHIFT - _LENGTH_SHIFT)
 
-Span = tuple[int, int, int]
+WordSpan = tuple[int, int, int]
 """The words from one rank up to another, and how well they match a typed word."""
 
 _building = threading.Lock()
@@ -225,14 +225,14 @@ class WordIndex:
         perfect = (WHOLE * len(words) + 1) * _LENGTHS - len(" ".join(words))
         return list(zip(rows[kept].tolist(), np.minimum(merit[kept] / perfect, 1).tolist(), strict=True))
 
-    def _candidates(self, spans: Sequence[list[Span]], limit: int) -> NDArray[np.int64]:
+    def _candidates(self, spans: Sequence[list[WordSpan]], limit: int) -> NDArray[np.int64]:
         """A few rows, in order, that include the best: those of the rarest word, or the best of a lone word's."""
         by_word = [list(map(self._postings_of, own)) for own in spans]
         rarest = min(by_word, key=lambda parts: sum(map(len, parts)))
         parts = [_least(part, limit) for part in rarest] if len(spans) == 1 else rarest
         return _distinct_rows(np.concatenate(parts))
 
-    def _grades_of(self, rows: NDArray[np.int64], spans: Sequence[list[Span]]) -> NDArray[np.uint8]:
+    def _grades_of(self, rows: NDArray[np.int64], spans: Sequence[list[WordSpan]]) -> NDArray[np.uint8]:
         """For each typed word, how well each of these rows matches it."""
         counts = self._row_starts[rows + 1] - self._row_starts[rows]
         firsts = counts.cumsum() - counts
@@ -247,14 +247,14 @@ class WordIndex:
             grades.append(np.maximum.reduceat(found, firsts))
         return np.array(grades)
 
-    def _spans(self, word: str, typo: bool) -> list[Span]:
+    def _spans(self, word: str, typo: bool) -> list[WordSpan]:
         """The words that a typed word matches, the better matches last."""
         first, end = self._starting(word)
         whole = first + (first < end and self._words[first] == word)
         near = [(*self._starting(near), TYPO) for near in set(self._one_edit_from(word))] if typo else []
         return [span for span in [*near, (whole, end, PREFIX), (first, whole, WHOLE)] if span[0] < span[1]]
 
-    def _postings_of(self, span: Span) -> NDArray[np.int64]:
+    def _postings_of(self, span: WordSpan) -> NDArray[np.int64]:
         return self._postings[self._word_starts[span[0]] : self._word_starts[span[1]]]
 
     def _starting(self, prefix: str) -> tuple[int, int]:

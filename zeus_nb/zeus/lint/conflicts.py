@@ -38,6 +38,7 @@ _ORDERED = ("number", "text")
 
 
 def check_effects(inventory: Inventory, findings: FindingList) -> None:
+    """Find structured rules that disagree about a tool under conditions that can both hold."""
     structured = [one for one in inventory.rules if one.is_structured]
     rules = [one.rule for one in structured]
     by_tool = BitIndex([rule.tool] for rule in rules)
@@ -57,6 +58,7 @@ def check_effects(inventory: Inventory, findings: FindingList) -> None:
 
 
 def check_against_locked(inventory: Inventory, findings: FindingList) -> None:
+    """Find structured rules that forbid a tool which the locked prompt prefers, or the reverse."""
     sentences = inventory.locked_sentences[::-1]  # So that a word is left with its first sentence.
     preferred = {word: sentence for sentence in sentences for word in preferred_words(sentence.text)}
     forbidden = {word: sentence for sentence in sentences for word in forbidden_words(sentence.text)}
@@ -87,6 +89,7 @@ def typed(value: object) -> Typed:
 
 
 def check_predicates(inventory: Inventory, findings: FindingList) -> None:
+    """Find each `require` that leaves no row, because every row that meets it is denied by a `deny_when`."""
     rules = [one for one in inventory.rules if (one.rule.require or one.rule.deny_when) and not one.rule.problem]
     clauses: dict[str, dict[int, list[Clause]]] = defaultdict(lambda: defaultdict(list))
     for n, one in enumerate(rules):

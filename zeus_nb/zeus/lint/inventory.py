@@ -38,6 +38,8 @@ class CatalogPlace:
 
 @dataclass(frozen=True)
 class OpenRule(CatalogPlace):
+    """A rule that an operator may change without breaking the contract."""
+
     rule: Rule
 
     @property
@@ -47,6 +49,8 @@ class OpenRule(CatalogPlace):
 
 @dataclass(frozen=True)
 class OptimalPath(CatalogPlace):
+    """A pipeline that the catalog offers the model as a worked example."""
+
     entry: JsonObject = field(repr=False)
 
     @property
@@ -56,6 +60,8 @@ class OptimalPath(CatalogPlace):
 
 @dataclass(frozen=True, kw_only=True)
 class Inventory:
+    """Everything in a catalog that lint looks at, read once."""
+
     rules: list[OpenRule]
     paths: list[OptimalPath]
     has_output_schema: bool
@@ -70,7 +76,7 @@ class Inventory:
 
 
 def take_inventory(document: JsonObject, injected: Sequence[Rule] = (), schema: Schema | None = None) -> Inventory:
-    """`injected` are a client's rules, which replace those of the same id. `schema` replaces the mini-schema."""
+    """Read a catalog. `injected` rules replace its own of the same id, and `schema` replaces its mini-schema."""
     first_message = next(iter(listed(document.get("messages"))), None)
     texts = {"messages[0].content": at(first_message, "content")} | {path: at(document, path) for path in _PROMPTS}
     prompts = dict(found for path, value in texts.items() for found in strings(value, path))
@@ -165,6 +171,8 @@ _NOWHERE = CatalogPlace("", "", "")
 
 @dataclass(frozen=True)
 class LintCheck:
+    """One kind of finding."""
+
     id: str
     layer: Layer
     severity: Level
@@ -172,7 +180,11 @@ class LintCheck:
 
 
 class BitIndex:
-    """Which items have each key. A set of items is an integer whose bit n stands for item n."""
+    """Which items have each key. A set of items is an integer whose bit n stands for item n.
+
+    Two thousand rules make two million pairs, so no check visits pairs. It finds all of a rule's partners with a few
+    unions and intersections of these sets.
+    """
 
     def __init__(self, keys_of_items: Iterable[Iterable[Hashable]]) -> None:
         self._holders: dict[Hashable, int] = defaultdict(int)
@@ -201,6 +213,8 @@ def after(n: int) -> int:
 
 
 class FindingList:
+    """Gathers the findings of one run. All are counted, and the first of each check are listed."""
+
     def __init__(self) -> None:
         self.tally: Counter[tuple[Layer, Level]] = Counter()
         self._listed: dict[LintCheck, list[Finding]] = defaultdict(list)

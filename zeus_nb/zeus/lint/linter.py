@@ -34,6 +34,8 @@ _cache_lock = threading.Lock()
 
 @dataclass(frozen=True, kw_only=True)
 class LintSettings:
+    """Which checks run, and when a report counts as a failure."""
+
     mode: str = "off"
     fail_on: str = "none"
     hard_conflicts: bool = True
@@ -44,7 +46,7 @@ class LintSettings:
 
     @classmethod
     def resolve(cls, document: JsonObject, **overrides: object) -> LintSettings:
-        """The later wins: the environment, the catalog's `guidance.catalog_lint`, then overrides that are not None."""
+        """Read the environment, then the catalog's `guidance.catalog_lint`, then `overrides`. The later wins."""
         environment = {name: os.environ.get(f"ZEUS_CATALOG_LINT_{name.upper()}") for name in ("mode", "fail_on")}
         debugging = {"mode": "debug"} if _is_true(at(document, "guidance.debug")) else {}
         own = mapping(at(document, "guidance.catalog_lint"))
@@ -134,7 +136,7 @@ def run_checks(inventory: Inventory, settings: LintSettings) -> LintReport:
 
 
 def read_document(catalog: object) -> JsonObject:
-    """Any JSON object will do, so that a draft with rules and no prompt can be linted."""
+    """Read a path, a dict or a Catalog. Any JSON object is taken, so that a draft with no prompt can be linted."""
     if isinstance(catalog, Catalog):
         return catalog.document
     if isinstance(catalog, Mapping):
@@ -153,7 +155,7 @@ def read_document(catalog: object) -> JsonObject:
 
 
 def _as_json(catalog: Mapping[str, object]) -> str:
-    """By way of text, a dict reads as its file would, whatever tuples or number keys it holds."""
+    """A dict as JSON text, so that it reads as its file would, whatever tuples or number keys it holds."""
     try:
         return compact_json(dict(catalog))
     except (TypeError, ValueError, RecursionError) as error:
@@ -170,7 +172,7 @@ def _read_file(path: str | os.PathLike[str]) -> str:
 
 
 def _cache_key(document: JsonObject, rules: Sequence[Rule], schema: Schema | None, settings: LintSettings) -> str:
-    """A stamp says nothing of the brief, and different catalogs may share one, so all that is read is hashed."""
+    """A key made of all that lint reads. The stamp is not enough: it omits the brief, and catalogs may share one."""
     content = json.dumps([document, rules, schema and schema.tables], default=repr)
     switches = "".join(str(int(getattr(settings, name))) for name in SWITCHES)
     return (

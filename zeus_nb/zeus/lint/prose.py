@@ -75,6 +75,7 @@ def _affirmed(text: str) -> str:
 
 
 def check_prose(inventory: Inventory, findings: FindingList) -> None:
+    """Find rules whose words seem to disagree, repeated rules, and predicates that cannot be evaluated."""
     rules = inventory.rules
     _negations(rules, findings)
     _preferences(rules, findings)
@@ -86,6 +87,7 @@ def check_prose(inventory: Inventory, findings: FindingList) -> None:
 
 
 def check_names(inventory: Inventory, findings: FindingList) -> None:
+    """Find rules about a type or a field that the mini-schema lacks."""
     for one in inventory.rules if inventory.schema.tables else ():
         if not (entity_type := one.rule.when.get("entity_type")):
             continue
@@ -137,5 +139,5 @@ def _repeats(
 
 
 def _entity(one: OpenRule) -> list[tuple[str]]:
-    """In a tuple, so that it is never taken for a word of another rule's text."""
+    """The rule's entity type, if any. It is wrapped in a tuple, so that it never equals a word of the prose."""
     return [(one.rule.entity_type,)] if one.rule.entity_type else []

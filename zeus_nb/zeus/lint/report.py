@@ -81,7 +81,7 @@ def rule_schema() -> JsonObject:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """`a` and `b` are the two rules at odds. A finding about one rule has an empty `b`."""
+    """One problem. `a` and `b` are the two rules at odds; a finding about one rule has an empty `b`."""
 
     check_id: str
     severity: Level
@@ -171,7 +171,7 @@ class LintReport(Shown):
         return self.mode in ("debug", "ci") or self.fails("hard")
 
     def fails(self, fail_on: str) -> bool:
-        """`hard` is met by any finding that is not soft; `low`, `medium` and `high` by the report's severity."""
+        """Whether the report fails: `hard` on any finding that is not soft; `low`, `medium`, `high` by its severity."""
         if fail_on == "hard":
             return self.finding_count > self.soft_finding_count
         return fail_on in _LEAST_SCORE and self.conflict_score >= _LEAST_SCORE[fail_on]

@@ -54,11 +54,13 @@ _FIELD = re.compile(r"[\w.]+")
 
 
 def check_layout(inventory: Inventory, findings: FindingList) -> None:
+    """Find sections that cannot be read, and a file that is no catalog. Either would otherwise look clean."""
     for path, fault in _layout_faults(inventory.document):
         findings.add(UNREADABLE_CATALOG, fault, CatalogPlace(path, "", ""))
 
 
 def check_entries(inventory: Inventory, findings: FindingList) -> None:
+    """Find rules and paths that cannot be read, in which a conflict may hide."""
     document, verbs = inventory.document, frozenset(inventory.verbs)
     for path, name, entry in (found for home in RULE_LISTS for found in _entries(document, home, "r")):
         for fault in _rule_faults(entry, verbs):
@@ -136,6 +138,7 @@ def _likely_meant(name: str, known: frozenset[str]) -> str | None:
 
 
 def check_rival_paths(inventory: Inventory, findings: FindingList) -> None:
+    """Find optimal paths that serve the same intent with different verbs."""
     verbs = {path.path: _verbs(path) for path in inventory.paths}
     paths = [path for path in inventory.paths if verbs[path.path]]
     outputs = [str(at(path.entry, "intent_pattern.output") or "") for path in paths]
@@ -158,6 +161,7 @@ def check_rival_paths(inventory: Inventory, findings: FindingList) -> None:
 
 
 def check_structure(inventory: Inventory, findings: FindingList) -> None:
+    """Find optimal paths that a server would refuse, or answer with no rows."""
     for path in inventory.paths:
         steps = path.steps
         if len(steps) > MAX_STEPS:

@@ -35,7 +35,7 @@ _TRAILER = re.compile(rf"(?:fk_to=({_NAME})\s*)?(?:on=({_NAME})\s*)?(?:via=\S+\s
 
 
 def write_brief(schema: Schema, scope: str, mode: str, *, examples: bool) -> str:
-    """The three sections. Without `examples`, they hold no value from the data."""
+    """The brief, the mini-schema and the walk paths. Without `examples`, they hold no value from the data."""
     tables = sorted(schema.tables, key=lambda table: table.name)
     keys = sorted(schema.keys, key=lambda key: (key.table, key.column))
     inverse = defaultdict(list)
@@ -53,7 +53,7 @@ def write_brief(schema: Schema, scope: str, mode: str, *, examples: bool) -> str
 
 
 def parse_brief(text: str) -> Schema:
-    """The types that have fields. Lines that fit no form are skipped, and a text with no mini-schema has no tables."""
+    """Read the types that have fields. Unknown lines are skipped; with no mini-schema there are no tables."""
     section = _SECTION.search(text)
     blocks = re.split(r"^(?=###\s)", section[0] if section else "", flags=re.MULTILINE)
     read = {table.name: (table, keys) for block in blocks for table, keys in _read_type(block)}
@@ -101,14 +101,14 @@ def _field_line(schema: Schema, table: TableSchema, column: Column, examples: bo
 
 
 def _walk_lines(key: Key) -> Iterator[str]:
-    """One hop each way. Longer chains follow from these, and their number grows much faster than the schema."""
+    """A key's two walk paths, one each way. Longer chains follow from these, and would be far too many."""
     back = json.dumps({"inverse": f"{key.table}.{key.column}"}, separators=(",", ":"))
     for start, end, hop in ((key.table, key.target, _written(key.column)), (key.target, key.table, back)):
         yield f"  - {f'{_written(start)} → {_written(end)}':32} path={f'[{hop}]':40} hops=1"
 
 
 def _can_list(example: str) -> bool:
-    """The list has no escapes, so a value that would be read back as something else is left out."""
+    """Whether an example value would be read back unchanged from a list that has no escapes."""
     plain = example.isprintable() and example == " ".join(example.split()) and not re.search(r",|--|=|#", example)
     return plain and 0 < len(example) <= _EXAMPLE_LENGTH
 
@@ -126,7 +126,7 @@ def _read_name(written: str) -> str:
 
 
 def _read_type(block: str) -> Iterator[tuple[TableSchema, list[Key]]]:
-    """The type that a block describes, if it has fields: one with none only stands for the values of another's."""
+    """The type that a block describes, with its keys. A type with no fields holds no records, and is skipped."""
     heading, *lines = (line.strip() for line in block.split("\n"))
     if not (named := _TYPE_LINE.match(heading)):
         return

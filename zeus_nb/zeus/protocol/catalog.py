@@ -161,7 +161,7 @@ def _before_brief(text: str) -> str:
 
 
 def _go_number(value: float) -> str:
-    """Go reads every number as a float, and writes an exponent only for the very small and the very large."""
+    """A number as Go writes it: as a float, with an exponent only if very small or very large."""
     number = float(Decimal(value))
     if not math.isfinite(number):
         raise ProtocolError("The catalog holds a number that JSON cannot: NaN, infinity or one too large. Remove it.")

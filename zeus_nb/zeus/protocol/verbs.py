@@ -149,7 +149,7 @@ def nearest(name: str, choices: Collection[str]) -> str:
 
 
 def _number(value: float, place: str) -> float | None:
-    """JSON has one kind of number, so 10.0 is 10. NaN is how pandas says that a value is missing."""
+    """A float as JSON has it: 10.0 is 10, and NaN, which is pandas' missing value, is None."""
     if math.isinf(value):
         raise VerbError(f"{place}: an infinite number cannot be an argument.")
     if math.isnan(value):
@@ -173,6 +173,8 @@ def _as_sql(field: str, value: object) -> str:
 
 @dataclass(frozen=True)
 class VerbSpec:
+    """Where a verb is posted, what it costs, and the arguments that it takes."""
+
     route: Literal["root", "scope", "collection"]
     cost: Literal["cheap", "moderate", "expensive"]
     required: tuple[str, ...]
@@ -190,7 +192,7 @@ class PipelineStep:
 
 
 def _verb(route: Any, cost: Any, required: str, shapes: Mapping[str, ArgumentShape], opaque: str = "") -> VerbSpec:
-    """`opaque` names the arguments that some servers take, and whose shape is not public."""
+    """A VerbSpec. `opaque` names arguments that some servers take and whose shape is not public."""
     return VerbSpec(route, cost, tuple(required.split()), {**shapes, **dict.fromkeys(opaque.split(), ANYTHING)})
 
 

@@ -50,7 +50,7 @@ _MOST_LOGINS_A_REQUEST = 20
 
 
 class SharedWork(Generic[T]):
-    """Those who ask while it is under way get one outcome, good or bad. One caller's cancelling leaves it running."""
+    """Runs a task once for all who ask for it while it is under way. A caller that is cancelled leaves it running."""
 
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Task[T]] = {}
@@ -89,6 +89,7 @@ def request_id(reply: HttpReply) -> str | None:
 
 
 def is_proxy_gate(reply: HttpReply) -> bool:
+    """Whether a refusal came from a proxy in front of Zeus, and not from Zeus."""
     challenge = reply.headers.get("www-authenticate", "").lower().startswith("basic")
     nginx = reply.headers.get("server", "").lower().startswith("nginx")
     return reply.status == 407 or (reply.status == 401 and (reply.is_html or (nginx and challenge)))
@@ -126,6 +127,7 @@ def refusal(reply: HttpReply, complaint: ErrorReply | None, what: str, scope: Ze
 
 
 def login_refusal(reply: HttpReply, complaint: ErrorReply | None, scope: ZeusScope) -> ServerError:
+    """The error for a failed login: a lockout, a wrong password or any other refusal."""
     user = scope.credentials.username
     locked = "lock" in str(complaint or "").lower()
     if (locked and reply.status in (401, 403, 423, 429)) or (
@@ -149,6 +151,8 @@ def page_instead_of_json(reply: HttpReply) -> ProtocolError:
 
 @dataclass(frozen=True, kw_only=True)
 class ZeusRequest:
+    """One request, before it is signed and sent."""
+
     what: str
     """How a message names it, such as "the catalog request"."""
     path: str
@@ -164,6 +168,8 @@ class ZeusRequest:
 
 @dataclass(frozen=True, repr=False)
 class ZeusReply:
+    """A successful reply, with its body parsed."""
+
     body: Any
     """None if the reply was empty."""
     reply: HttpReply
@@ -175,6 +181,8 @@ class ZeusReply:
 
 @dataclass(eq=False, repr=False)
 class _Login:
+    """A login id, and when it will expire."""
+
     id: str
     idle_seconds: float
     ends: float
@@ -188,6 +196,8 @@ class _Login:
 
 
 class ZeusApi:
+    """Sends requests to one scope. It logs in when it must, and retries what is safe to repeat."""
+
     def __init__(self, transport: Transport, scope: ZeusScope, retries: RetryPolicy | None) -> None:
         self.scope = scope
         self.has_answered = False
@@ -217,7 +227,7 @@ class ZeusApi:
             raise
 
     async def fetch_object(self, request: ZeusRequest) -> JsonObject:
-        """The reply's object, which may be empty. One that holds an error is a failure, whatever its status."""
+        """Send a request whose reply is an object. An object that holds an error is a failure, whatever its status."""
         body, what = (await self.send(request)).body, request.what
         if not isinstance(body, dict | None):
             raise ProtocolError(f"Zeus's reply to {what} is not a JSON object. Check that the URL is a Zeus server's.")
@@ -226,11 +236,11 @@ class ZeusApi:
         return body or {}
 
     async def log_in(self) -> None:
-        """Prove the password, if there is one."""
+        """Log in now, if the credentials are a password."""
         await self._current_login()
 
     def redacted(self, text: str) -> str:
-        """Text from the server, which may have echoed a credential."""
+        """The server's text without any credential that it has echoed."""
         secrets = (self._basic.removeprefix("Basic "), self.scope.credentials.secret, *self._session_ids)
         return scrub(text, (secret for secret in secrets if len(secret) > 3))
 
@@ -338,6 +348,7 @@ class ZeusApi:
 
 @cache
 def route(*segments: str) -> str:
+    """A URL path from its segments, each escaped."""
     return "/".join(header_text(segment, safe="") for segment in segments)
 
 

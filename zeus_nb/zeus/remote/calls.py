@@ -34,6 +34,8 @@ class _StepRows:
 
 
 class VerbCall:
+    """One call of a verb: it is checked, rewritten and sent, and its reply becomes a Table."""
+
     def __init__(self, post: Post, loaded: LoadedCatalog, redact: Redact) -> None:
         self._post = post
         self._schema = loaded.schema
@@ -44,7 +46,7 @@ class VerbCall:
         self._notes: list[str] = []
 
     async def run(self, verb: str, arguments: JsonObject) -> Table:
-        """Raises VerbError if the call is at fault, and ServerError if the server is."""
+        """Make the call. Raises VerbError if the call is at fault, and ServerError if the server is."""
         if verb not in VERBS and verb in self._offered:
             raise VerbError(f"{verb} is in the catalog, but a Zeus server does not run it as a verb. Use another.")
         arguments = self._validated(verb, arguments)
@@ -62,7 +64,7 @@ class VerbCall:
         )
 
     def _validated(self, verb: str, arguments: JsonObject) -> JsonObject:
-        """A server's catalog may offer arguments that are newer than this client. They pass unchecked."""
+        """The checked arguments. Those that the catalog offers and this client does not know pass unchecked."""
         if verb not in VERBS or not isinstance(arguments, dict):
             return validate(verb, arguments)
         newer = (arguments.keys() - VERBS[verb].shapes.keys() - {"rewind", "offset"}) & self._offered.get(verb, set())
@@ -79,7 +81,7 @@ class VerbCall:
         page = read_result({} if body is None and verb == "return" else body, verb, self._redact)
         if page.truncated:
             self._cut.append(f"The server gave only a part of the result of {verb}.")
-        return _StepRows(_as_it_came(page))
+        return _StepRows(_raw_table(page))
 
     async def _listed(self, verb: str, arguments: JsonObject) -> _StepRows:
         plan = plan_call(verb, arguments, self._schema, pipelines="pipeline" in self._offered)
@@ -106,7 +108,7 @@ class VerbCall:
             share: rows.Columns = {"count": [page.total], "selectivity": [page.raw["selectivity"]]}
             return _StepRows(rows.to_table(share, None, self._schema), stage.table)
         if stage.step.verb == "analyze" or stage.step.arguments.get("return") == "selectivity":
-            return _StepRows(_as_it_came(page))
+            return _StepRows(_raw_table(page))
         if not page.is_list:
             raise unreadable(plan.verb, "no list of rows")
         table = stage.table or rows.type_of(page, self._schema)
@@ -157,7 +159,7 @@ class VerbCall:
         return rows.with_columns(data, added)
 
     def _check_absent_fields(self, columns: list[str], records: list[JsonObject], table: TableSchema | None) -> None:
-        """A column of nulls must not pass for data when the server never sent it."""
+        """Refuse a field that does not exist, and note one that the server left out. Both would look like nulls."""
         tables = [table] if table else self._schema.tables
         for name in (name for name in columns if records and not any(name in record for record in records)):
             known = [column for each in tables if (column := each.column(name) or each.column(name.split(".")[0]))]
@@ -182,7 +184,7 @@ def _asked_fields(stage: PlannedStep, filled_from: TableSchema | None) -> list[s
 
 
 def _check_empty_steps(plan: CallPlan, pages: PipelineReply, schema: Schema) -> None:
-    """Two mistakes get zero rows and no error from a server: a type that does not exist, and ids that do not."""
+    """Raise for the two mistakes that a server answers with zero rows: an unknown type, and node ids of text hits."""
     for name, stage in plan.stages.items():
         page = pages.steps.get(name) or pages.steps.get(plan.fillers.get(name, ""))
         if page is None or page.rows or page.total:
@@ -208,7 +210,7 @@ def _named_types(step: PipelineStep) -> Iterator[str]:
             yield holder["entity_type"]
 
 
-def _as_it_came(page: ResultPage) -> pa.Table:
+def _raw_table(page: ResultPage) -> pa.Table:
     """A result whose form is not public: its types or its rows if it lists any, or else a row for each key."""
     types = page.raw.get("entity_types") or page.raw.get("entities")
     if isinstance(types, list):

@@ -39,6 +39,8 @@ _KEPT = "The file has a sound stamp and the server's catalog has not. Delete the
 
 @dataclass(frozen=True)
 class CatalogFolder:
+    """The catalogs on disk, in the layout that Koten's client uses. Its methods block."""
+
     root: Path
     url: str
     """The server in use. The layout knows only scopes, so the manifest remembers where each file came from."""
@@ -88,7 +90,7 @@ class CatalogFolder:
         _write_json(self.root / "manifest.json", {"version": 1, "synced_at": now, "files": files})
 
     def _manifest(self) -> dict[str, JsonObject]:
-        """Its entries. It is only a record, so a damaged one counts as empty."""
+        """The manifest's entries. It is only a record, so a damaged one counts as empty."""
         try:
             files = _read_json(self.root / "manifest.json")["files"]
             return {key: entry for key, entry in files.items() if isinstance(entry, dict)}
@@ -107,7 +109,7 @@ def _folder_name(scope: ZeusScope) -> str:
 
 
 def _file_names(mode: str, base_id: str | None) -> list[str]:
-    """The first is the one that `save` writes."""
+    """The names that a mode's file may have, in the order tried. `save` writes the first."""
     for option, name in (("mode", mode), ("base_id", base_id)):
         if name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", name):
             raise ConfigError(f"{option} must be a name of letters, digits, dots and dashes, not {name!r}.")
@@ -119,7 +121,7 @@ def _file_names(mode: str, base_id: str | None) -> list[str]:
 
 
 def _trust(document: JsonObject) -> int:
-    """A stamp beats none, and a true stamp beats a stale one."""
+    """How far a catalog's stamp can be trusted: 0 if it has none, 1 if it is stale, 2 if it is right."""
     stamp = read_stamp(document)
     return 0 if stamp is None else 2 if stamp == contract_hash(document) else 1
 
@@ -183,10 +185,12 @@ class LoadedCatalog:
 
 
 class CatalogCache:
+    """Loads each mode's catalog once for a connection, and again if the server refuses its contract."""
+
     def __init__(self, api: ZeusApi, connection: ZeusConnection) -> None:
         self._api = api
         self._connection = connection
-        self.shelf = CatalogFolder(connection.catalog_folder, connection.url)
+        self.folder = CatalogFolder(connection.catalog_folder, connection.url)
         self._loaded: dict[str, LoadedCatalog] = {}
         self._loading = SharedWork[LoadedCatalog]()
 
@@ -232,7 +236,7 @@ class CatalogCache:
 
     async def _load(self, mode: str) -> LoadedCatalog:
         base_id = self._connection.base_id
-        filed = await asyncio.to_thread(self.shelf.find, self._api.scope, mode, base_id)
+        filed = await asyncio.to_thread(self.folder.find, self._api.scope, mode, base_id)
         if filed is None:
             live = await fetch(self._api, mode, base_id)
             return await self._keep(live, live, on_disk=False)
@@ -243,7 +247,7 @@ class CatalogCache:
         return await self._keep(_with_brief(filed, await self._live_brief(mode)), filed, on_disk=True)
 
     async def _live_brief(self, mode: str) -> str:
-        """A mode of the user's own making is unknown to the server, but the scope's brief serves it too."""
+        """The server's brief for a mode. For a mode that the server does not know, the default mode's."""
         try:
             return (await fetch(self._api, mode)).brief
         except StatusError as error:
@@ -300,10 +304,10 @@ def _with_brief(catalog: Catalog, brief: str) -> Catalog:
     return Catalog(catalog.document | {"messages": [first | {"content": content}, *rest]}, catalog.mode)
 
 
-async def sync(apis: Sequence[ZeusApi], connection: ZeusConnection, shelf: CatalogFolder) -> Table:
-    """One row for each scope and mode. One failure does not stop the rest; if all fail, the first is raised."""
+async def sync(apis: Sequence[ZeusApi], connection: ZeusConnection, folder: CatalogFolder) -> Table:
+    """Fetch and save the catalogs, giving a row for each scope and mode. It raises only if all of them fail."""
     jobs = [(api, mode) for api in apis for mode in _modes(connection, api.scope)]
-    outcomes = await asyncio.gather(*(_sync_one(api, mode, connection.base_id, shelf) for api, mode in jobs))
+    outcomes = await asyncio.gather(*(_sync_one(api, mode, connection.base_id, folder) for api, mode in jobs))
     errors = [outcome for outcome in outcomes if isinstance(outcome, ZeusError)]
     if len(errors) == len(jobs):
         raise errors[0]
@@ -321,21 +325,21 @@ def _modes(connection: ZeusConnection, scope: ZeusScope) -> Sequence[str]:
     return connection.sync_modes or list(dict.fromkeys([connection.mode, "default", *bound]))
 
 
-async def _sync_one(api: ZeusApi, mode: str, base_id: str | None, shelf: CatalogFolder) -> dict[str, str] | ZeusError:
+async def _sync_one(api: ZeusApi, mode: str, base_id: str | None, folder: CatalogFolder) -> dict[str, str] | ZeusError:
     credentials = api.scope.credentials
     if credentials.mode != "none" and not credentials.secret:
         return ConfigError(f"There is no password for {api.scope}. Add it to zeus.scope_credentials.")
     try:
         catalog = await fetch(api, mode, base_id)
-        status, path = await asyncio.to_thread(shelf.save, api.scope, catalog, base_id)
+        status, path = await asyncio.to_thread(folder.save, api.scope, catalog, base_id)
     except ZeusError as error:
         return error
     except OSError as error:
         reason = error.strerror or "another sync holds its lock"
-        return ConfigError(f"Cannot write to {shelf.root}: {reason}. Set ZEUS_CHAT_REQUESTS_DIR to a folder of yours.")
+        return ConfigError(f"Cannot write to {folder.root}: {reason}. Set ZEUS_CHAT_REQUESTS_DIR to a folder of yours.")
     return {
         "status": status,
         "hash": contract_hash(catalog.document),
-        "path": path.relative_to(shelf.root).as_posix(),
+        "path": path.relative_to(folder.root).as_posix(),
         "detail": _KEPT if status == "kept" else "",
     }

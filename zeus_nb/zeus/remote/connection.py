@@ -16,6 +16,8 @@ ANY_MODE = ""
 
 @dataclass(frozen=True)
 class ZeusCredentials:
+    """How to log in to a scope."""
+
     mode: AuthMode = "none"
     username: str = ""
     secret: str = field(default="", repr=False)
@@ -32,6 +34,8 @@ class ContractBinding:
 
 @dataclass(frozen=True, kw_only=True)
 class ZeusScope:
+    """One scope of a server, with its login and the contracts that are expected of it."""
+
     bucket: str
     name: str = "_default"
     credentials: ZeusCredentials = ZeusCredentials()
@@ -56,6 +60,8 @@ class CouchbaseService:
 
 @dataclass(frozen=True, kw_only=True)
 class ZeusConnection:
+    """The address and the settings of one connection."""
+
     url: str
     """With no login in it and no slash at its end."""
     scope: ZeusScope

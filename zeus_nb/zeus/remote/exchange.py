@@ -43,7 +43,7 @@ from zeus_nb.zeus.remote.sessions import (
     DurableSessions,
     QuestionEnd,
     QuestionStart,
-    SessionStatus,
+    SessionState,
     ToolHop,
     audit_contract,
     client_stamp,
@@ -106,6 +106,8 @@ def _for_the_model(verb: JsonObject) -> JsonObject:
 
 
 class ZeusTools(SourceTools):
+    """One question's use of a Zeus server. It runs the verbs, opens the session and records the question."""
+
     catalog: Catalog
     guidance = _GUIDANCE
 
@@ -133,22 +135,22 @@ class ZeusTools(SourceTools):
 
     def begin(self, turn: Turn) -> None:
         server, sessions = self._server, self._sessions
-        opening = self.opening = QuestionStart(
+        start = self.start = QuestionStart(
             question=turn.question,
             mode=turn.options.mode or turn.source.default_mode,
             conversation_id=turn.conversation,
             link=turn.link,
             injected=turn.steering.text,
         )
-        self._thread = sessions.thread(opening)
-        self._session = self._thread.session
+        self._slot = sessions.slot(start)
+        self._session = self._slot.session
         self._is_first = False
-        self._standing = SessionStatus() if server.connection.durable else None
+        self._state = SessionState() if server.connection.durable else None
         self._told_of_failure = False
-        self._opened = asyncio.create_task(self._open(self._standing)) if self._standing else None
+        self._opened = asyncio.create_task(self._open(self._state)) if self._state else None
 
     async def recall(self) -> tuple[str, ...]:
-        return await self._memory.recall(self.opening.question, self._headers("agent"))
+        return await self._memory.recall(self.start.question, self._headers("agent"))
 
     async def call(self, name: str, arguments: JsonObject, call_id: str) -> Table:
         hops: list[ToolHop] = []
@@ -161,20 +163,20 @@ class ZeusTools(SourceTools):
         return table
 
     async def finish(self, turn: Turn, result: Result) -> JsonObject | None:
-        self._sessions.tell()
-        standing = self._standing
-        if self._opened and standing:
+        self._sessions.send_warnings()
+        state = self._state
+        if self._opened and state:
             await asyncio.wait([self._opened], timeout=SETTLE_SECONDS)
             if not self._opened.done():
-                standing = SessionStatus(failure="Zeus is slow to open the session; it is still being tried.")
+                state = SessionState(failure="Zeus is slow to open the session; it is still being tried.")
             self._told_of_failure = self._opened.done()
         loaded = await self._loaded()
-        for message in contract_warnings(loaded, standing):
+        for message in contract_warnings(loaded, state):
             notify(Caution(message))
-        for check in audit_contract(loaded, standing):
+        for check in audit_contract(loaded, state):
             turn.emit(Audited(check=check.name, passed=check.passed, detail=check.detail))
         if self._opened:
-            closing = QuestionEnd(
+            end = QuestionEnd(
                 messages=tuple(map(as_chat, turn_messages(turn, result))),
                 summary=result.text,
                 ok=result.stop is None,
@@ -183,8 +185,8 @@ class ZeusTools(SourceTools):
                 usage=Trace(turn.listeners.log.events).usage,
                 rounds=turn.round,
             )
-            self._thread.commit = self._sessions.start_commit(self._commit(closing, self._opened, self._thread.commit))
-        return self._sessions.link(self.opening.mode, self._session.id) if self._session else None
+            self._slot.commit = self._sessions.start_commit(self._commit(end, self._opened, self._slot.commit))
+        return self._sessions.link(self.start.mode, self._session.id) if self._session else None
 
     def abandon(self) -> None:
         if self._opened:
@@ -208,84 +210,82 @@ class ZeusTools(SourceTools):
             raise
 
     async def _loaded(self) -> LoadedCatalog:
-        return await self._server.catalogs.get(self.opening.mode)
+        return await self._server.catalogs.get(self.start.mode)
 
     def _headers(self, trace_class: str, loaded: LoadedCatalog | None = None) -> dict[str, str]:
         return {
-            **self._server.headers(self.opening.mode, trace_class),
-            "X-Zeus-Chat-Id": header_text(self.opening.conversation_id),
+            **self._server.headers(self.start.mode, trace_class),
+            "X-Zeus-Chat-Id": header_text(self.start.conversation_id),
             "X-Zeus-Turn-Id": self._turn_id,
             **({"X-Zeus-Chat-Session-Id": header_text(self._session.id)} if self._session else {}),
             **(section_headers(loaded.catalog.brief) if loaded else {}),
         }
 
-    async def _open(self, standing: SessionStatus) -> None:
+    async def _open(self, state: SessionState) -> None:
         """Find the conversation's session again, or create one."""
         try:
-            if not await self._rehydrated(standing):
-                self._session = self._thread.session = None
-                self._session, standing.status = await self._under_contract(
-                    lambda loaded: self._sessions.create(self.opening, loaded, self._headers("session"))
+            if not await self._rehydrated(state):
+                self._session = self._slot.session = None
+                self._session, state.status = await self._under_contract(
+                    lambda loaded: self._sessions.create(self.start, loaded, self._headers("session"))
                 )
-                self._thread.session, self._is_first = self._session, True
+                self._slot.session, self._is_first = self._session, True
         except ZeusError as error:
-            standing.failure, standing.refused = str(error), isinstance(error, ContractError)
-            report_failure(error, self.opening)
+            state.failure, state.refused = str(error), isinstance(error, ContractError)
+            report_failure(error, self.start)
 
-    async def _rehydrated(self, standing: SessionStatus) -> bool:
+    async def _rehydrated(self, state: SessionState) -> bool:
         if self._session is None:
             return False
         try:
             loaded = await self._loaded()
-            standing.status = await self._sessions.rehydrate(self._session, loaded, self._headers("session"))
+            state.status = await self._sessions.rehydrate(self._session, loaded, self._headers("session"))
         except ZeusError as error:
-            report_failure(error, self.opening)
+            report_failure(error, self.start)
             notify(Retrying("The server could not find this conversation's session, so a new one is started."))
             return False
-        if standing.status == "drift":  # Its contract is fixed, so it would refuse every turn from now on.
+        if state.status == "drift":  # Its contract is fixed, so it would refuse every turn from now on.
             notify(Caution("Contract drift: this conversation began under another catalog, so it has a new session."))
-        return standing.status != "drift"
+        return state.status != "drift"
 
     async def _under_contract(self, attempt: Callable[[LoadedCatalog], Awaitable[T]]) -> T:
-        return await self._server.catalogs.under_contract(self.opening.mode, attempt)
+        return await self._server.catalogs.under_contract(self.start.mode, attempt)
 
-    async def _commit(
-        self, closing: QuestionEnd, opened: asyncio.Task[None], earlier: asyncio.Task[None] | None
-    ) -> None:
+    async def _commit(self, end: QuestionEnd, opened: asyncio.Task[None], earlier: asyncio.Task[None] | None) -> None:
         await asyncio.sleep(_HANDOVER_SECONDS)
         await asyncio.wait([opened, *filter(None, [earlier])])
-        if closing.ended_by == "return":
-            await self._send_return(closing)
-        question = textwrap.shorten(self.opening.question[:200], 60, placeholder="...")
+        if end.ended_by == "return":
+            await self._send_return(end)
+        question = textwrap.shorten(self.start.question[:200], 60, placeholder="...")
         lost = f'The question "{question}" is not fully recorded on the server.'
         if self._session is None:
-            if self._standing and self._standing.failure and not self._told_of_failure:
-                notify(Caution(f"{lost} {self._standing.failure}"))
+            if self._state and self._state.failure and not self._told_of_failure:
+                notify(Caution(f"{lost} {self._state.failure}"))
             return
         for send in (self._send_traces, self._send_turn):
             try:
-                await send(self._session, closing)
+                await send(self._session, end)
             except ZeusError as error:
-                report_failure(error, self.opening)
+                report_failure(error, self.start)
                 notify(Caution(f"{lost} {error}"))
 
-    async def _send_return(self, closing: QuestionEnd) -> None:
+    async def _send_return(self, end: QuestionEnd) -> None:
         """Post the model's final call. A failure is only logged, since the trace and the turn hold the answer too."""
         with suppress(ZeusError):
             headers = self._headers("agent", await self._loaded()) | {"X-Zeus-Call-Id": str(uuid4())}
-            await self._server.post_verb("return", {"summary": closing.summary} | closing.layer_a, headers)
+            await self._server.post_verb("return", {"summary": end.summary} | end.layer_a, headers)
 
-    async def _send_traces(self, session: DurableSession, closing: QuestionEnd) -> None:
-        """The same aggregate goes under each request's id. The server keeps the last, so the primary's goes last."""
+    async def _send_traces(self, session: DurableSession, end: QuestionEnd) -> None:
+        """Post the question's trace under each request's id. The server keeps the last, so the primary goes last."""
         if not self._hops:
             return
         primary = max(self._hops, key=lambda hop: hop.rank)
         stamp = client_stamp(self._server.connection.ip_address)
-        trace = trace_of(self._hops, primary, closing, await self._loaded(), stamp) | stamp
+        trace = trace_of(self._hops, primary, end, await self._loaded(), stamp) | stamp
         trace |= {"session_id": session.id, "round": session.round + (not self._is_first), "turn_id": self._turn_id}
 
         async def send(request_id: str, loaded: LoadedCatalog) -> JsonObject:
-            body = trace | self._sessions.contract(loaded, self.opening) | {"req_id": request_id}
+            body = trace | self._sessions.contract(loaded, self.start) | {"req_id": request_id}
             headers = self._headers("session", loaded)
             return await self._sessions.post("the trace", "/trace", body, headers, repeatable=True)
 
@@ -293,32 +293,32 @@ class ZeusTools(SourceTools):
         # These only join their requests to the session; whatever fails them will fail the primary too.
         await asyncio.gather(*(send(request_id, loaded) for request_id in others), return_exceptions=True)
         reply = await self._under_contract(lambda current: send(primary.request_id, current))
-        self._heed(reply, await self._loaded())
+        self._warn_of_drift(reply, await self._loaded())
 
-    async def _send_turn(self, session: DurableSession, closing: QuestionEnd) -> None:
-        """Creating the session already stored its first question."""
-        messages = list(closing.messages[1:] if self._is_first else closing.messages)
+    async def _send_turn(self, session: DurableSession, end: QuestionEnd) -> None:
+        """Post the question's messages, less a first question, which was stored when the session was created."""
+        messages = list(end.messages[1:] if self._is_first else end.messages)
         if not messages:
             return
 
         async def send(loaded: LoadedCatalog) -> JsonObject:
-            document = loaded.posted(self.opening.injected)
+            document = loaded.posted(self.start.injected)
             body = {"round": session.round + 1, "chat_request": document, "new_turns": messages}
             path, headers = f"/{route(session.id)}/turn", self._headers("session", loaded)
             return await self._sessions.post("the turn", path, body, headers, repeatable=False)
 
         reply = await self._under_contract(send)
         session.round += 1
-        self._heed(reply, await self._loaded())
+        self._warn_of_drift(reply, await self._loaded())
         log("session.committed", {"session.id": session.id, "round": session.round, "turn.id": self._turn_id})
 
-    def _heed(self, reply: JsonObject, loaded: LoadedCatalog) -> None:
-        if contract_status(reply) == "drift" and self._standing and self._standing.status != "drift":
+    def _warn_of_drift(self, reply: JsonObject, loaded: LoadedCatalog) -> None:
+        if contract_status(reply) == "drift" and self._state and self._state.status != "drift":
             notify(Caution(drift_warning(loaded)))
 
 
 def allowed_fields(table: Table, catalog: Catalog, schema: Schema) -> Table:
-    """The catalog's `output_schema` decides if it has one for these rows, and else the server's schema."""
+    """The table with only the fields in the catalog's `output_schema` or, lacking one, in the server's schema."""
     if fields := fields_for(table, _catalog_fields(catalog)):
         kept = field_positions(table, [*fields, *_computed(table, schema)])
         return keep_fields(table, kept, "the catalog's output_schema")

@@ -62,7 +62,7 @@ class PlannedStep:
 
     @property
     def is_thin(self) -> bool:
-        """Its rows identify records without holding their fields."""
+        """Whether its rows only identify records, without their fields."""
         verb, arguments = self.step.verb, self.step.arguments
         if verb == "find":
             return bool(arguments.get("return", "rows") == "rows")
@@ -77,6 +77,8 @@ class PlannedStep:
 
 @dataclass(frozen=True, kw_only=True)
 class CallPlan:
+    """What is sent for one call, and how its reply is to be read."""
+
     verb: str
     """As the caller named it."""
     stages: dict[str, PlannedStep]
@@ -89,7 +91,7 @@ class CallPlan:
 
 
 def plan_call(verb: str, arguments: JsonObject, schema: Schema, *, pipelines: bool) -> CallPlan:
-    """`arguments` are valid. `pipelines` says whether the server offers them."""
+    """Plan a call whose arguments are valid. `pipelines` says whether the server offers them."""
     steps = read_steps(arguments) if verb == "pipeline" else [PipelineStep("found", verb, arguments, False)]
     stages: dict[str, PlannedStep] = {}
     for step in _with_limited_inputs(steps):
@@ -125,7 +127,7 @@ def field_names(table: TableSchema) -> list[str]:
 
 
 def _pipeline(verb: str, arguments: JsonObject, stages: dict[str, PlannedStep]) -> JsonObject:
-    """Every step is returned: a cut in an early one shows nowhere else."""
+    """The body of the pipeline. It returns every step, since a cut in an early one would show nowhere else."""
     own = verb == "pipeline"
     options = {
         written.get("as", written.get("name")): {name: written[name] for name in _STEP_OPTIONS if name in written}
@@ -198,7 +200,7 @@ def _staged(step: PipelineStep, earlier: dict[str, PlannedStep], schema: Schema)
 
 
 def _defaults(verb: str, arguments: JsonObject) -> JsonObject:
-    """A server's own default limit is unknown, so a page cut by it could not be told from a whole one."""
+    """The arguments to add. A limit is always sent, or a list cut by the server's own could not be told as cut."""
     if verb == "find":
         wanted = arguments.get("return")
         return {"exact": True} if wanted == "count" else {} if wanted == "selectivity" else {"limit": MAX_ROWS}
@@ -212,7 +214,7 @@ def _defaults(verb: str, arguments: JsonObject) -> JsonObject:
 
 
 def _by_doc_key(value: object, earlier: dict[str, PlannedStep]) -> object:
-    """Full-text hits have no node ids, though older catalogs teach models to ask for them."""
+    """Point references to a full-text step's ids at its doc keys, since its hits have no node ids."""
     if isinstance(value, list):
         return [_by_doc_key(item, earlier) for item in value] if earlier else value
     found = REFERENCE.fullmatch(value) if isinstance(value, str) else None
@@ -242,7 +244,7 @@ def _start_type(walk: object) -> str:
 
 
 def _check_fields(arguments: JsonObject, table: TableSchema | None) -> None:
-    """Given a field that it cannot use, a server matches nothing or skips the test, and says nothing."""
+    """Refuse a `where` or a sort on a field that cannot be used. A server would ignore it or match nothing."""
     if table is None:
         return
     sort_key = str(arguments.get("order_by", ""))
@@ -281,7 +283,7 @@ def is_in_order(stage: PlannedStep, values: list[object]) -> bool:
 
 
 def _sizes(plan: CallPlan, pages: PipelineReply) -> dict[str, int]:
-    """A step that was not returned had as many rows as a step that only read its fields."""
+    """How many rows each step gave. A step that was not returned has as many as a step that only read its fields."""
     sizes = dict(pages.sizes)
     for name, stage in reversed(plan.stages.items()):
         keeps_count = stage.step.verb in _ONE_ROW_AN_ID and "limit" not in stage.step.arguments

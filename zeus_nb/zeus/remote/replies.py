@@ -108,6 +108,7 @@ def read_pipeline(body: object, names: list[str], verb: str = "pipeline", redact
 
 
 def unreadable(verb: str, lack: str) -> ProtocolError:
+    """The error for a reply that lacks something that it must have."""
     return ProtocolError(
         f"Zeus's reply to {verb} has {lack}. Check that the URL is a Zeus server's, of version 0.7 on."
     )
@@ -164,7 +165,7 @@ def _items(result: JsonObject, verb: str) -> list[JsonObject]:
 
 
 def _is_stub(item: JsonObject) -> bool:
-    """A stub repeats the id that was asked for, which tells it from a record with a field called `missing`."""
+    """Whether a row marked `missing` stands for an unknown id, and is not a record with a field of that name."""
     ids = {str(item[name]) for name in ("id", "doc_key", "node_id") if name in item}
     return len(ids) == 1
 

@@ -75,6 +75,7 @@ def held_fields(rows: Sequence[JsonObject], table: TableSchema | None) -> list[s
 
 
 def all_keys(rows: Sequence[JsonObject]) -> dict[str, None]:
+    """Every key that any row has, in the order first seen."""
     names = dict.fromkeys(name for row in rows for name in row)
     if len(names) > _MAX_COLUMNS:
         raise LimitError(f"The rows have over {_MAX_COLUMNS:,} different fields. Name those you need with project.")
@@ -107,6 +108,7 @@ def identities(listed: ResultPage, records: Sequence[JsonObject], is_walk: bool)
 
 
 def to_table(columns: Columns, table: TableSchema | None, schema: Schema) -> pa.Table:
+    """Columns of JSON values as an Arrow table, typed as the brief describes them."""
     arrays = [_array(values, _kind(name, table, schema)) for name, values in columns.items()]
     return pa.Table.from_arrays(arrays, list(map(encodable, columns)))
 
@@ -152,7 +154,7 @@ def _kind(name: str, table: TableSchema | None, schema: Schema) -> str:
 
 
 def _array(values: list[object], kind: str) -> pa.Array:
-    """JSON has few types, so the brief decides what a text or an empty column is. No value is lost to a cast."""
+    """JSON values as an array. `kind` gives the type of dates and of empty columns. No value is lost to a cast."""
     if {bool, float} <= set(map(type, values)):  # Arrow would make numbers of the truth values.
         return _texts(values)
     try:

@@ -29,6 +29,8 @@ _CREDENTIAL = re.compile(
 
 
 class ScopeClient:
+    """One scope of a server: its connections, its login, its catalogs and its verbs."""
+
     def __init__(self, connection: ZeusConnection) -> None:
         self.connection = connection
         self.transport = Transport(connection.url, Service(name="Zeus"), connection.verify, connection.timeout)
@@ -77,6 +79,8 @@ class ScopeClient:
 
 
 class SemanticMemory:
+    """Notes that a user keeps on the server, which are recalled into the prompt. It is no cache of answers."""
+
     def __init__(self, server: ScopeClient) -> None:
         self._server = server
         self._offered: bool | None = None
@@ -93,7 +97,7 @@ class SemanticMemory:
             return ()
 
     async def write(self, text: str, kind: str, summary: str | None, ttl_seconds: int | None) -> str:
-        """The id of the new note."""
+        """Store a note, and give its id."""
         if not isinstance(text, str) or not text.strip() or not isinstance(summary, str | None):
             raise ConfigError("remember needs some text.")
         if kind not in _KINDS:
@@ -112,7 +116,7 @@ class SemanticMemory:
 
     @property
     def _owner(self) -> JsonObject:
-        """With no login to identify the user, the server has to be told."""
+        """Whose notes these are: the scope and, if there is no login to say so, the user."""
         anonymous = self._server.connection.scope.credentials.mode == "none"
         user = os.environ.get("USER") or os.environ.get("USERNAME") or "zeus_nb"
         return self._server.place | ({"user_id": user} if anonymous else {})

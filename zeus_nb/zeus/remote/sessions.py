@@ -74,7 +74,7 @@ class ToolHop:
 
     @property
     def rank(self) -> tuple[bool, ...]:
-        """The highest is the one that the server shows first."""
+        """Orders a question's requests. The highest is the "primary" one, which the server shows first."""
         reads = self.verb in ("find", "search", "get", "project")
         return bool(self.error), bool(self.rows), reads, bool(self.snippet), self.verb != "pipeline"
 
@@ -103,13 +103,14 @@ def failed_hops(hops: list[ToolHop], verb: str, error: VerbError) -> list[ToolHo
 
 
 def client_stamp(ip_address: str | None) -> JsonObject:
+    """Who sent a record, and when."""
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return without_nulls({"user": "zeus_client", "version": __version__, "ts": now, "ip_address": ip_address})
 
 
 @lru_cache(maxsize=8)
 def section_headers(brief: str) -> dict[str, str]:
-    """These tell the server which brief the model was given."""
+    """The headers that tell the server which brief the model was given."""
     sections = {
         "X-Zeus-Brief-Sha12": _section(brief, "SCOPE BRIEF"),
         "X-Zeus-Mini-Sha12": _section(brief, "MINI-SCHEMA"),
@@ -118,9 +119,9 @@ def section_headers(brief: str) -> dict[str, str]:
 
 
 def trace_of(
-    hops: Sequence[ToolHop], primary: ToolHop, closing: QuestionEnd, loaded: LoadedCatalog, stamp: JsonObject
+    hops: Sequence[ToolHop], primary: ToolHop, end: QuestionEnd, loaded: LoadedCatalog, stamp: JsonObject
 ) -> JsonObject:
-    """One aggregate for the whole question, since the server keeps one trace a round."""
+    """The body of a question's trace. It covers all its requests, since the server keeps one trace a round."""
     lines = (f"{hop.verb}: {hop.error or f'HTTP {hop.status}, {hop.rows or 0} rows'}" for hop in hops)
     response = {
         **stamp,
@@ -132,17 +133,17 @@ def trace_of(
         "tool_hops": [
             {"req_id": hop.request_id, "name": hop.verb, "primary": hop is primary, **hop.facts()} for hop in hops
         ],
-        "layer_a": {"ok": closing.ok, "summary": closing.summary, "via": closing.ended_by}
-        | {"synthetic": not closing.layer_a}
-        | without_nulls({name: closing.layer_a.get(name) for name in _LAYER_A}),
+        "layer_a": {"ok": end.ok, "summary": end.summary, "via": end.ended_by}
+        | {"synthetic": not end.layer_a}
+        | without_nulls({name: end.layer_a.get(name) for name in _LAYER_A}),
         "inject": _prompt_facts(loaded),
-        "tokens": _token_facts(closing),
+        "tokens": _token_facts(end),
         "catalog": _catalog_facts(loaded),
         "terminate": {
-            "has_terminate": closing.ended_by in ("return", "pipeline"),
-            "terminate_via": closing.ended_by,
-            "cheap_final": closing.ended_by == "cheap_final",
-            "ai_process_result": closing.ended_by != "cheap_final",
+            "has_terminate": end.ended_by in ("return", "pipeline"),
+            "terminate_via": end.ended_by,
+            "cheap_final": end.ended_by == "cheap_final",
+            "ai_process_result": end.ended_by != "cheap_final",
         },
     }
     return {
@@ -152,12 +153,12 @@ def trace_of(
     }
 
 
-def _token_facts(closing: QuestionEnd) -> JsonObject | None:
-    usage = closing.usage
+def _token_facts(end: QuestionEnd) -> JsonObject | None:
+    usage = end.usage
     total = usage.input_tokens + usage.output_tokens
     used = {"prompt": usage.input_tokens, "completion": usage.output_tokens, "total": total}
     used |= {"cached": usage.cached_tokens} if usage.cached_tokens else {}
-    return used | {"rounds": closing.rounds, "ok": True} if total else None
+    return used | {"rounds": end.rounds, "ok": True} if total else None
 
 
 def _catalog_facts(loaded: LoadedCatalog) -> JsonObject:
@@ -196,7 +197,7 @@ def _sha12(text: str) -> str:
 
 
 @dataclass(kw_only=True)
-class SessionStatus:
+class SessionState:
     """What the server has made of one question's session so far."""
 
     status: str | None = None
@@ -205,8 +206,8 @@ class SessionStatus:
     failure: str | None = None
 
 
-def audit_contract(loaded: LoadedCatalog, standing: SessionStatus | None) -> tuple[Check, ...]:
-    """With no durable session, there is no `standing`, and only the catalog is checked."""
+def audit_contract(loaded: LoadedCatalog, state: SessionState | None) -> tuple[Check, ...]:
+    """Seven checks that the catalog in use is the one agreed. With no durable session, the first four."""
     stamp, contract = loaded.stamp, loaded.contract_id
     expected = loaded.binding.contract_hash or (loaded.hash if contract else None)
     checks = [
@@ -215,28 +216,28 @@ def audit_contract(loaded: LoadedCatalog, standing: SessionStatus | None) -> tup
         Check("contract is bound", bool(contract), contract or "no contract id in the catalog or the config"),
         Check("binding matches hash sent", expected == loaded.hash, f"{expected or 'nothing'} is bound"),
     ]
-    if standing:
-        agreed = standing.status == "match" or (standing.status == "none" and not contract)
-        drifted = standing.refused or standing.status == "drift"
+    if state:
+        agreed = state.status == "match" or (state.status == "none" and not contract)
+        drifted = state.refused or state.status == "drift"
         checks += [
-            Check("server accepts contract", agreed, f"status: {standing.status or 'not given'}"),
-            Check("no drift on session", not drifted, "refused (HTTP 409)" if standing.refused else ""),
-            Check("session is recorded", standing.failure is None, standing.failure or ""),
+            Check("server accepts contract", agreed, f"status: {state.status or 'not given'}"),
+            Check("no drift on session", not drifted, "refused (HTTP 409)" if state.refused else ""),
+            Check("session is recorded", state.failure is None, state.failure or ""),
         ]
     return tuple(checks)
 
 
-def contract_warnings(loaded: LoadedCatalog, standing: SessionStatus | None) -> Iterator[str]:
-    """The findings that a reader must see. Published stamps are often stale, so that alone is not one."""
+def contract_warnings(loaded: LoadedCatalog, state: SessionState | None) -> Iterator[str]:
+    """What the user must be told of the audit. Published stamps are often stale, so that alone is not told."""
     if loaded.binding.contract_hash not in ("", loaded.hash):
         yield (
             f"Contract drift: the config binds {loaded.binding.contract_hash}, but the catalog is {loaded.hash}. "
             "Run %zeus sync, or put the new hash in scope_contracts."
         )
-    if standing and standing.status == "drift":
+    if state and state.status == "drift":
         yield drift_warning(loaded)
-    if standing and standing.failure:
-        yield f"This question is not recorded on the server. {standing.failure}"
+    if state and state.failure:
+        yield f"This question is not recorded on the server. {state.failure}"
 
 
 def drift_warning(loaded: LoadedCatalog) -> str:
@@ -245,6 +246,8 @@ def drift_warning(loaded: LoadedCatalog) -> str:
 
 @dataclass(kw_only=True, eq=False)
 class DurableSession:
+    """A session on the server."""
+
     id: str
     round: int
     """The server's last round, as far as we know."""
@@ -252,7 +255,7 @@ class DurableSession:
 
 @dataclass(kw_only=True, eq=False)
 class SessionSlot:
-    """One conversation in one mode. A change of mode starts a new session."""
+    """Holds the session of one conversation in one mode. A change of mode starts a new session."""
 
     mode: str
     session: DurableSession | None = None
@@ -261,36 +264,38 @@ class SessionSlot:
 
 
 class DurableSessions:
+    """Creates and finds a connection's sessions, and writes to them in the background."""
+
     def __init__(self, server: ScopeClient) -> None:
         self._server = server
-        self._threads = OrderedDict[str, SessionSlot]()
+        self._slots = OrderedDict[str, SessionSlot]()
         self._commits: set[asyncio.Task[None]] = set()
-        self._untold: list[str] = []
+        self._pending_warnings: list[str] = []
 
-    def thread(self, opening: QuestionStart) -> SessionSlot:
+    def slot(self, start: QuestionStart) -> SessionSlot:
         """The conversation's state: what this process knows of it, or else what was stored with it."""
-        thread = self._threads.pop(opening.conversation_id, None)
-        if thread is None or thread.mode != opening.mode:
-            thread, link = SessionSlot(mode=opening.mode), opening.link or {}
-            if link.get("session_id") and link == self.link(opening.mode, str(link["session_id"])):
-                thread.session = DurableSession(id=link["session_id"], round=0)
-        self._threads[opening.conversation_id] = thread
-        if len(self._threads) > _REMEMBERED_CONVERSATIONS:
-            self._threads.popitem(last=False)
-        return thread
+        slot = self._slots.pop(start.conversation_id, None)
+        if slot is None or slot.mode != start.mode:
+            slot, link = SessionSlot(mode=start.mode), start.link or {}
+            if link.get("session_id") and link == self.link(start.mode, str(link["session_id"])):
+                slot.session = DurableSession(id=link["session_id"], round=0)
+        self._slots[start.conversation_id] = slot
+        if len(self._slots) > _REMEMBERED_CONVERSATIONS:
+            self._slots.popitem(last=False)
+        return slot
 
     def link(self, mode: str, session_id: str) -> JsonObject:
         connection = self._server.connection
         return {"session_id": session_id, "mode": mode, "url": connection.url, "scope": str(connection.scope)}
 
     async def create(
-        self, opening: QuestionStart, loaded: LoadedCatalog, headers: Mapping[str, str]
+        self, start: QuestionStart, loaded: LoadedCatalog, headers: Mapping[str, str]
     ) -> tuple[DurableSession, str | None]:
-        """The new session, and the status of its contract."""
+        """Create a session. Gives it, and the status of its contract."""
         body = {
-            **self.contract(loaded, opening),
+            **self.contract(loaded, start),
             **client_stamp(self._server.connection.ip_address),
-            "conversation": [{"role": "user", "content": opening.question}],
+            "conversation": [{"role": "user", "content": start.question}],
         }
         try:
             reply = await self.post("the new session", "", body, headers, repeatable=False)
@@ -304,7 +309,7 @@ class DurableSessions:
             raise ProtocolError(
                 "Zeus gave no id for the new session. If it keeps none, set ZEUS_CLIENT_DURABLE_SESSIONS to false."
             )
-        log("session.created", {"session.id": session_id, "chat.id": opening.conversation_id})
+        log("session.created", {"session.id": session_id, "chat.id": start.conversation_id})
         return DurableSession(id=session_id, round=_round(reply)), contract_status(reply)
 
     async def rehydrate(self, session: DurableSession, loaded: LoadedCatalog, headers: Mapping[str, str]) -> str:
@@ -328,26 +333,28 @@ class DurableSessions:
         return await server.api.fetch_object(request)
 
     @staticmethod
-    def contract(loaded: LoadedCatalog, opening: QuestionStart) -> JsonObject:
-        document = loaded.posted(opening.injected)
+    def contract(loaded: LoadedCatalog, start: QuestionStart) -> JsonObject:
+        document = loaded.posted(start.injected)
         return {"contract_id": loaded.contract_id, "contract_hash": loaded.hash, "chat_request": document}
 
     def start_commit(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """The question's own listener has gone by the time that a commit ends, so its cautions wait for the next."""
-        with listening(lambda notice: self._untold.append(notice.message) if isinstance(notice, Caution) else None):
+        """Write in the background. Warnings are kept for `send_warnings`, as their question has ended."""
+        with listening(
+            lambda notice: self._pending_warnings.append(notice.message) if isinstance(notice, Caution) else None
+        ):
             task = asyncio.create_task(work)
         self._commits.add(task)
         task.add_done_callback(self._commits.discard)
         return task
 
-    def tell(self) -> None:
+    def send_warnings(self) -> None:
         """Pass on what went wrong in the background."""
-        untold, self._untold = self._untold, []
-        for message in dict.fromkeys(untold):
+        messages, self._pending_warnings = self._pending_warnings, []
+        for message in dict.fromkeys(messages):
             notify(Caution(message))
 
     async def flush(self) -> None:
-        """Wait for as long as commits keep ending. A server that hangs must not keep Python from exiting."""
+        """Wait for the background writes, but give up once none has ended within the timeout."""
         seconds = self._server.connection.timeout
         while pending := set(self._commits):
             done, _ = await asyncio.wait(pending, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
@@ -356,15 +363,16 @@ class DurableSessions:
                 for task in pending:
                     task.cancel()
                 lost = f"{len(pending):,} of the questions asked are not fully recorded on the server"
-                self._untold.append(f"{lost}: it did not reply in {seconds:g} s.")
-        self.tell()
+                self._pending_warnings.append(f"{lost}: it did not reply in {seconds:g} s.")
+        self.send_warnings()
 
 
-def report_failure(error: ZeusError, opening: QuestionStart) -> None:
-    log("session.failed", {"chat.id": opening.conversation_id, "error": type(error).__name__}, logging.WARNING)
+def report_failure(error: ZeusError, start: QuestionStart) -> None:
+    log("session.failed", {"chat.id": start.conversation_id, "error": type(error).__name__}, logging.WARNING)
 
 
 def contract_status(reply: JsonObject) -> str | None:
+    """`match`, `drift` or `none`, if the reply says."""
     status = reply.get("contract_status")
     return "match" if status == "ok" else status if status in ("match", "drift", "none") else None
 

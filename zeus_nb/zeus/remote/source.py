@@ -26,7 +26,7 @@ _PROBE_BYTES = 1_000_000
 
 
 class RemoteSource(Source):
-    """Nothing is sent until something is asked of it."""
+    """One scope of a Zeus server. Nothing is sent until something is asked of it."""
 
     def __init__(self, connection: ZeusConnection) -> None:
         if connection.telemetry:
@@ -59,7 +59,7 @@ class RemoteSource(Source):
         async def post(sent_verb: str, body: JsonObject) -> ZeusReply:
             return await server.post_verb(sent_verb, body, server.headers(mode, "direct.read"))
 
-        self._sessions.tell()
+        self._sessions.send_warnings()
         return await server.catalogs.under_contract(
             mode, lambda loaded: VerbCall(post, loaded, server.api.redacted).run(verb, arguments)
         )
@@ -74,7 +74,7 @@ class RemoteSource(Source):
         """Save the server's catalogs to disk, and use them from now on. One row for each scope and mode."""
         server, connection = self._server, self.connection
         others = [ZeusApi(server.transport, scope, connection.retries) for scope in connection.sync_scopes]
-        table = await sync([server.api, *others], connection, server.catalogs.shelf)
+        table = await sync([server.api, *others], connection, server.catalogs.folder)
         server.catalogs.forget()
         return table
 
@@ -101,6 +101,7 @@ class RemoteSource(Source):
 
 
 async def diagnose(server: ScopeClient) -> list[Check]:
+    """Check the server, the login and the catalog in turn, so that the first failure names its own cause."""
     steps: dict[str, Callable[[ScopeClient], Awaitable[str]]] = {
         "server": _check_server,
         "login": _check_login,
@@ -116,7 +117,7 @@ async def diagnose(server: ScopeClient) -> list[Check]:
 
 
 async def _check_server(server: ScopeClient) -> str:
-    """The probes may be missing or behind the login, which the later steps will show."""
+    """Check that a Zeus server answers. A probe that is missing or behind the login is no failure."""
     ready = await server.transport.send("GET", "/readyz", {}, None, _PROBE_BYTES)
     if is_proxy_gate(ready) and server.connection.scope.credentials.mode == "none":
         raise refusal(ready, None, "the readiness probe", server.connection.scope)
@@ -130,7 +131,7 @@ async def _check_server(server: ScopeClient) -> str:
 
 
 async def _check_login(server: ScopeClient) -> str:
-    """Only a password has a call of its own. Any other credential is proved by using it."""
+    """Check the credentials: a password by logging in, and any other by fetching the catalog."""
     credentials = server.connection.scope.credentials
     if credentials.mode == "basic":
         await server.api.log_in()

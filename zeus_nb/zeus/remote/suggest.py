@@ -35,6 +35,8 @@ _SUBTITLE_FIELDS = 3
 
 
 class CouchbaseReader:
+    """Reads documents straight from Couchbase, for servers too old to put names to full-text hits."""
+
     def __init__(self, couchbase: CouchbaseService, connection: ZeusConnection) -> None:
         self._transport = Transport(couchbase.url, Service(name="Couchbase"), connection.verify, _COUCHBASE_SECONDS)
         self._keyspace = ".".join(map(_quoted, (connection.scope.bucket, connection.scope.name, connection.collection)))
@@ -79,6 +81,8 @@ class _FoundRow:
 
 
 class RemoteSuggester:
+    """Looks up suggestions on the server, and keeps them for a short while."""
+
     def __init__(self, server: ScopeClient) -> None:
         self._server = server
         couchbase = server.connection.couchbase
@@ -119,7 +123,7 @@ class RemoteSuggester:
         return _ranked(found, text)[:limit], problems
 
     async def _each(self, batches: Sequence[Sequence[_NameLookup]], problems: list[ZeusError]) -> list[list[_FoundRow]]:
-        """A step that fails takes its whole pipeline with it, so the others are then sent alone."""
+        """Run batches of look-ups together. If a batch fails, its look-ups are sent again one by one."""
 
         async def run(batch: Sequence[_NameLookup]) -> list[_FoundRow]:
             try:

@@ -41,6 +41,7 @@ _log = logging.getLogger("zeus_nb")
 
 
 def make_app(source: FileSource, access: AccessControl) -> ASGIApp:
+    """The server as an ASGI application."""
     routes = _Endpoints(source, access).routes()
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -81,6 +82,8 @@ def _as_refusal(error: Exception) -> HttpRefusal:
 
 
 class _Endpoints:
+    """One method for each route."""
+
     def __init__(self, source: FileSource, access: AccessControl) -> None:
         self._verbs, self._access, self._sessions = LocalVerbs(source), access, ServedSessions()
 
@@ -124,7 +127,7 @@ class _Endpoints:
         return _reply({**place, "verbs": list(VERBS), "modes": [DEFAULT_MODE]})
 
     async def catalog(self, request: Request) -> Response:
-        """Every mode gets the same prompt and verbs."""
+        """The catalog. Every mode gets the same prompt and verbs."""
         query = request.query_params
         if "/".join(filter(None, [query.get("bucket"), query.get("scope")])) not in (SCOPE, ""):
             raise _unknown_scope()

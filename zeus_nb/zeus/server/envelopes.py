@@ -93,7 +93,7 @@ def _result(graph: RecordGraph, verb: str, arguments: JsonObject, result: VerbRe
 
 
 def _listed(graph: RecordGraph, verb: str, arguments: JsonObject, records: Records, ids: JsonObject) -> JsonObject:
-    """Only project, enrich, a walk and a `get` of the body carry fields. Full-text hits do not even have a name."""
+    """The items or rows of a reply. Only project, enrich, a walk and a `get` of the body carry fields."""
     scores = [{}] * len(records) if records.scores is None else [{"score": s} for s in records.scores.tolist()]
     items = [{"id": node, "doc_key": key} for node, key in zip(ids["node_id"], ids["doc_key"], strict=True)]
     if verb == "search":
@@ -158,7 +158,7 @@ def _rows(data: pa.Table) -> list[JsonObject]:
 
 
 def _for_json(value: object) -> object:
-    """What JSON has no form for becomes text, so no digit is lost. NaN is a missing value."""
+    """A value for JSON. What JSON has no form for becomes text, so that no digit is lost, and NaN becomes null."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     if value is None or isinstance(value, str | int):

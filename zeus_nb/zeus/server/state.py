@@ -41,7 +41,7 @@ _SHAPES = {
 
 
 class HttpRefusal(Exception):
-    """It becomes the protocol's error envelope, with this HTTP status."""
+    """Turns a request down. It becomes the protocol's error envelope, with this HTTP status."""
 
     def __init__(self, status: int, code: str, message: str, **more: str) -> None:
         super().__init__(message)
@@ -60,7 +60,7 @@ class _IssuedLogin:
 
 
 class AccessControl:
-    """Only the event loop's thread uses it."""
+    """Admits those who have the bearer token or a login. Only the event loop's thread uses it."""
 
     def __init__(
         self, token: str = "", username: str = "", password: str = "", clock: Callable[[], float] = time.monotonic
@@ -109,7 +109,7 @@ def _credential(headers: Mapping[str, str], scheme: str) -> bytes:
 
 
 def _digest(secret: bytes) -> bytes:
-    """Digests are compared and looked up in place of secrets, so the time taken says nothing about one."""
+    """A secret's hash. Comparing hashes takes a time that says nothing about the secret."""
     return hashlib.sha256(secret).digest()
 
 
@@ -129,6 +129,8 @@ class _ServedSession:
 
 
 class ServedSessions:
+    """The durable sessions. When they grow past the limits, the idlest are dropped."""
+
     def __init__(self) -> None:
         self._sessions: dict[str, _ServedSession] = {}
         self._size = 0
@@ -166,7 +168,7 @@ class ServedSessions:
             return _summary(session_id, session)
 
     def trace(self, body: JsonObject) -> JsonObject:
-        """A trace is checked and acknowledged. It is not kept, as no route of the protocol reads one back."""
+        """Check and acknowledge a trace. It is not kept, as no route of the protocol reads one back."""
         body = _checked("trace", body, "session_id", "round")
         with self._lock:
             return {"contract_status": self._find(body["session_id"]).contract_status}
@@ -189,7 +191,7 @@ class ServedSessions:
 
 
 def _checked(place: str, body: JsonObject, *required: str) -> JsonObject:
-    """Clients add keys of their own, such as a version and a time, and those are let through."""
+    """The body without its nulls, once it is checked. Keys that clients add, such as a version, are let through."""
     given = without_nulls(body)
     check_shapes(place, given, {**dict.fromkeys(given, ANYTHING), **_SHAPES}, required)
     return given

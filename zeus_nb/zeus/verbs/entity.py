@@ -42,6 +42,11 @@ _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
 @dataclass(frozen=True, eq=False)
 class EntityTable:
+    """Reads one table's records. A "place" is a row number.
+
+    A doc key is `table:key`, or `table:#place` in a table with no id column. A node id is derived from the doc key.
+    """
+
     table: TableSchema
     snapshot: Snapshot
     workspace: Workspace
@@ -146,7 +151,7 @@ class EntityTable:
         return pc.utf8_replace_slice(keys.cast(pa.large_string()), 0, 0, start)
 
     def node_numbers(self, places: Numbers) -> Numbers:
-        """The node ids as numbers. With an id column they hold for as long as the record does, wherever it moves."""
+        """The node ids of these rows, as numbers. With an id column, they do not change when a record moves."""
         if not self._key:
             numbers: Numbers = (places + self._salt) % 2**_ID_BITS
             return numbers
@@ -191,7 +196,7 @@ def _row_groups(_: Workspace, snapshot: Snapshot) -> list[tuple[int, int, Any]]:
 
 
 def _hashed(workspace: Workspace, keys: pa.Array, salt: int) -> Numbers:
-    """The first bits are the table's own, so that a node id is looked for only in a table that could hold it."""
+    """Node numbers from keys. Their first bits are the table's own, so that a look-up can skip other tables."""
     hashes: Numbers
     if pa.types.is_integer(keys.type):
         mixed = keys.fill_null(0).to_numpy().astype(np.uint64) * np.uint64(_GOLDEN_RATIO)
@@ -264,7 +269,7 @@ def _number(text: str, kind: pa.DataType) -> pa.Array:
 
 
 def _moment(text: str, kind: pa.DataType) -> pa.Array:
-    """A time with no zone is taken in the column's own."""
+    """ISO text as a date or a timestamp. A time with no zone is taken to be in the column's own."""
     moment = datetime.fromisoformat(text)
     if pa.types.is_date(kind):
         days: list[date] = [moment.date()] if moment.time() == time() else []

@@ -113,7 +113,7 @@ class PipelineStopped(VerbError):
 
 
 class RecordGraph:
-    """`cap` is the most that any list may hold. In process there is none."""
+    """The tables as they are during one call. `cap` is the most that a list may hold; in process there is none."""
 
     def __init__(
         self, workspace: Workspace, schema: Schema, snapshots: Mapping[str, Snapshot], cap: int | None = None
@@ -146,7 +146,7 @@ class RecordGraph:
         return present or list(records.asked[:1])
 
     def resolve(self, ids: Records | Sequence[object]) -> Records:
-        """The records that node ids or doc keys name, in order. An earlier step's records stand for themselves."""
+        """The records that node ids or doc keys name, in order. An earlier step's records are taken as they are."""
         if isinstance(ids, Records):
             return Records(refs=ids.refs, asked=ids.asked, scores=ids.scores, is_sorted=ids.is_sorted)
         texts = [_id_text(each) for each in ids]

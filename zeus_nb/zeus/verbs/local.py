@@ -47,6 +47,8 @@ _FIELD_PART = re.compile(r"(?:items|rows)\[\*\]\.(.+)")
 
 
 class LocalVerbs:
+    """Zeus's verbs and catalog, answered from a source's own files and DataFrames."""
+
     def __init__(self, source: FileSource) -> None:
         self._source = source
         self._catalog: tuple[Schema, Catalog] | None = None
@@ -91,7 +93,7 @@ def _answer(graph: RecordGraph, verb: str, arguments: JsonObject) -> Table:
 
 
 def _table(graph: RecordGraph, result: VerbResult) -> Table:
-    """A record's own fields come first, then what identifies and ranks it."""
+    """A result as a Table: the records' own fields, then their ids and score."""
     if isinstance(result, PlainRows):
         return Table(
             result.data, cut=result.cut, notes=result.remarks, entity_type=result.entity.name if result.entity else None
@@ -111,7 +113,7 @@ def _with_column(data: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) 
 
 
 def describe(graph: RecordGraph, _: JsonObject) -> PlainRows:
-    """One row a type."""
+    """List the types, one a row."""
     tables = graph.schema.tables
     columns = {
         "entity_type": [table.name for table in tables],
@@ -122,7 +124,7 @@ def describe(graph: RecordGraph, _: JsonObject) -> PlainRows:
 
 
 def explain(graph: RecordGraph, arguments: JsonObject) -> PlainRows:
-    """One row for each step that a call would run, once it has been checked. With no call, one for each verb."""
+    """Check a call, and list the steps that it would run. With no call, list the verbs."""
     if "steps" in arguments:
         steps = read_steps(validate("pipeline", arguments))
     elif isinstance(verb := arguments.get("verb"), str):
@@ -173,21 +175,21 @@ _VERBS: Mapping[str, Callable[[RecordGraph, JsonObject], VerbResult]] = {
 
 
 def run_verb(graph: RecordGraph, verb: str, arguments: JsonObject) -> VerbResult:
-    """Any verb but `pipeline`, with arguments that have been validated."""
+    """Run any verb but `pipeline`, with arguments that have been validated."""
     return _VERBS[verb](graph, arguments)
 
 
 def run_steps(graph: RecordGraph, steps: Sequence[PipelineStep]) -> dict[str, FinishedStep]:
-    """Each step's result. One that reads a result that was cut is cut too. Raises PipelineStopped."""
+    """Run a pipeline's steps. A result computed from one that was cut is marked as cut. Raises PipelineStopped."""
     finished: dict[str, FinishedStep] = {}
     for step in steps:
-        started, binding = time.perf_counter(), _ReferenceResolver(graph, finished)
+        started, resolver = time.perf_counter(), _ReferenceResolver(graph, finished)
         try:
-            result = run_verb(graph, step.verb, binding.bind(step.arguments))
+            result = run_verb(graph, step.verb, resolver.bind(step.arguments))
         except VerbError as error:
             raise PipelineStopped(step.name, finished, error) from None
-        cut = dict.fromkeys([*(reason for used in binding.used for reason in used.cut), *result.cut])
-        notes = dict.fromkeys([*(note for used in binding.used for note in used.remarks), *result.notes])
+        cut = dict.fromkeys([*(reason for used in resolver.used for reason in used.cut), *result.cut])
+        notes = dict.fromkeys([*(note for used in resolver.used for note in used.remarks), *result.notes])
         result = replace(result, cut=tuple(cut), notes=tuple(notes))
         finished[step.name] = FinishedStep(result, time.perf_counter() - started)
         if step.abort_if_empty and not len(result):

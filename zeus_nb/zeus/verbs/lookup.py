@@ -47,7 +47,7 @@ def find(graph: RecordGraph, arguments: JsonObject) -> VerbResult:
 
 
 def search(graph: RecordGraph, arguments: JsonObject) -> Records:
-    """A record matches if any typed word starts one of its words. Rare words, whole words and names count most."""
+    """Rank the records in which any typed word starts a word. Rare words, whole words and names count most."""
     if (strategy := arguments.get("strategy", "fts")) != "fts":
         raise VerbError(f'search with strategy {strategy} is not supported here: there are no vectors. Use "fts".')
     _refuse("search", arguments, ["seed_node_id"])
@@ -108,6 +108,7 @@ def combine(graph: RecordGraph, arguments: JsonObject) -> Records:
 
 
 def narrowed(graph: RecordGraph, records: Records, arguments: JsonObject) -> Records:
+    """The records that are also in `narrow_to`, if that is given."""
     if "narrow_to" not in arguments:
         return records
     return records.pick(np.isin(records.refs, graph.resolve(arguments["narrow_to"]).refs))
@@ -176,7 +177,7 @@ def places_where(graph: RecordGraph, entity: EntityTable, where: Mapping[str, ob
 
 
 def ranked(graph: RecordGraph, records: Records, by: str, ascending: bool, limit: int | None) -> Records:
-    """The first `limit` in order, with nulls last. They are all that was asked for, unless the cap took some."""
+    """Sort records, nulls last, and keep the first `limit`. The result is marked as cut only if the cap took some."""
     kept = min(graph.limit(limit) or len(records), len(records))
     values = _sort_values(graph, records, by)
     sql = f"SELECT place FROM t ORDER BY value {'ASC' if ascending else 'DESC'} NULLS LAST, place LIMIT {kept + 1}"

@@ -138,7 +138,7 @@ def _hop(graph: RecordGraph, entity: EntityTable, hop: str | JsonObject) -> Edge
 
 
 def _count_groups(graph: RecordGraph, records: Records, aggregate: JsonObject, limit: int | None) -> PlainRows:
-    """The largest groups come first. Every record is counted, whatever the limit."""
+    """Count the records by a field, the largest group first. Every record is counted, whatever the limit."""
     field, name = aggregate["group_by"], aggregate.get("as", "count")
     if field in (name, "*"):
         raise VerbError('traverse: in walk_path.aggregate, group_by names one field, and "as" another name.')
