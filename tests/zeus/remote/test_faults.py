@@ -46,33 +46,34 @@ def is_whole(answers, told):
     return not told and [len(answer.df) for answer in answers] == [2, 2]
 
 
+@pytest.mark.parametrize("name", FAULTS)
 @pytest.mark.parametrize("route", ROUTES)
-def test_no_lasting_fault_is_silent(zeus, llm, route):
+def test_no_lasting_fault_is_silent(zeus, llm, route, name):
     llm.script(find_then_answer)
-    model = llm.model()
-    for name, fault in FAULTS.items():
-        z = zeus.connect(model=model, config={"zeus": {"timeout_s": 0.2 if name == "hang" else 30}})
-        zeus.fail(route, fault)
-        zeus.sessions.clear()
-        answers, told = converse(z)
-        assert told or (route == "rehydrate" and len(zeus.sessions) == 2), name
-        assert not any(secret in f"{told} {[answer.trace.events for answer in answers]}" for secret in SECRETS), name
-        if route in ("login", "catalog", "verb"):
-            assert not any(answer.ok for answer in answers), name
-        elif name != "hang":
-            assert [answer.ok for answer in answers] == [True, True], name
-        zeus.mend()
-        assert len(z.find("Author")) == 2, name
+    z = zeus.connect(model=llm.model(), config={"zeus": {"timeout_s": 0.5 if name == "hang" else 30}})
+    zeus.fail(route, FAULTS[name])
+    answers, told = converse(z)
+    assert told or (route == "rehydrate" and len(zeus.sessions) == 2)
+    assert not any(secret in f"{told} {[answer.trace.events for answer in answers]}" for secret in SECRETS)
+    if route in ("login", "catalog", "verb"):
+        assert not any(answer.ok for answer in answers)
+    elif name != "hang":
+        assert [answer.ok for answer in answers] == [True, True]
+    zeus.mend()
+    assert len(z.find("Author")) == 2
 
 
-@pytest.mark.parametrize("route", ROUTES)
-def test_a_passing_fault_is_recovered_from(zeus, llm, route):
+def passing_faults():
+    for route in ROUTES:
+        names = ["429", *(["401", "spent"] if route != "login" else [])]
+        if route not in ("create", "turn"):  # Either may have been done already, and doing it twice would be wrong.
+            names += ["500", "502 page", "reset", "dropped", "cut"]
+        yield from ((route, name) for name in names)
+
+
+@pytest.mark.parametrize(("route", "name"), list(passing_faults()))
+def test_a_passing_fault_is_recovered_from(zeus, llm, route, name):
     llm.script(find_then_answer)
-    names = ["429", *(["401", "spent"] if route != "login" else [])]
-    if route not in ("create", "turn"):  # Either may have been done already, and doing it twice would be wrong.
-        names += ["500", "502 page", "reset", "dropped", "cut"]
-    for name in names:
-        zeus.sessions.clear()
-        zeus.fail(route, FAULTS[name], times=1)
-        assert is_whole(*converse(zeus.connect(model=llm.model()))), name
-        assert [session["round"] for session in zeus.sessions.values()] == [3], name
+    zeus.fail(route, FAULTS[name], times=1)
+    assert is_whole(*converse(zeus.connect(model=llm.model())))
+    assert [session["round"] for session in zeus.sessions.values()] == [3]

@@ -47,10 +47,17 @@ def test_the_verb_suite(served, local, case):
     pd.testing.assert_frame_equal(df, local.call(case.verb, case.arguments), check_dtype=not df.isna().all().any())
 
 
-def test_the_refusals(served):
-    for verb, arguments, *_ in REFUSALS:
-        with pytest.raises(VerbError):
-            served.call(verb, arguments)
+@pytest.mark.parametrize(("verb", "arguments"), [refusal[:2] for refusal in REFUSALS])
+def test_the_refusals(served, verb, arguments):
+    with pytest.raises(VerbError):
+        served.call(verb, arguments)
+
+
+def test_several_returned_steps_are_stacked_as_in_process(served, local):
+    steps = [{"as": name, "verb": "find", "entity_type": name, "limit": 2} for name in ("authors", "loans")]
+    stacked = [z.call("pipeline", {"steps": steps, "return": ["authors", "loans"]}) for z in (served, local)]
+    pd.testing.assert_frame_equal(*stacked)
+    assert list(stacked[0].step) == ["authors"] * 2 + ["loans"] * 2
 
 
 def test_suggestions_are_those_of_local_data(served, local):

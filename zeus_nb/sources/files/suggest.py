@@ -245,7 +245,7 @@ class WordIndex:
             found = by_rank[ranks]
             found[firsts] += found[firsts] > 0
             grades.append(np.maximum.reduceat(found, firsts))
-        return np.array(grades)
+        return np.stack(grades)
 
     def _spans(self, word: str, typo: bool) -> list[WordSpan]:
         """The words that a typed word matches, the better matches last."""
@@ -255,7 +255,7 @@ class WordIndex:
         return [span for span in [*near, (whole, end, PREFIX), (first, whole, WHOLE)] if span[0] < span[1]]
 
     def _postings_of(self, span: WordSpan) -> NDArray[np.int64]:
-        return self._postings[self._word_starts[span[0]] : self._word_starts[span[1]]]
+        return self._postings[int(self._word_starts[span[0]]) : int(self._word_starts[span[1]])]
 
     def _starting(self, prefix: str) -> tuple[int, int]:
         first = bisect_left(self._words, prefix)
@@ -289,7 +289,7 @@ def _least(postings: NDArray[np.int64], limit: int) -> NDArray[np.int64]:
 
 def _distinct_rows(postings: NDArray[np.int64]) -> NDArray[np.int64]:
     rows = np.sort(postings & _ROW_MASK)
-    return rows[np.append(True, rows[1:] != rows[:-1])]
+    return rows.compress(np.append(True, rows[1:] != rows[:-1]))
 
 
 def _starts(groups: NDArray[np.integer[Any]], count: int) -> NDArray[np.int64]:

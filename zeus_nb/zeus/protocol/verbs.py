@@ -4,14 +4,17 @@ import difflib
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time
 from decimal import Decimal
 from typing import Any, Literal
 from uuid import UUID
 
+import pyarrow as pa
+
 from zeus_nb.core.json_values import MAX_NESTING, JsonObject
+from zeus_nb.core.table import stack
 from zeus_nb.core.wording import encodable
 from zeus_nb.errors import VerbError
 
@@ -146,6 +149,10 @@ def nearest(name: str, choices: Collection[str]) -> str:
     """The names that could have been meant, the likeliest first."""
     ranked = difflib.get_close_matches(name[:_SHOWN_LENGTH], choices, n=_CHOICES_SHOWN, cutoff=0)
     return (", ".join(ranked) or "none") + (", ..." if len(choices) > len(ranked) else "")
+
+
+def unknown_type(name: str, types: Collection[str]) -> VerbError:
+    return VerbError(f"There is no entity type {shown(name)}. The types are {nearest(str(name), types)}.")
 
 
 def _number(value: float, place: str) -> float | None:
@@ -325,6 +332,23 @@ def read_steps(arguments: JsonObject) -> list[PipelineStep]:
             own["narrow_to"] = f"@{steps[-1].name}.node_ids"
         steps.append(PipelineStep(name, verb, own, bool(written.get("abort_if_empty"))))
     return steps
+
+
+def returned_steps(arguments: JsonObject, steps: Sequence[PipelineStep]) -> list[str]:
+    """The names of the steps that make a pipeline's result: those in its `return`, or else the last."""
+    return list(dict.fromkeys(arguments.get("return") or [steps[-1].name]))
+
+
+def stack_steps(results: Mapping[str, pa.Table]) -> pa.Table:
+    """Several steps' rows, one after another, with a column that names the step."""
+    return stack([with_column(data, "step", pa.repeat(name, len(data))) for name, data in results.items()])
+
+
+def with_column(data: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """The rows with one more column, unless the data itself has a field of that name."""
+    if any(name in (own, own.lower()) for own in data.column_names):
+        return data
+    return pa.Table.from_arrays([*data.columns, values], [*data.column_names, name])
 
 
 def _given(arguments: JsonObject) -> JsonObject:

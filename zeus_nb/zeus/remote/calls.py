@@ -8,9 +8,19 @@ import pyarrow as pa
 
 from zeus_nb.core.json_values import JsonObject, compact_json, mapping
 from zeus_nb.core.schema import Schema, TableSchema
-from zeus_nb.core.table import Table, stack
+from zeus_nb.core.table import Table
 from zeus_nb.errors import VerbError
-from zeus_nb.zeus.protocol.verbs import VERBS, PipelineStep, as_json, nearest, references, shown, validate
+from zeus_nb.zeus.protocol.verbs import (
+    VERBS,
+    PipelineStep,
+    as_json,
+    nearest,
+    references,
+    shown,
+    stack_steps,
+    unknown_type,
+    validate,
+)
 from zeus_nb.zeus.remote import rows
 from zeus_nb.zeus.remote.api import ZeusReply
 from zeus_nb.zeus.remote.catalogs import LoadedCatalog
@@ -94,7 +104,9 @@ class VerbCall:
         _check_empty_steps(plan, pages, self._schema)
         self._cut += reasons_cut(plan, pages)
         parts = {name: await self._part(plan, pages, name) for name in plan.shown}
-        return parts[plan.shown[0]] if len(parts) == 1 else _StepRows(_stacked(parts))
+        if len(parts) == 1:
+            return parts[plan.shown[0]]
+        return _StepRows(stack_steps({name: part.data for name, part in parts.items()}))
 
     async def _part(self, plan: CallPlan, pages: PipelineReply, name: str) -> _StepRows:
         stage, page, filled = plan.stages[name], pages.steps.get(name), pages.steps.get(plan.fillers.get(name, ""))
@@ -191,8 +203,7 @@ def _check_empty_steps(plan: CallPlan, pages: PipelineReply, schema: Schema) -> 
             continue
         wanted = next(_named_types(stage.step), None)
         if wanted and schema.tables and schema.table(wanted) is None:
-            names = [table.name for table in schema.tables]
-            raise VerbError(f"There is no entity type {shown(wanted)}. The types are {nearest(wanted, names)}.")
+            raise unknown_type(wanted, [table.name for table in schema.tables])
         for reference in references(stage.step.arguments):
             source, hits = plan.stages.get(reference[1]), pages.steps.get(reference[1], ResultPage()).rows
             asks_for_nodes = reference[2] in ("ids", "node_ids")
@@ -223,10 +234,3 @@ def _raw_table(page: ResultPage) -> pa.Table:
         values = [value if isinstance(value, str) else compact_json(value) for value in page.raw.values()]
         columns = {"key": list(page.raw), "value": list(values)}
     return rows.to_table(columns, None, Schema(tables=()))
-
-
-def _stacked(parts: dict[str, _StepRows]) -> pa.Table:
-    """Several steps' rows, one after another, with a column that names the step."""
-    data = stack([part.data for part in parts.values()])
-    steps = [name for name, part in parts.items() for _ in range(part.data.num_rows)]
-    return data if "step" in data.column_names else data.append_column("step", pa.array(steps, pa.string()))

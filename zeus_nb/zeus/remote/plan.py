@@ -17,6 +17,7 @@ from zeus_nb.zeus.protocol.verbs import (
     nearest,
     read_steps,
     references,
+    returned_steps,
     shown,
 )
 from zeus_nb.zeus.remote.replies import PipelineReply, ResultPage
@@ -96,7 +97,7 @@ def plan_call(verb: str, arguments: JsonObject, schema: Schema, *, pipelines: bo
     stages: dict[str, PlannedStep] = {}
     for step in _with_limited_inputs(steps):
         stages[step.name] = _staged(step, stages, schema)
-    chosen = tuple(dict.fromkeys((verb == "pipeline" and arguments.get("return")) or [steps[-1].name]))
+    chosen = tuple(returned_steps(arguments if verb == "pipeline" else {}, steps))
     fillers: dict[str, str] = {}
     for name in chosen if pipelines else ():
         stage = stages[name]
@@ -271,7 +272,10 @@ def reasons_cut(plan: CallPlan, pages: PipelineReply) -> tuple[str, ...]:
     for name in dict.fromkeys(names):
         stage = plan.stages[name]
         subject = f"Step {name} ({stage.step.verb})" if plan.verb == "pipeline" else plan.verb
-        if reason := _why_cut(stage, pages.steps.get(name, ResultPage()), sizes.get(name), _ids_given(stage, sizes)):
+        page = pages.steps.get(name, ResultPage())
+        if found and stage.step.verb in _ONE_ROW_AN_ID:  # A server may repeat an earlier step's cut, told already.
+            page = replace(page, truncated=False)
+        if reason := _why_cut(stage, page, sizes.get(name), _ids_given(stage, sizes)):
             found.append(f"{subject} {reason}")
     return tuple(found)
 

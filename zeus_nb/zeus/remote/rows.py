@@ -11,6 +11,7 @@ from zeus_nb.core.schema import Schema, TableSchema
 from zeus_nb.core.table import stack
 from zeus_nb.core.wording import encodable
 from zeus_nb.errors import LimitError
+from zeus_nb.zeus.protocol.verbs import with_column
 from zeus_nb.zeus.remote.replies import ResultPage
 
 Columns = dict[str, list[object]]
@@ -131,9 +132,9 @@ def mixed_table(
 
 def with_columns(data: pa.Table, added: Columns) -> pa.Table:
     """The table with more columns. A field that the data itself has under one of their names keeps it."""
-    taken = {*data.column_names, *(name.lower() for name in data.column_names)}
-    arrays = {name: _array(added[name], "number" if name == "score" else "") for name in added if name not in taken}
-    return pa.Table.from_arrays([*data.columns, *arrays.values()], [*data.column_names, *map(encodable, arrays)])
+    for name, values in added.items():
+        data = with_column(data, encodable(name), _array(values, "number" if name == "score" else ""))
+    return data
 
 
 def _may_have(table: TableSchema | None, field: str, records: Sequence[JsonObject]) -> bool:

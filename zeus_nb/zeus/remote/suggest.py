@@ -15,7 +15,7 @@ from zeus_nb.core.schema import Schema, TableSchema
 from zeus_nb.core.text import fold
 from zeus_nb.errors import ServerError, VerbError, ZeusError
 from zeus_nb.sources.base import Hit
-from zeus_nb.zeus.protocol.verbs import MAX_ROWS, MAX_STEPS, nearest, shown
+from zeus_nb.zeus.protocol.verbs import MAX_ROWS, MAX_STEPS, unknown_type
 from zeus_nb.zeus.remote import rows
 from zeus_nb.zeus.remote.connection import CouchbaseService, ZeusConnection
 from zeus_nb.zeus.remote.replies import read_pipeline, read_result
@@ -200,8 +200,7 @@ def _tables(schema: Schema, entity_type: str | None) -> list[TableSchema]:
         return searchable
     if table := schema.table(entity_type):
         return [table]
-    names = [table.name for table in schema.tables]
-    raise VerbError(f"There is no entity type {shown(entity_type)}. The types are {nearest(str(entity_type), names)}.")
+    raise unknown_type(entity_type, [table.name for table in schema.tables])
 
 
 def _lookups(table: TableSchema, text: str, limit: int) -> list[_NameLookup]:

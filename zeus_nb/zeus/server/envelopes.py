@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.table import is_string
-from zeus_nb.zeus.protocol.verbs import LAYER_A, PipelineStep, read_steps
+from zeus_nb.zeus.protocol.verbs import LAYER_A, PipelineStep, read_steps, returned_steps
 from zeus_nb.zeus.verbs.graph import FinishedStep, PipelineStopped, PlainRows, RecordGraph, Records, VerbResult
 from zeus_nb.zeus.verbs.local import run_steps, run_verb
 from zeus_nb.zeus.verbs.traverse import edge_name
@@ -30,7 +30,7 @@ def reply_body(graph: RecordGraph, verb: str, arguments: JsonObject) -> JsonObje
         finished = run_steps(graph, steps)
     except PipelineStopped as stop:
         return _stopped(graph, steps, stop)
-    wanted = arguments.get("return") or [steps[-1].name]
+    wanted = returned_steps(arguments, steps)
     results = _results(graph, [step for step in steps if step.name in wanted], finished)
     reply = {"status": "ok", **results, "meta": _meta(finished)}
     if "summary" not in arguments:

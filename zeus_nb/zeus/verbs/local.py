@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import pyarrow as pa
 
 from zeus_nb.core.json_values import JsonObject, compact_json
-from zeus_nb.core.table import Table, stack
+from zeus_nb.core.table import Table
 from zeus_nb.errors import VerbError
 from zeus_nb.sources.files.suggest import suggest
 from zeus_nb.sql import shared_database
@@ -25,8 +25,11 @@ from zeus_nb.zeus.protocol.verbs import (
     PipelineStep,
     is_reference,
     read_steps,
+    returned_steps,
     shown,
+    stack_steps,
     validate,
+    with_column,
 )
 from zeus_nb.zeus.verbs import lookup
 from zeus_nb.zeus.verbs.catalog import build_catalog
@@ -81,12 +84,11 @@ def _answer(graph: RecordGraph, verb: str, arguments: JsonObject) -> Table:
         return _table(graph, run_verb(graph, verb, arguments))
     steps = read_steps(arguments)
     finished = run_steps(graph, steps)
-    tables = {name: _table(graph, finished[name].result) for name in arguments.get("return") or [steps[-1].name]}
+    tables = {name: _table(graph, finished[name].result) for name in returned_steps(arguments, steps)}
     if len(tables) == 1:
         return next(iter(tables.values()))
-    parts = [_with_column(table.data, "step", pa.repeat(name, len(table))) for name, table in tables.items()]
     return Table(
-        stack(parts),
+        stack_steps({name: table.data for name, table in tables.items()}),
         cut=tuple(dict.fromkeys(reason for table in tables.values() for reason in table.cut)),
         notes=tuple(dict.fromkeys(note for table in tables.values() for note in table.notes)),
     )
@@ -100,16 +102,10 @@ def _table(graph: RecordGraph, result: VerbResult) -> Table:
         )
     data, identities, types = graph.read(result), graph.identities(result), graph.types(result)
     for name in ["entity_type"] * (len(types) > 1) + ["node_id", "doc_key"]:
-        data = _with_column(data, name, identities[name])
+        data = with_column(data, name, identities[name])
     if result.scores is not None:
-        data = _with_column(data, "score", pa.array(result.scores))
+        data = with_column(data, "score", pa.array(result.scores))
     return Table(data, cut=result.cut, notes=result.remarks, entity_type=types[0].name if len(types) == 1 else None)
-
-
-def _with_column(data: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
-    """A field that the data itself has under this name keeps it."""
-    taken = any(name == own.lower() for own in data.column_names)
-    return data if taken else data.append_column(name, values)
 
 
 def describe(graph: RecordGraph, _: JsonObject) -> PlainRows:
