@@ -93,6 +93,8 @@ def test_a_limit_on_a_reader_keeps_the_mark_of_a_cut_list(z, reader):
     df = z.pipeline(recipe({"entity_type": "books", "limit": 100}, reader, "pages"))
     assert list(df.pages) == list(books.pages[:100].nlargest(3))
     assert not df.attrs["zeus"]["complete"]
+    [reason] = df.attrs["zeus"]["reasons"]
+    assert "100 of 450" in reason
 
 
 def test_a_limit_that_drops_unsorted_rows_is_marked(z):

@@ -197,7 +197,7 @@ class WordIndex:
         postings = (np.diff(rows, prepend=-1) == 0).astype(np.int64) << _LATER_SHIFT
         postings |= self.lengths[rows].astype(np.int64) << _LENGTH_SHIFT | rows
         # In the order of their words, so that the postings for a prefix are one slice.
-        self._postings = postings[np.argsort(self._ranks, kind="stable")]
+        self._postings: NDArray[np.int64] = postings[np.argsort(self._ranks, kind="stable")]
         self._word_starts = _starts(self._ranks, len(self._words))
 
     def grades(self, word: str) -> NDArray[np.uint8]:
@@ -255,7 +255,7 @@ class WordIndex:
         return [span for span in [*near, (whole, end, PREFIX), (first, whole, WHOLE)] if span[0] < span[1]]
 
     def _postings_of(self, span: WordSpan) -> NDArray[np.int64]:
-        return self._postings[int(self._word_starts[span[0]]) : int(self._word_starts[span[1]])]
+        return self._postings[self._word_starts[span[0]] : self._word_starts[span[1]]]
 
     def _starting(self, prefix: str) -> tuple[int, int]:
         first = bisect_left(self._words, prefix)
