@@ -237,7 +237,7 @@ class _RepeatDetector:
 def _too_long(passage: str) -> int:
     """How many characters of a repeated passage no honest reply would hold. Data does repeat, but prose does not."""
     text = (passage * 3).replace("\\n", "\n")  # In a call's arguments, line breaks are escaped.
-    lines, is_list = text.count("\n") // 3, _LIST_ITEM.search(text)
+    lines, is_list = round(text.count("\n") / 3), _LIST_ITEM.search(text)
     is_prose = (_PROSE_IN_LINES if lines else _PROSE_IN_ONE_LINE).search(text)
     is_rows = lines and "\n\n" not in text and ("|" in text or (not is_prose and (is_list or _TABLE_ROW.search(text))))
     if is_rows:
