@@ -7,8 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from zeus_nb.display.live import LiveView
-from zeus_nb.display.page import Bundle, mime_bundle
-from zeus_nb.display.status import progress_bundle, status_bundle
+from zeus_nb.display.page import Bundle, mime_bundle, progress_bundle, status_bundle
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -20,6 +19,7 @@ __all__ = [
     "Bundle",
     "LiveView",
     "answer_bundle",
+    "answer_outputs",
     "answer_text",
     "bundle",
     "make_chart",
@@ -30,7 +30,7 @@ __all__ = [
 
 
 # The module that draws each kind of value, with its `html` and `text`. Names spare us importing every kind.
-_VIEWS = {"Checkup": "checkup", "LintReport": "lint", "Schema": "schema", "Trace": "trace"}
+_VIEWS = {"Checkup": "reports", "LintReport": "lint", "Schema": "reports", "Trace": "trace"}
 
 
 def bundle(value: Shown) -> Bundle:
@@ -43,10 +43,17 @@ def plain_text(value: Shown) -> str:
 
 
 def answer_bundle(result: Result) -> Bundle:
-    """The answer card."""
+    """The answer card, all in one piece."""
     from zeus_nb.display import answer
 
     return answer.card(result)
+
+
+def answer_outputs(result: Result, most_charts: int | None = None) -> list[Bundle]:
+    """The answer card as a cell's outputs: its words, and then each chart and table."""
+    from zeus_nb.display import answer
+
+    return answer.cell_outputs(result, most_charts)
 
 
 def answer_text(result: Result) -> str:

@@ -3,7 +3,11 @@
 import sys
 import threading
 import time
+import warnings
 from typing import Any
+
+from zeus_nb.display.page import Bundle, progress_bundle, status_bundle
+from zeus_nb.errors import ZeusWarning
 
 
 def kernel() -> Any:
@@ -17,6 +21,27 @@ def can_ask() -> bool:
     if running := kernel():
         return bool(running.get_parent().get("content", {}).get("allow_stdin"))
     return threading.current_thread() is threading.main_thread() and bool(sys.stdin and sys.stdin.isatty())
+
+
+def publish(bundles: list[Bundle]) -> None:
+    """Show each as an output of the running cell."""
+    from IPython.display import display
+
+    display(*bundles, raw=True)
+
+
+def show_warnings_as_notices() -> None:
+    """In a notebook, show our own warnings as notices rather than as red blocks. Filters still apply to them."""
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if issubclass(category, ZeusWarning) and kernel():
+            publish([status_bundle("", [str(message)])])
+        else:
+            usual(message, category, *where, **more)
+
+    if kernel() and getattr(usual, "__module__", None) != __name__:
+        warnings.showwarning = show
 
 
 class Progress:
@@ -34,8 +59,6 @@ class Progress:
     def show(self, message: str, done: int | None = None, total: int | None = None) -> None:
         if not self.due or self._shown == (message, done):
             return
-        from zeus_nb.display import progress_bundle
-
         self._shown = (message, done)
         self._paint(progress_bundle(message, done, total))
 

@@ -28,7 +28,7 @@ class _ShownFinding:
 
 def html(report: LintReport) -> str:
     parts = {"summary": _summary(report), "counts": _counts(report), "entries": _entries(report), "rest": _rest(report)}
-    return wrap(render("lint", error=report.error, **parts), "report", "verdicts")
+    return wrap(render("lint", error=report.error, **parts))
 
 
 def text(report: LintReport) -> str:

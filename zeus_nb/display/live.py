@@ -9,8 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from zeus_nb.core.wording import counted, duration, lines, one_line
-from zeus_nb.display.page import Bundle, mime_bundle, wrap
-from zeus_nb.display.status import progress_html
+from zeus_nb.display.page import Bundle, mime_bundle, progress_html, wrap
 
 if TYPE_CHECKING:
     from zeus_nb.agent.events import Event
@@ -70,7 +69,7 @@ class LiveView:
     def bundle(self) -> Bundle:
         steps = "".join(f'<div class="zn-status">{escape(step)}</div>' for step in self._steps)
         draft = self._draft.strip()
-        words = f'<div class="zn-draft"><small>Draft, not yet checked</small>{escape(draft)}</div>' if draft else ""
+        words = f'<div class="zn-draft"><em>Draft, not yet checked</em>\n{escape(draft)}</div>' if draft else ""
         return mime_bundle(wrap(steps + progress_html(self.line()) + words), lines([*self._steps, self.line()]))
 
     def line(self) -> str:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from zeus_nb.agent.events import RunStarted
 from zeus_nb.agent.trace import Span, Trace
 from zeus_nb.core.json_values import JsonObject, compact_json
 from zeus_nb.core.wording import aligned, clip, counted, duration, lines, one_line
@@ -12,13 +13,14 @@ _STEPS = 200
 _STEP_CHARS = 2000
 _MESSAGE_CHARS = 20_000
 _SENT_CHARS = 150_000
+_COLOURS = {"model": "#4285d6", "tool": "#2c9c5e", "audit": "#2c9c5e"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
     kind: str
     name: str
-    ok: bool
+    colour: str
     took: str
     facts: str
     arguments: str
@@ -43,14 +45,13 @@ class _Request:
 
 
 def html(trace: Trace) -> str:
-    body = render("trace", timeline=timeline(trace), requests=_requests(trace.sent))
-    return wrap(body, "report", "trace")
+    return wrap(render("trace", question=_question(trace), timeline=timeline(trace), requests=_requests(trace.sent)))
 
 
 def text(trace: Trace) -> str:
     line = timeline(trace)
     heads = aligned([(step.kind, step.name, step.took, step.facts) for step in line.steps], right={2})
-    parts = [f"Trace: {line.summary}"]
+    parts = [f"Trace: {_question(trace)}", line.summary]
     for head, step in zip(heads, line.steps, strict=True):
         parts += [f"  {head}", *(f"      {one_line(more, 300)}" for more in (step.arguments, step.detail) if more)]
     if line.omitted:
@@ -58,10 +59,11 @@ def text(trace: Trace) -> str:
     return lines([*parts, *(f"Sent: {request.title}" for request in _requests(trace.sent))])
 
 
-def timeline(trace: Trace, steps: int = _STEPS, chars: int = _STEP_CHARS) -> Timeline:
+def timeline(trace: Trace, steps: int = _STEPS, chars: int = _STEP_CHARS, queries: bool = True) -> Timeline:
+    """Without `queries`, as beneath an answer that lists them, only a call that failed shows its arguments."""
     spans = trace.spans
     seconds = max([trace.seconds, 1e-9, *(span.start + span.seconds for span in spans)])
-    shown = [_step(span, seconds, chars) for span in spans[:steps]]
+    shown = [_step(span, seconds, chars, queries or not span.ok) for span in spans[:steps]]
     return Timeline(_summary(trace, spans), shown, len(spans) - len(shown))
 
 
@@ -70,6 +72,10 @@ def arguments_text(arguments: JsonObject) -> str:
     if isinstance(query, str) and len(arguments) == 1:
         return query
     return json.dumps(arguments, ensure_ascii=False, default=str)
+
+
+def _question(trace: Trace) -> str:
+    return next((one_line(event.question, 300) for event in trace.of(RunStarted)), "")
 
 
 def _summary(trace: Trace, spans: list[Span]) -> str:
@@ -85,7 +91,7 @@ def _tokens(sent: int, received: int) -> str:
     return f"{sent:,} tokens in, {received:,} out"
 
 
-def _step(span: Span, seconds: float, chars: int) -> Step:
+def _step(span: Span, seconds: float, chars: int, arguments: bool) -> Step:
     facts = [] if span.ok or span.kind == "audit" else ["cut off" if span.kind == "model" else "failed"]
     if span.rows is not None:
         facts.append(counted(span.rows, "row") + ("" if span.complete else ", incomplete"))
@@ -96,10 +102,10 @@ def _step(span: Span, seconds: float, chars: int) -> Step:
     return Step(
         kind=span.kind,
         name=one_line(span.name, 60),
-        ok=span.ok,
+        colour=_COLOURS.get(span.kind, "#d99100") if span.ok else "#e0483e",
         took=duration(span.seconds) if span.kind in ("model", "tool") else "",
         facts=" · ".join(facts),
-        arguments=clip(arguments_text(span.arguments), chars) if span.arguments else "",
+        arguments=clip(arguments_text(span.arguments), chars) if arguments and span.arguments else "",
         detail=clip(span.detail, chars),
         left=round(100 * span.start / seconds, 1),
         width=round(100 * span.seconds / seconds, 1),

@@ -1,4 +1,4 @@
-"""Paints a run into one output of the cell that asked."""
+"""Paints a run into the cell that asked: first its progress, and then its answer in the same place."""
 
 from __future__ import annotations
 
@@ -7,29 +7,46 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import DisplayHandle
 
 from zeus_nb.client.run import wait_with_status
-from zeus_nb.display import status_bundle
-from zeus_nb.display.frontend import kernel
+from zeus_nb.display import Bundle, answer_outputs, status_bundle
+from zeus_nb.display.frontend import kernel, publish
 
 if TYPE_CHECKING:
     from zeus_nb.client.answer import Answer
     from zeus_nb.client.run import Run
 
+_BACKGROUND_CHARTS = 3
+
 
 class Output:
-    """One output of a cell. It is made when first shown, and then redrawn in place, from any thread."""
+    """A run's place in a cell. It is made when first shown, and then redrawn, from any thread."""
 
     def __init__(self) -> None:
         self.redraws = kernel() is not None
         self.shown = False
         self._handle: Any = DisplayHandle()
+        self._reserved: list[Any] = []
 
-    def show(self, bundle: dict[str, Any]) -> None:
+    def show(self, bundle: Bundle) -> None:
         (self._handle.update if self.shown and self.redraws else self._handle.display)(bundle, raw=True)
         self.shown = True
 
+    def reserve(self) -> None:
+        """Keep empty outputs for the charts and tables. A cell that has finished can be redrawn, but not added to."""
+        self._reserved = [DisplayHandle() for _ in range(2 * _BACKGROUND_CHARTS * self.redraws)]
+        for handle in self._reserved:
+            handle.display({}, raw=True)
+
+    def show_answer(self, answer: Answer) -> None:
+        first, *rest = answer_outputs(answer.result, _BACKGROUND_CHARTS if self._reserved else None)
+        self.show(first)
+        for handle, bundle in zip(self._reserved, rest, strict=False):
+            handle.update(bundle, raw=True)
+        if rest and not self._reserved:
+            publish(rest)
+
 
 def follow(run: Run, output: Output) -> Answer:
-    """Show the run's progress until it ends, and then its answer in the same place."""
+    """Show the run's progress until it ends, and then its answer."""
     try:
         answer = wait_with_status(run, output.show if output.redraws else None)
     except BaseException:
@@ -37,5 +54,5 @@ def follow(run: Run, output: Output) -> Answer:
         if output.shown and output.redraws:
             output.show(status_bundle("No answer."))
         raise
-    output.show(answer._repr_mimebundle_())
+    output.show_answer(answer)
     return answer

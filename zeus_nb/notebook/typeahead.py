@@ -13,8 +13,8 @@ import anywidget
 import traitlets
 
 from zeus_nb.core.json_values import JsonObject
-from zeus_nb.display import progress_bundle, record
-from zeus_nb.display.status import error_html
+from zeus_nb.display.page import error_html, progress_bundle
+from zeus_nb.display.reports import record_html
 from zeus_nb.errors import ZeusError
 from zeus_nb.sources.base import Hit
 
@@ -89,7 +89,7 @@ class Typeahead(anywidget.AnyWidget):
             if rows.empty:
                 self._panel = error_html(f"{hit.name} is no longer in the data. Search again.")
             else:
-                self._panel, self.record = record.html(hit, rows), rows
+                self._panel, self.record = record_html(hit, rows), rows
 
         # The lock keeps the record from arriving before the pick is known.
         with self._panel_lock, self.hold_trait_notifications():

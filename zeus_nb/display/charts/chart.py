@@ -44,7 +44,7 @@ class Grain:
     """As plotly takes it: strftime's codes, and %q for the quarter."""
 
     def write(self, moment: Any) -> str:
-        return moment.strftime(self.format.replace("%q", str((moment.month + 2) // 3)))
+        return str(moment.strftime(self.format.replace("%q", str((moment.month + 2) // 3))))
 
 
 @dataclass(frozen=True, kw_only=True)
