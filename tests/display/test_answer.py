@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -6,18 +7,23 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import get_args
 
+import pyarrow as pa
 import pytest
+from bs4 import BeautifulSoup
+from nbconvert.filters import clean_html
 
 from tests.support.results import MARKUP, page, result_of, seen, trace_of
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.turn import Stop
-from zeus_nb.display import answer_bundle, answer_text
+from zeus_nb.core.outputs import ChartSpec, FigureOrigin, Output
+from zeus_nb.core.table import Table
+from zeus_nb.display import answer_bundle, answer_outputs, answer_text
 
 RANKING = {"airline": ["Frontier", "Mesa", "Delta"], "delay": [20.2156, 19.0, 9.26]}
 
 
 def cells(columns):
-    return [cell.text for cell in page(answer_bundle(result_of(columns))).select(".zn-rows td")]
+    return [cell.text for cell in page(answer_bundle(result_of(columns))).select(".zn-rows td:not([role])")]
 
 
 def test_the_card_reads_warnings_sentence_chart_table_and_folds_the_evidence():
@@ -25,8 +31,63 @@ def test_the_card_reads_warnings_sentence_chart_table_and_folds_the_evidence():
     card = page(answer_bundle(result))
     parts = card.select(".zn-warning, .zn-sentence, .zn-chart, .zn-rows, .zn-evidence")
     assert [part["class"][0] for part in parts] == ["zn-warning", "zn-sentence", "zn-chart", "zn-rows", "zn-evidence"]
-    assert [fold.summary.text for fold in card.select("details:not([open])")] == ["Query", "Code", "Trace"]
+    assert card.select_one("details:not([open])").summary.text.startswith("Query, code and trace · built-in planner")
     assert card.details.pre.text == "SELECT * FROM t"
+
+
+def several(count):
+    outputs = tuple(Output(table=Table(pa.table(RANKING)), title=f"Part {n}") for n in range(count))
+    return result_of(RANKING, outputs=(*outputs, Output(table=Table(pa.table({"n": [7]})), title="In all")))
+
+
+def test_in_a_cell_each_chart_is_an_output_between_the_words_and_its_table():
+    words, first, table, second, rest = answer_outputs(several(2))
+    assert seen(words) == "Here it is."
+    assert [chart["text/plain"] for chart in (first, second)] == ["[Bar chart: Part 0]", "[Bar chart: Part 1]"]
+    assert set(first) == {"application/vnd.plotly.v1+json", "image/svg+xml", "application/pdf", "text/plain"}
+    assert seen(table).startswith("airline delay Frontier 20.22")
+    assert "In all n 7 1 row Query" in seen(rest)
+    assert [line for line in answer_text(several(2)).splitlines() if "Part" in line] == ["Part 0", "Part 1"]
+
+
+def test_charts_that_have_no_room_are_named():
+    *_, chart, rest = answer_outputs(several(2), most_charts=1)
+    assert chart["text/plain"] == "[Bar chart: Part 0]"
+    assert ".outputs[1].chart draws these rows" in seen(rest)
+
+
+def test_a_chart_that_cannot_be_drawn_leaves_the_answer_and_a_note():
+    output = Output(table=Table(pa.table(RANKING)), asked=ChartSpec(x="carrier"))
+    (card,) = answer_outputs(result_of(RANKING, outputs=(output,)))
+    for view in (seen(card), card["text/plain"]):
+        assert "No chart. The result has no column carrier. Its columns are airline, delay." in view
+        assert "20.22" in view
+
+
+def test_an_export_keeps_the_words_and_the_rows_and_prints_only_the_folds_tags():
+    words = "## Delays\n\n- **Frontier** is latest\n\nMesa\nfollows.\n\n| a |\n|--:|\n| b |"
+    result = result_of(RANKING, words, by_model=True, warnings=("A tie was cut.",), code="df = 1", trace=trace_of())
+    html = "".join(clean_html(part["text/html"]) for part in answer_outputs(result) if "text/html" in part)
+    exported = BeautifulSoup(html, "html.parser")
+    assert set(re.findall(r"</?(\w+)", exported.get_text())) == {"details", "summary"}
+    assert "px" not in exported.get_text()
+    assert [cell.text for cell in exported.select(".zn-rows td")][:4] == ["airline", "delay", "Frontier", "20.22"]
+
+
+def test_the_conversation_is_named_beneath_the_words():
+    card = answer_bundle(result_of(RANKING, conversation="Follows: Which airline?"))
+    assert "Here it is. Follows: Which airline?" in seen(card)
+    assert "Here it is.\nFollows: Which airline?" in card["text/plain"]
+
+
+def test_a_lone_cell_is_not_cut_short():
+    assert cells({"review": ["word " * 400 + "\nend"]}) == ["word " * 400 + "\nend"]
+
+
+def test_a_refusal_sets_what_to_type_as_code():
+    card = answer_bundle(Result(question="?", text="Try `%zeus model NAME`.", stop="declined"))
+    assert page(card).code.text == "%zeus model NAME"
+    assert "`" not in seen(card)
 
 
 def test_the_plain_text_has_the_same_content():
@@ -67,8 +128,9 @@ def test_values_are_written_for_a_reader(name, values, written):
 
 
 def test_a_preview_says_how_much_it_shows():
-    assert "10 of 33,000 rows" in seen(answer_bundle(result_of({"n": range(33_000)})))
-    assert len(cells({"month": range(1, 13)})) == 12
+    assert "50 of 33,000 rows · %zeus explore" in seen(answer_bundle(result_of({"n": range(33_000)})))
+    assert len(cells({f"column {n}": [123_456.78] * 100 for n in range(10)})) == 1000
+    assert "(18 rows)" in answer_text(result_of({"month": range(18)}))
     assert "1 row, 30 of 1,000 columns" in seen(answer_bundle(result_of({f"c{n}": [n] for n in range(1000)})))
     assert "2 rows · incomplete" in seen(answer_bundle(result_of({"n": [1, 2]}, cut=("Capped.",))))
 
@@ -95,11 +157,12 @@ def test_a_card_stays_under_60_kb_whatever_it_holds(letter):
 
 @pytest.mark.parametrize("by_model", [True, False])
 def test_only_figures_that_were_not_found_are_marked(by_model):
-    result = result_of(RANKING, "It is **20** minutes, not 120 or 20.2.", unverified=("20",), by_model=by_model)
-    card = answer_bundle(result)
+    figures = (FigureOrigin(start=8, end=10, origin=None), FigureOrigin(start=33, end=35, origin=f"r1: {MARKUP}"))
+    card = answer_bundle(result_of(RANKING, "It is **20** minutes, not 120 or 20.", figures=figures, by_model=by_model))
+    assert [(found.text, found["title"]) for found in page(card).select(".zn-found")] == [("20", f"r1: {MARKUP}")]
     assert [mark.text for mark in page(card).select("mark")] == ["20"]
     assert bool(page(card).select("strong mark")) == by_model
-    assert "It is **20[?]** minutes, not 120 or 20.2." in card["text/plain"]
+    assert "It is **20[?]** minutes, not 120 or 20." in card["text/plain"]
 
 
 @pytest.mark.parametrize("stop", get_args(Stop))
@@ -167,7 +230,7 @@ print(loaded())
 import pyarrow
 from zeus_nb.agent.result import Output, Result, Table
 rows = (Output(table=Table(pyarrow.table({"name": ["a", "b"], "n": [2, 1]}))),)
-assert "zn-chart\\" alt" in display.answer_bundle(Result(question="?", text="a", outputs=rows))["text/html"]
+assert "image/svg+xml" in display.answer_outputs(Result(question="?", text="a", outputs=rows))[1]
 print(loaded())
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

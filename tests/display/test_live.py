@@ -48,8 +48,8 @@ def test_finished_calls_are_listed():
 def test_progress_counts_when_it_can():
     counting = progress_bundle("Syncing", 3, 1200)
     assert counting["text/plain"] == "Syncing (3 of 1,200)"
-    assert page(counting).progress.attrs == {"value": "3", "max": "1200"}
-    assert page(progress_bundle("Reading")).progress.attrs == {}
+    assert (page(counting).progress["value"], page(counting).progress["max"]) == ("3", "1200")
+    assert not page(progress_bundle("Reading")).progress.has_attr("value")
 
 
 def test_markup_in_a_message_shows_as_text():

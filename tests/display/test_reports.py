@@ -24,13 +24,14 @@ def schema_of(tables, columns, name="t"):
 def test_the_trace_tells_each_step_in_html_and_in_text():
     trace = trace_of()
     for view in (seen(bundle(trace)), " ".join(str(trace).split())):
+        assert view.startswith(("Trace Which airline is latest?", "Trace: Which airline is latest?"))
         assert "2 model rounds · 2 calls · 2,400 tokens in, 80 out · 2.4 s" in view
         assert "round 1 1.2 s 1,200 tokens in, 40 out" in view
         assert "retry The model is busy (429)" in view
         assert 'find 100 ms failed · request req-7 {"entity_type": "airline"} No table called airline.' in view
         assert "sql 250 ms 200 rows, incomplete SELECT name FROM airlines" in view
         assert "audit rule 1 FAIL 2 rows break it" in view
-    assert page(bundle(trace)).select(".zn-track i")[3]["style"] == "left:54.2%;width:33.3%"
+    assert page(bundle(trace)).select(".zn-track div")[3]["style"].startswith("margin-left:54.2%;width:33.3%")
 
 
 def test_the_trace_shows_once_each_thing_that_was_sent():
@@ -77,6 +78,13 @@ def test_the_schema_shows_types_keys_and_examples():
         assert "t0 VARCHAR id t, …" in view
         assert "t1 VARCHAR → t0.t0 t, …" in view
         assert view.endswith("From X.")
+
+
+def test_part_of_a_schema_shows_the_keys_that_it_counts():
+    keys = [Key(table=table, column="t1", target=target, target_column="t0") for table, target in ("ab", "ac")]
+    schema = Schema(tables=(replace(schema_of(1, 2).tables[0], name="b"),), keys=tuple(keys))
+    assert "1 table · 1 key" in str(schema)
+    assert "t0 VARCHAR ← a.t1" in seen(bundle(schema))
 
 
 def test_a_large_schema_is_folded_and_says_what_it_leaves_out():

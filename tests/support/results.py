@@ -58,10 +58,8 @@ def trace_of(question="Which airline is latest?", query="SELECT name FROM airlin
 
 
 def page(bundle):
-    """The view's elements, without its own stylesheet."""
-    soup = BeautifulSoup(bundle["text/html"], "html.parser")
-    soup.style.decompose()
-    return soup
+    """The view's elements."""
+    return BeautifulSoup(bundle["text/html"], "html.parser")
 
 
 def seen(bundle):

@@ -212,9 +212,10 @@ def _shortened(words: str, limit: int, attribute: str) -> str:
 
 def _marked(words: str, result: Result, mark: Callable[[FigureOrigin, str], str]) -> str:
     """The words, with each of the result's figures that they still hold written by `mark`."""
-    pieces, done = [], 0
-    for figure in sorted(result.figures, key=lambda figure: figure.start):
-        if figure.start >= done and words[: figure.end] == result.text[: figure.end]:
+    held = [figure for figure in result.figures if words[: figure.end] == result.text[: figure.end]]
+    pieces, done, words = [], 0, re.sub(f"[{_OPEN}{_CLOSE}]", " ", words)
+    for figure in sorted(held, key=lambda figure: figure.start):
+        if figure.start >= done:
             pieces += [words[done : figure.start], mark(figure, words[figure.start : figure.end])]
             done = figure.end
     return "".join(pieces) + words[done:]
@@ -231,9 +232,9 @@ def _words_html(words: str, result: Result) -> str:
     def tagged(found: re.Match[str]) -> str:
         if origin := origins[int(found[1])]:
             return f'<abbr class="zn-found" title="{escape(one_line(origin, 200))}">{found[2]}</abbr>'
-        return f'<mark class="zn-unfound" title="Not found in the rows">{found[2]}</mark>'
+        return f'<mark><abbr class="zn-unfound" title="Not found in the rows">{found[2]}</abbr></mark>'
 
-    marked = words.replace(_OPEN, " ") if _OPEN in words or _CLOSE in words else _marked(words, result, fenced)
+    marked = _marked(words, result, fenced)
     html = _markdown().render(marked) if result.by_model else f"<p>{message_html(marked)}</p>"
     for tag, kept in _KEPT_TAGS.items():
         html = re.sub(tag, kept, html)

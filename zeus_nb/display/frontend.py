@@ -44,6 +44,14 @@ def show_warnings_as_notices() -> None:
         warnings.showwarning = show
 
 
+def without_repeating_the_card(error: Exception) -> Exception:
+    """An error that stops Run All and shows no words. Where nobody watches, as under nbconvert, the log needs them."""
+    if kernel() and can_ask():
+        # With no line at all, JupyterLab would write one of its own.
+        vars(error)["_render_traceback_"] = ["\x1b[0m"].copy
+    return error
+
+
 class Progress:
     """One line that appears once work has taken a second, and goes when the work ends."""
 

@@ -1,7 +1,8 @@
 """What every view shares: its wrapper, styles and templates, and the one-line notices.
 
 Views keep to the tags that JupyterLab's HTML export lets through: div, span, table, tr, td, pre, code, strong, em,
-abbr and lists. It prints any other as text, which is a fair price only for a fold or a mark.
+abbr and lists. It prints any other as text, which is a fair price only for a fold or a mark. Those take no
+attributes, which would be printed too.
 """
 
 from __future__ import annotations

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from markupsafe import Markup
-
 from zeus_nb.core.schema import Column, Schema, TableSchema
 from zeus_nb.core.wording import aligned, counted, lines, one_line
 from zeus_nb.display.cells import Preview, written
@@ -39,8 +37,8 @@ class _Section:
     omitted: int
 
     @property
-    def table(self) -> Markup:
-        return Markup(Preview(("column", "type", "key", "examples"), self.columns).html(scrolling=False))
+    def table(self) -> Preview:
+        return Preview(("column", "type", "key", "examples"), self.columns)
 
 
 def html(report: Schema | Checkup) -> str:
@@ -90,7 +88,7 @@ def _section(schema: Schema, table: TableSchema, limit: int) -> _Section:
     return _Section(
         name=one_line(table.name, 80),
         size=size if table.rows is None else f"{counted(table.rows, 'row')}, {size}",
-        glance=one_line(", ".join(column.name for column in table.columns[:30]), 160),
+        glance=one_line(", ".join(column.name for column in table.columns[:30]), 90),
         columns=columns,
         omitted=len(table.columns) - len(columns),
     )
@@ -141,7 +139,9 @@ def sessions_bundle(frame: pd.DataFrame, everything: bool) -> Bundle:
     hidden = len(frame) - len(rows)
     note = f"{counted(hidden, 'older session')} not shown. %zeus sessions --all lists them." if hidden else ""
     table = Preview(("session", "title", "source", "turns", "last used"), rows)
-    return mime_bundle(wrap(f'{table.html(scrolling=False)}<div class="zn-note">{note}</div>'), lines([*table.lines(), note]))
+    return mime_bundle(
+        wrap(f'{table.html(scrolling=False)}<div class="zn-note">{note}</div>'), lines([*table.lines(), note])
+    )
 
 
 def _session_cells(row: pd.Series) -> list[str]:
