@@ -13,7 +13,7 @@ from zeus_nb.errors import ConfigError
 from zeus_nb.sources.files.source import FileSource
 from zeus_nb.sql import shared_database
 from zeus_nb.zeus.server.state import AccessControl
-from zeus_nb.zeus.verbs.catalog import SCOPE
+from zeus_nb.zeus.verbs.local import SCOPE
 
 if TYPE_CHECKING:
     import uvicorn

@@ -14,7 +14,7 @@ from zeus_nb.server import address, listen, make_server
 from zeus_nb.sources.files.source import FileSource
 from zeus_nb.zeus.protocol.verbs import VERBS
 from zeus_nb.zeus.server.state import AccessControl
-from zeus_nb.zeus.verbs.catalog import SCOPE
+from zeus_nb.zeus.verbs.local import SCOPE
 
 TOKEN, USERNAME, PASSWORD = "canary-bearer-token", "analyst", "canary-password"
 

@@ -21,11 +21,31 @@ from zeus_nb.zeus.protocol.verbs import (
     unknown_type,
     validate,
 )
-from zeus_nb.zeus.remote import rows
 from zeus_nb.zeus.remote.api import ZeusReply
 from zeus_nb.zeus.remote.catalogs import LoadedCatalog
 from zeus_nb.zeus.remote.plan import CallPlan, PlannedStep, field_names, is_in_order, plan_call, reasons_cut
-from zeus_nb.zeus.remote.replies import PipelineReply, Redact, ResultPage, read_pipeline, read_result, unreadable
+from zeus_nb.zeus.remote.replies import (
+    Columns,
+    PipelineReply,
+    Redact,
+    ResultPage,
+    all_keys,
+    doc_key,
+    field_columns,
+    held_fields,
+    identities,
+    mixed_table,
+    node_id,
+    read_pipeline,
+    read_result,
+    record_fields,
+    row_types,
+    to_table,
+    type_of,
+    unreadable,
+    with_columns,
+    with_fields,
+)
 
 Post = Callable[[str, JsonObject], Awaitable[ZeusReply]]
 """Sends a verb with its arguments."""
@@ -117,13 +137,13 @@ class VerbCall:
                 raise unreadable(plan.verb, "no count")
             return _StepRows(pa.table({"count": pa.array([page.total], pa.int64())}), stage.table)
         if stage.step.arguments.get("return") == "selectivity" and "selectivity" in page.raw:
-            share: rows.Columns = {"count": [page.total], "selectivity": [page.raw["selectivity"]]}
-            return _StepRows(rows.to_table(share, None, self._schema), stage.table)
+            share: Columns = {"count": [page.total], "selectivity": [page.raw["selectivity"]]}
+            return _StepRows(to_table(share, None, self._schema), stage.table)
         if stage.step.verb == "analyze" or stage.step.arguments.get("return") == "selectivity":
             return _StepRows(_raw_table(page))
         if not page.is_list:
             raise unreadable(plan.verb, "no list of rows")
-        table = stage.table or rows.type_of(page, self._schema)
+        table = stage.table or type_of(page, self._schema)
         if stage.is_thin and page.rows and filled is None:
             filled = await self._fill(stage, page, table)
         self._note_missing(stage, page, filled)
@@ -134,7 +154,7 @@ class VerbCall:
 
     async def _fill(self, stage: PlannedStep, page: ResultPage, table: TableSchema | None) -> ResultPage | None:
         """Read the fields of thin rows with a second request."""
-        ids = [str(rows.node_id(row) or rows.doc_key(row)) for row in page.rows]
+        ids = [str(node_id(row) or doc_key(row)) for row in page.rows]
         arguments = {"ids": ids, "fields": field_names(table) if table else ["*"]}
         try:
             return read_result(await self._send("project", arguments), "project", self._redact)
@@ -152,23 +172,23 @@ class VerbCall:
     def _table(
         self, stage: PlannedStep, page: ResultPage, filled: ResultPage | None, table: TableSchema | None
     ) -> pa.Table:
-        records = rows.with_fields(page, filled) if filled and filled is not page else page.rows
-        holders = list(map(rows.record_fields, records)) if stage.step.verb == "get" else records
+        records = with_fields(page, filled) if filled and filled is not page else page.rows
+        holders = list(map(record_fields, records)) if stage.step.verb == "get" else records
         fields = _asked_fields(stage, table if filled else None)
-        types = [] if table else rows.row_types(page, self._schema)
+        types = [] if table else row_types(page, self._schema)
         if len(set(types)) > 1:
-            data, added = rows.mixed_table(holders, types, fields, self._schema), {"entity_type": list[object](types)}
+            data, added = mixed_table(holders, types, fields, self._schema), {"entity_type": list[object](types)}
         else:
-            columns = rows.field_columns(holders, rows.held_fields(holders, table) if fields is None else fields)
-            data, added = rows.to_table(columns, table, self._schema), {}
+            columns = field_columns(holders, held_fields(holders, table) if fields is None else fields)
+            data, added = to_table(columns, table, self._schema), {}
         self._check_absent_fields(data.column_names, holders, table)
         key = str(stage.step.arguments.get("order_by", "")).removeprefix("field:")
         if stage.is_top and not is_in_order(stage, [holder.get(key) for holder in holders]):
             self._cut.append(f"The server did not sort by {key}, so these rows may not be the first by it.")
-        added |= {} if "aggregate" in stage.walk else rows.identities(page, records, bool(stage.walk))
+        added |= {} if "aggregate" in stage.walk else identities(page, records, bool(stage.walk))
         if stage.step.verb == "search" and not records:
             added["score"] = []
-        return rows.with_columns(data, added)
+        return with_columns(data, added)
 
     def _check_absent_fields(self, columns: list[str], records: list[JsonObject], table: TableSchema | None) -> None:
         """Refuse a field that does not exist, and note one that the server left out. Both would look like nulls."""
@@ -207,7 +227,7 @@ def _check_empty_steps(plan: CallPlan, pages: PipelineReply, schema: Schema) -> 
         for reference in references(stage.step.arguments):
             source, hits = plan.stages.get(reference[1]), pages.steps.get(reference[1], ResultPage()).rows
             asks_for_nodes = reference[2] in ("ids", "node_ids")
-            if source and source.is_full_text and asks_for_nodes and hits and not any(map(rows.node_id, hits)):
+            if source and source.is_full_text and asks_for_nodes and hits and not any(map(node_id, hits)):
                 raise VerbError(
                     f"Step {name} reads {reference[0]}, but full-text hits have no node ids. "
                     f"Add a project step with ids @{reference[1]}.doc_keys, and read that step's node_ids."
@@ -226,11 +246,11 @@ def _raw_table(page: ResultPage) -> pa.Table:
     types = page.raw.get("entity_types") or page.raw.get("entities")
     if isinstance(types, list):
         listed = [item if isinstance(item, dict) else {"name": item} for item in types]
-        columns = rows.field_columns(listed, rows.all_keys(listed))
+        columns = field_columns(listed, all_keys(listed))
         columns = {"entity_type" if name == "name" else name: values for name, values in columns.items()}
     elif page.rows:
-        columns = rows.field_columns(page.rows, rows.all_keys(page.rows))
+        columns = field_columns(page.rows, all_keys(page.rows))
     else:
         values = [value if isinstance(value, str) else compact_json(value) for value in page.raw.values()]
         columns = {"key": list(page.raw), "value": list(values)}
-    return rows.to_table(columns, None, Schema(tables=()))
+    return to_table(columns, None, Schema(tables=()))

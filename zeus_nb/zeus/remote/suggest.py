@@ -16,9 +16,8 @@ from zeus_nb.core.text import fold
 from zeus_nb.errors import ServerError, VerbError, ZeusError
 from zeus_nb.sources.base import Hit
 from zeus_nb.zeus.protocol.verbs import MAX_ROWS, MAX_STEPS, unknown_type
-from zeus_nb.zeus.remote import rows
 from zeus_nb.zeus.remote.connection import CouchbaseService, ZeusConnection
-from zeus_nb.zeus.remote.replies import read_pipeline, read_result
+from zeus_nb.zeus.remote.replies import doc_key, node_id, read_pipeline, read_result
 from zeus_nb.zeus.remote.scope import ScopeClient
 
 _COUCHBASE_SECONDS = 3.0
@@ -228,7 +227,7 @@ def _shown_fields(table: TableSchema) -> list[str]:
 
 
 def _key(row: JsonObject) -> str:
-    return str(rows.doc_key(row) or rows.node_id(row))
+    return str(doc_key(row) or node_id(row))
 
 
 def _shown_name(found: _FoundRow) -> str:
@@ -254,7 +253,7 @@ def _ranked(found: list[_FoundRow], text: str) -> list[Hit]:
             continue
         score = 1.0 if name == typed else 0.75 if name.startswith(typed) else 0.5 if typed in name else 0.25
         hit = Hit(
-            id=str(rows.node_id(one.row) or key),
+            id=str(node_id(one.row) or key),
             name=_shown_name(one) or key,
             subtitle=" · ".join(filter(None, details)),
             entity_type=table.name,

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from zeus_nb.core.json_values import JsonObject, compact_json, without_nulls
 from zeus_nb.zeus.protocol.catalog import contract_hash
 from zeus_nb.zeus.protocol.verbs import ANYTHING, COUNT, OBJECT, TEXT, ArgumentShape, check_shapes, list_of
-from zeus_nb.zeus.verbs.catalog import CONTRACT_ID, STAMP
+from zeus_nb.zeus.verbs.local import CONTRACT_ID, STAMP
 
 IDLE_SECONDS = 1_800
 LIFE_SECONDS = 43_200
