@@ -56,7 +56,7 @@ def test_the_quickstart_answers_and_its_saved_outputs_are_what_it_shows_today():
     flights = demo("flights").merge(demo("airlines"), on="carrier")
     for name, delay in flights.groupby("name").dep_delay.mean().nlargest(5).items():
         assert f"{name} {delay:.2f}" in shown(cells, "-o worst")
-    assert "data:image/svg+xml" in cells[1].outputs[0].data["text/html"]
+    assert {"application/vnd.plotly.v1+json", "image/svg+xml"} <= set(cells[1].outputs[1].data)
     assert f"LAX {((flights.origin == 'JFK') & (flights.dest == 'LAX')).sum()}" in shown(cells, "--var airport")
     assert "could not place “pilots”" in shown(cells, "happiest")
 

@@ -54,7 +54,7 @@ def test_a_run_streams_into_one_output_and_nothing_hangs_without_a_keyboard(llm,
     )
     _, streamed, background, meanwhile, denied, unclear = done.cells
     for cell in (streamed, background):
-        assert [output.output_type for output in cell.outputs] == ["display_data"]
+        assert [output.output_type for output in cell.outputs if output.data] == ["display_data"]
         assert "as the rows show" in cell.outputs[0].data["text/html"]
         assert "Draft" not in cell.outputs[0].data["text/html"]
     assert plain(meanwhile) == "False False\n"

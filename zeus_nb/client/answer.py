@@ -13,6 +13,7 @@ from zeus_nb.agent.trace import Trace
 from zeus_nb.client.run import wait_with_status
 from zeus_nb.core.outputs import ChartSpec, Output
 from zeus_nb.core.wording import clip
+from zeus_nb.display.frontend import publish
 from zeus_nb.errors import NoAnswerError, SessionError
 
 if TYPE_CHECKING:
@@ -178,6 +179,9 @@ class Answer:
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, object]:
         return display.answer_bundle(self.result)
+
+    def _ipython_display_(self) -> None:
+        publish(display.answer_outputs(self.result))
 
     def __str__(self) -> str:
         return display.answer_text(self.result)

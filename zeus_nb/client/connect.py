@@ -14,6 +14,7 @@ from typing import Any, Literal, Unpack
 from zeus_nb.agent.options import AskOptions, Options, shows_options
 from zeus_nb.client import bridge
 from zeus_nb.client.client import Client
+from zeus_nb.display.frontend import show_warnings_as_notices
 from zeus_nb.errors import ConfigError
 
 _clients: list[weakref.ref[Client]] = []
@@ -46,6 +47,7 @@ def connect(
     For files, `keys` declares joins and `dates` says how to read 03/04/2024. The options from `scope` to `couchbase`
     are a Zeus server's. The rest, such as `model`, `share` and `glossary`, are the defaults of each question.
     """
+    show_warnings_as_notices()
     login = {"auth": auth, "username": username, "password": password, "token": token}
     place = {"scope": scope, "collection": collection, "config": config, "base_id": base_id}
     extras = {"durable": durable, "memory": memory, "verify": verify, "couchbase": couchbase}

@@ -85,6 +85,7 @@ class Questions:
             return self._cell.already_shown(_finish(run, Output(), call.bindings))
         output = Output()
         output.show(status_bundle("Working in the background. %zeus stop ends it."))
+        output.reserve()
         call.bindings.clear(inputs | set(options.get("variables", ())))
         threading.Thread(target=_finish_in_background, args=(run, output, call.bindings), daemon=True).start()
         return self._cell.already_shown(run)

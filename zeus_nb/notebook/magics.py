@@ -17,6 +17,7 @@ from zeus_nb.client.client import Client
 from zeus_nb.client.connect import connect, current
 from zeus_nb.core.notices import rewording
 from zeus_nb.core.wording import first_few
+from zeus_nb.display.frontend import without_repeating_the_card
 from zeus_nb.errors import ConfigError, NoAnswerError, ServiceError, ZeusError, show_briefly
 from zeus_nb.notebook import completion, syntax
 from zeus_nb.notebook.arguments import (
@@ -74,7 +75,7 @@ class Magics:
         except StoppedError as stopped:
             bindings.clear(inputs)
             bindings.bind(bindings.answer, stopped.answer)
-            raise NoAnswerError(str(stopped)) from None
+            raise without_repeating_the_card(NoAnswerError(str(stopped))) from None
         except BaseException as error:
             bindings.clear(inputs)
             if isinstance(error, KeyboardInterrupt):
@@ -188,7 +189,7 @@ class Magics:
 
     def _sessions(self, call: Invocation) -> object:
         from zeus_nb.client.session import list_sessions
-        from zeus_nb.notebook.session_list import sessions_bundle
+        from zeus_nb.display.reports import sessions_bundle
 
         match call.line.words:
             case []:
