@@ -1,0 +1,293 @@
+"""Real database engines on loopback, each in a temporary folder, and a way to put tables into them.
+
+    with start_postgres() as server:
+        server.load("shop", {"orders": frame})
+        z = server.connect("shop")
+
+An engine that is not installed raises Absent. ZEUS_NB_TEST_TRINO and ZEUS_NB_TEST_SPARK_CONNECT may give the
+host and port of a server that is already running, which saves its start.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import httpx
+import pyarrow as pa
+from sqlglot import exp
+
+import zeus_nb as zn
+
+PASSWORD = "s3cret-Pa55"
+_TYPES = {"int64": "BIGINT", "double": "DOUBLE", "bool": "BOOLEAN", "date32[day]": "DATE", "string": "TEXT"}
+
+
+class Absent(Exception):
+    """An engine or its driver is not installed."""
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, seconds=150):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return found
+
+
+class Server:
+    """`run` is the administrator's own way in, which passes no guard."""
+
+    dialect = ""
+
+    def load(self, schema, tables):
+        self.run(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+        for name, frame in tables.items():
+            data = pa.table(frame)
+            table = exp.table_(name, schema, quoted=True).sql(self.dialect)
+            types = [self._type(field.type) for field in data.schema]
+            names = [exp.to_identifier(name, quoted=True).sql(self.dialect) for name in data.column_names]
+            columns = ", ".join(f"{name} {kind}" for name, kind in zip(names, types, strict=True))
+            self.run(f"DROP TABLE IF EXISTS {table}")
+            self.run(f"CREATE TABLE {table} ({columns})")
+            self.run(f"INSERT INTO {table} VALUES {', '.join(self._row(row, types) for row in data.to_pylist())}")
+
+    def _row(self, row, types):
+        texts = [exp.convert(value if value is None else str(value)).sql(self.dialect) for value in row.values()]
+        return f"({', '.join(f'CAST({text} AS {kind})' for text, kind in zip(texts, types, strict=True))})"
+
+    def _type(self, kind):
+        if pa.types.is_decimal(kind):
+            return f"DECIMAL({kind.precision}, {kind.scale})"
+        name = "TIMESTAMP" if pa.types.is_timestamp(kind) else _TYPES[str(kind).removeprefix("large_")]
+        return exp.DataType.build(name, dialect="duckdb").sql(self.dialect)
+
+
+class Postgres(Server):
+    """Its login is a superuser, with a password."""
+
+    dialect = "postgres"
+
+    def __init__(self, programs, folder):
+        self._programs, self.folder, self.port = programs, folder, free_port()
+        self.url = f"postgresql://ann:{PASSWORD}@127.0.0.1:{self.port}/postgres"
+
+    def program(self, name, *arguments):
+        user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+        subprocess.run([self._programs / name, *arguments], check=True, capture_output=True, user=user, cwd=self.folder)
+
+    def control(self, action):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
+        self.program("pg_ctl", action, "-w", "-m", "fast", "-D", "data", "-l", "log", "-o", options)
+
+    def run(self, sql):
+        import psycopg
+
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else []
+
+    def connect(self, schema, **options):
+        return zn.connect(f"{self.url}?options=-csearch_path%3D{schema}", **options)
+
+    def running(self):
+        return self.run("SELECT query FROM pg_stat_activity WHERE state = 'active' AND query LIKE '%' || 'slow_sum%'"
+                        " AND pid <> pg_backend_pid()")  # fmt: skip
+
+
+class PostgresThroughSqlAlchemy(Server):
+    dialect = "postgres"
+
+    def __init__(self, server):
+        self.run, self.running, self._url = server.run, server.running, server.url
+
+    def connect(self, schema, **options):
+        from sqlalchemy import create_engine
+
+        url = self._url.replace("postgresql", "postgresql+psycopg", 1)
+        return zn.connect(create_engine(url, connect_args={"options": f"-csearch_path={schema}"}), **options)
+
+
+@contextmanager
+def start_postgres():
+    on_path = shutil.which("initdb")
+    found = [Path(on_path).resolve()] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    if not (found and find_spec("adbc_driver_postgresql") and find_spec("psycopg")):
+        raise Absent("PostgreSQL is not installed. On Debian: apt-get install postgresql")
+    with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
+        server = Postgres(found[-1].parent, Path(folder))
+        (server.folder / "password").write_text(PASSWORD)
+        if os.geteuid() == 0:
+            shutil.chown(folder, "nobody")
+        server.program("initdb", "data", "-Uann", "--pwfile=password", "-Ascram-sha-256", "-EUTF8", "--locale=C.UTF-8")
+        server.control("start")
+        try:
+            yield server
+        finally:
+            server.control("stop")
+
+
+class Trino(Server):
+    """It has the catalogs `memory` and `tpch`."""
+
+    dialect = "trino"
+
+    def __init__(self, address):
+        self.address = address
+
+    def run(self, sql):
+        from trino.dbapi import connect
+
+        with connect(f"http://{self.address}", user="admin", catalog="memory") as connection:
+            return [tuple(row) for row in connection.cursor().execute(sql).fetchall()]
+
+    def connect(self, schema, **options):
+        return zn.connect(f"trino://ann@{self.address}/memory/{schema}", **options)
+
+    def running(self):
+        unfinished = "state NOT IN ('FINISHED', 'FAILED') AND query LIKE '%slow_sum%' AND user = 'ann'"
+        return self.run(f"SELECT query FROM system.runtime.queries WHERE {unfinished}")
+
+    def is_up(self):
+        from trino.exceptions import Error
+
+        with suppress(httpx.HTTPError, ValueError, Error):
+            started = not httpx.get(f"http://{self.address}/v1/info", trust_env=False).json()["starting"]
+            return started and self.run("SELECT count(*) FROM tpch.tiny.nation")
+        return False
+
+
+@contextmanager
+def start_trino():
+    if address := os.environ.get("ZEUS_NB_TEST_TRINO"):
+        yield Trino(address)
+        return
+    launcher = shutil.which("trino-server")
+    if not (launcher and find_spec("trino")):
+        raise Absent("Trino is not installed. Put conda-forge's trino-server on PATH")
+    prefix, port = Path(launcher).parent.parent, free_port()
+    with tempfile.TemporaryDirectory(prefix="trino-") as name:
+        folder = Path(name)
+        _configure_trino(folder, prefix / "opt/trino-server", port)
+        java = [prefix / "bin/java", "-Xmx2G", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true"]
+        command = [*java, "-Dconfig=config", "-cp", prefix / "opt/trino-server/lib/*", "io.trino.server.TrinoServer"]
+        with (
+            (folder / "log").open("w") as log,
+            subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
+        ):
+            try:
+                server = Trino(f"127.0.0.1:{port}")
+                wait_until(lambda: process.poll() is not None or server.is_up())
+                assert process.poll() is None, (folder / "log").read_text()[-3000:]
+                yield server
+            finally:
+                process.kill()
+
+
+def _configure_trino(folder, home, port):
+    (folder / "etc/catalog").mkdir(parents=True)
+    (folder / "plugin").mkdir()
+    for connector in ("memory", "tpch"):
+        (folder / "plugin" / connector).symlink_to(home / "plugin" / connector)
+        (folder / f"etc/catalog/{connector}.properties").write_text(f"connector.name={connector}")
+    settings = {
+        "coordinator": "true",
+        "node.environment": "test",
+        "node.bind-ip": "127.0.0.1",
+        "node.internal-address": "127.0.0.1",
+        "http-server.http.port": port,
+        "http-server.log.enabled": "false",
+        "discovery.uri": f"http://127.0.0.1:{port}",
+        "plugin.dir": folder / "plugin",
+    }
+    (folder / "config").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+
+
+class Spark(Server):
+    """A classic session or a Connect one. `url` reaches the same JVM."""
+
+    dialect = "spark"
+
+    def __init__(self, session, url, context=None):
+        self.session, self.url, self._context = session, url, context
+
+    def run(self, sql):
+        return [tuple(row) for row in self.session.sql(sql).collect()]
+
+    def connect(self, schema, **options):
+        self.run(f"USE {schema}")
+        return zn.connect(self.session, **options)
+
+    def running(self):
+        return self._context.statusTracker().getActiveJobsIds()
+
+    @contextmanager
+    def through_connect(self):
+        with _connect_session(self.url) as session:
+            yield Spark(session, self.url, self._context)
+
+
+def _connect_session(url):
+    from pyspark.sql.connect.session import SparkSession
+
+    return SparkSession(url)
+
+
+@contextmanager
+def start_spark():
+    if address := os.environ.get("ZEUS_NB_TEST_SPARK_CONNECT"):
+        with _connect_session(f"sc://{address}") as session:
+            yield Spark(session, f"sc://{address}")
+        return
+    if not (find_spec("pyspark") and find_spec("grpc") and shutil.which("java")):
+        raise Absent("Spark is not installed. It needs Java 17 on PATH, and the extra [spark]")
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    with tempfile.TemporaryDirectory(prefix="spark-") as folder:
+        port = free_port()
+        settings = {
+            "spark.master": "local[2]",
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.log.level": "OFF",
+            "spark.sql.shuffle.partitions": "2",
+            "spark.sql.warehouse.dir": folder,
+            "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+            "spark.connect.grpc.binding.address": "127.0.0.1",
+            "spark.connect.grpc.binding.port": str(port),
+        }
+        session = SparkSession.builder.config(map=settings).getOrCreate()
+        try:
+            yield Spark(session, f"sc://127.0.0.1:{port}", session.sparkContext)
+        finally:
+            session.stop()
+
+
+class DuckDb(Server):
+    dialect = "duckdb"
+
+    def __init__(self):
+        import duckdb
+
+        self.connection = duckdb.connect()
+
+    def run(self, sql):
+        return self.connection.execute(sql).fetchall()
+
+    def connect(self, schema, **options):
+        self.run(f"USE {schema}")
+        return zn.connect(self.connection, **options)
