@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 NO_ANSWER, FAILED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 _CELL_CHARACTERS = 500
-_SOURCE_FLAGS = (*commands.FILE_FLAGS, *commands.SERVER_FLAGS)
+_SOURCE_FLAGS = (*commands.FILE_FLAGS, commands.TABLE, *commands.SERVER_FLAGS)
 _ASKING_FLAGS = (*commands.OPTION_FLAGS, *commands.ENDPOINT_FLAGS)
 
 
@@ -65,7 +65,9 @@ def _parser(with_lint: bool) -> argparse.ArgumentParser:
 
     def connected(name: str, run: Callable[..., object], *flags: Flag, help: str = "") -> argparse.ArgumentParser:
         sub = add(name, run, *_SOURCE_FLAGS, *flags, help=help)
-        about = "demo, a file, a folder, a glob or a Zeus server's URL. Without it, the Zeus in your config."
+        about = (
+            "demo, a file, a folder, a glob, or a database's or Zeus server's URL. Without it, the Zeus in your config."
+        )
         sub.add_argument("--data", action="append", default=[], metavar="SOURCE", help=about)
         return sub
 

@@ -86,7 +86,7 @@ class ServerError(ServiceError):
 
 
 class AuthError(ServerError):
-    """The Zeus server, or a proxy before it, did not accept the credentials."""
+    """A database, the Zeus server or a proxy before it did not accept the credentials."""
 
 
 class ContractError(ServerError):

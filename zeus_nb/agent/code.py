@@ -18,7 +18,8 @@ _IMPORTS = {
 
 def write_code(shown: Sequence[tuple[Outcome, Output]], turn: Turn, connection: str) -> str:
     """`connection` binds `z`. The first output is left in `df`, and any others in `df2`, `df3`..."""
-    results, only = turn.results, shown[0][0] if len(shown) == 1 else None
+    results = {} if turn.source.backend.inlines_results else turn.results
+    only = shown[0][0] if len(shown) == 1 else None
     needed = dict.fromkeys(step for outcome, _ in shown for step in _needed(outcome, results))
     steps = [f"{'df' if step is only else step.name} = {_expression(step, results, turn.variables)}" for step in needed]
     for place, (outcome, output) in enumerate(shown, 1):

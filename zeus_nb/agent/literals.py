@@ -15,7 +15,6 @@ from zeus_nb.agent.turn import AbsentValue, Turn
 from zeus_nb.core.schema import Column, TableSchema
 from zeus_nb.errors import QueryError
 from zeus_nb.models.base import Call
-from zeus_nb.sources.base import LocalBackend
 from zeus_nb.sql import quote_text
 
 _MOST_CHECKED = 12
@@ -70,11 +69,9 @@ async def absent_values(sql: str, turn: Turn) -> tuple[AbsentValue, ...]:
     return tuple(dict.fromkeys(absent))
 
 
-def column_query(place: SourceColumn, turn: Turn) -> exp.Select:
-    """The start of a query for one column's values. Only on a database does a dot in a name mark a schema."""
-    name = place.table.name
-    schema, _, table = ("", "", name) if isinstance(turn.source.backend, LocalBackend) else name.rpartition(".")
-    return exp.select(exp.column(place.column.name, quoted=True)).from_(exp.table_(table, schema or None, quoted=True))
+def column_query(place: SourceColumn) -> exp.Select:
+    """The start of a query for one column's values."""
+    return exp.select(exp.column(place.column.name, quoted=True)).from_(exp.table_(place.table.name, quoted=True))
 
 
 def _parse(sql: str, turn: Turn) -> exp.Expr:
@@ -180,7 +177,7 @@ def _own_columns(column: exp.Column, tree: exp.Expr, turn: Turn) -> tuple[Source
 async def _has_row(test: exp.Expr, place: SourceColumn, turn: Turn) -> bool:
     own = exp.column(place.column.name, quoted=True)
     condition = test.transform(lambda node: own.copy() if isinstance(node, exp.Column) else node)
-    query = column_query(place, turn).where(condition).limit(1).sql(turn.source.backend.dialect)
+    query = column_query(place).where(condition).limit(1).sql(turn.source.backend.dialect)
     with suppress(QueryError):
         return bool(len(await turn.source.backend.query(query, limits=turn.options.limits)))
     return True
@@ -191,8 +188,9 @@ async def _explained(value: str, place: SourceColumn, turn: Turn) -> AbsentValue
     text = f"No row of {place.table.name} has {column.name} {quote_text(value)}."
     found = (await turn.source.backend.match_values([value.strip("%")]))[:_PLACES]
     if found:
-        return AbsentValue(value, f"{text} {places(found)}.", misplaced=True)
+        return AbsentValue(value, f"{text} {places(found, turn.source.backend)}.", misplaced=True)
     if column.examples:
-        lead = "Its values are" if column.distinct == len(column.examples) else "It has values such as"
+        complete = column.distinct == len(column.examples) and not place.table.sampled
+        lead = "Its values are" if complete else "It has values such as"
         text += f" {lead} {', '.join(map(quote_text, column.examples))}."
     return AbsentValue(value, text, misplaced=False)

@@ -95,6 +95,7 @@ async def build_prompt(turn: Turn) -> Prompt:
     parts = [
         turn.tools.introduction or opening.format(engine=turn.source.backend.engine_name),
         schema.text,
+        turn.source.backend.pitfalls,
         f"Today is {date.today():%A %Y-%m-%d}.",
         turn.tools.guidance or guidance,
         _glossary(turn),
@@ -116,7 +117,8 @@ def next_step(turn: Turn) -> str:
 
 
 def schema_writer(turn: Turn) -> Writer:
-    return lambda schema: turn.tools.write_schema(schema, turn.shares_rows) or as_sql(schema, turn.shares_rows)
+    examples, backend = turn.shares_rows, turn.source.backend
+    return lambda schema: turn.tools.write_schema(schema, examples) or as_sql(schema, examples, backend)
 
 
 def _schema_text(turn: Turn, about: str) -> SchemaText:
@@ -182,7 +184,7 @@ async def _matching_values(turn: Turn) -> list[ValueMatch]:
 
 
 def _hints(turn: Turn, matches: Sequence[ValueMatch]) -> list[str]:
-    hints = [f"({places(matches)})"] if matches else []
+    hints = [f"({places(matches, turn.source.backend)})"] if matches else []
     for name, value in turn.variables.items():
         shown = f" = {clip(repr(value), 200)}" if turn.shares_rows else ""
         hints.append(f"(Write ${name} in SQL for the user's variable {name}: {type(value).__name__}{shown})")

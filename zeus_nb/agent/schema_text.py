@@ -8,8 +8,8 @@ from zeus_nb.core import names as naming
 from zeus_nb.core.roles import ColumnRole, TableRoles, roles_of
 from zeus_nb.core.schema import Column, Schema, TableSchema
 from zeus_nb.core.wording import clip, counted, one_line
-from zeus_nb.sources.base import ValueMatch
-from zeus_nb.sql import quote_text, readable_name
+from zeus_nb.sources.base import Backend, ValueMatch
+from zeus_nb.sql import quote_text
 
 MAX_CHARACTERS = 10_000
 
@@ -52,22 +52,22 @@ def fit(schema: Schema, write: Writer, about: str, budget: int = MAX_CHARACTERS)
     return SchemaText("\n".join([*lines, "Call the schema tool to see other tables or columns."]), narrowed=True)
 
 
-def as_sql(schema: Schema, examples: bool) -> str:
+def as_sql(schema: Schema, examples: bool, backend: Backend) -> str:
     """Table definitions, the form in which models have seen most schemas. Without `examples`, nothing of the data."""
     roles = roles_of(schema).tables if examples else {}
-    return "\n".join(_definition(schema, table, roles.get(table.name)) for table in schema.tables)
+    return "\n".join(_definition(schema, table, roles.get(table.name), backend) for table in schema.tables)
 
 
-def _definition(schema: Schema, table: TableSchema, roles: TableRoles | None) -> str:
+def _definition(schema: Schema, table: TableSchema, roles: TableRoles | None, backend: Backend) -> str:
     lines = []
     for column in table.columns:
-        line = f"  {readable_name(column.name)} {_plain_type(column.type)}"
+        line = f"  {backend.column_sql(column.name)} {_plain_type(column.type)}"
         if key := schema.key(table.name, column.name):
-            line += f" REFERENCES {readable_name(key.target)}({readable_name(key.target_column)})"
-        facts = _values(roles.columns[column.name]) if roles and not key else ""
+            line += f" REFERENCES {backend.table_sql(key.target)}({backend.column_sql(key.target_column)})"
+        facts = _values(roles.columns[column.name], table.sampled) if roles and not key else ""
         lines.append(f"{line},{_comment(facts, column.comment)}")
-    heading = f"CREATE TABLE {readable_name(table.name)} ({_comment(_grain(roles) if roles else '', table.comment)}"
-    return "\n".join([heading, *lines, ");"])
+    about = _comment(_grain(roles) if roles else "", table.comment)
+    return "\n".join([f"CREATE TABLE {backend.table_sql(table.name)} ({about}", *lines, ");"])
 
 
 def _comment(*parts: str) -> str:
@@ -90,16 +90,17 @@ def _plain_type(kind: str) -> str:
     return "VARCHAR" if kind.startswith("ENUM") else re.sub(r"\(.*\)", "", kind, flags=re.DOTALL)
 
 
-def _values(role: ColumnRole) -> str:
-    """A time's range, or some of a text's values."""
+def _values(role: ColumnRole, sampled: bool) -> str:
+    """A time's range, or some of a text's values. A sample may have missed others."""
     column = role.column
     if role.is_time and column.low is not None:
-        return " to ".join(str(bound).removesuffix(" 00:00:00") for bound in (column.low, column.high))
+        bounds = " to ".join(str(bound).removesuffix(" 00:00:00") for bound in (column.low, column.high))
+        return "at least " * sampled + bounds
     if not column.examples or _plain_type(column.type) != "VARCHAR":
         return ""
     complete = column.distinct == len(column.examples) <= _LISTED_IN_FULL_UP_TO
     values = column.examples if complete else column.examples[:1]
-    return "e.g. " * (not complete) + ", ".join(quote_text(clip(value, 30)) for value in values)
+    return "e.g. " * (sampled or not complete) + ", ".join(quote_text(clip(value, 30)) for value in values)
 
 
 def stems(text: str) -> set[str]:
@@ -139,7 +140,9 @@ def _part(schema: Schema, tables: Iterable[TableSchema]) -> Schema:
     return Schema(tables=kept, keys=tuple(key for key in schema.keys if key.table in names))
 
 
-def places(matches: Iterable[ValueMatch]) -> str:
+def places(matches: Iterable[ValueMatch], backend: Backend) -> str:
     """Where some values are in the data, written as conditions."""
-    listed = [f"{readable_name(one.table)}.{readable_name(one.column)} = {quote_text(one.value)}" for one in matches]
+    listed = [
+        f"{backend.table_sql(one.table)}.{backend.column_sql(one.column)} = {quote_text(one.value)}" for one in matches
+    ]
     return f"Values in the data: {'; '.join(listed)}" if listed else ""

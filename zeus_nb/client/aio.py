@@ -164,14 +164,14 @@ class AsyncClient:
     @bridged
     async def add(self, data: object, *, keys: Mapping[str, str] | None = None, dates: str | None = None) -> None:
         """Connect more files or DataFrames beside those already there."""
-        add = self._ability("add", "Files cannot be added to a Zeus server. Connect them separately.")
+        add = self._ability("add", "Files cannot be added to a database or a Zeus server. Connect them separately.")
         await asyncio.to_thread(add, data, keys=keys, dates=dates)
         self._client.recipe = None
 
     @bridged
     async def sync(self) -> pd.DataFrame:
         """Save the server's catalogs where Koten's client also finds them. One row a mode."""
-        sync = self._ability("sync", "Local data has no catalogs to sync. Connect to a Zeus server first.")
+        sync = self._ability("sync", "Files and databases have no catalogs to sync. Connect to a Zeus server first.")
         return await self._frame(sync(), "sync")
 
     @bridged

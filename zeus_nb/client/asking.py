@@ -112,6 +112,7 @@ class Asking:
         emit(RunStarted(question=self.question, source=source.label))
         mode = options.mode or source.default_mode
         tools = await source.tools(mode)
+        await source.focus(self.question)
         schema = await source.schema(mode)
         steering = Steering.build(
             company_context=options.company_context,

@@ -6,7 +6,7 @@ import asyncio
 import atexit
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Unpack
@@ -16,6 +16,7 @@ from zeus_nb.client import bridge
 from zeus_nb.client.client import Client
 from zeus_nb.display.frontend import show_warnings_as_notices
 from zeus_nb.errors import ConfigError
+from zeus_nb.sources.databases import is_database, open_database, split_secrets
 
 _clients: list[weakref.ref[Client]] = []
 _ids: set[str] = set()
@@ -28,6 +29,7 @@ def connect(
     *,
     keys: Mapping[str, str] | None = None,
     dates: Literal["dmy", "mdy"] | None = None,
+    tables: Sequence[str] | str | None = None,
     scope: str | None = None,
     collection: str | None = None,
     auth: str | None = None,
@@ -42,17 +44,23 @@ def connect(
     couchbase: Mapping[str, str] | None = None,
     **options: Unpack[AskOptions],
 ) -> Client:
-    """Connect to `"demo"`, files, DataFrames or a Zeus server's URL. With nothing, to the Zeus in your config.
+    """Connect to `"demo"`, files, DataFrames, a database or a Zeus server. With nothing, to the Zeus in your config.
 
-    For files, `keys` declares joins and `dates` says how to read 03/04/2024. The options from `scope` to `couchbase`
-    are a Zeus server's. The rest, such as `model`, `share` and `glossary`, are the defaults of each question.
+    `keys` declares joins. For files, `dates` says how to read 03/04/2024. A database is a URL, a SparkSession, a DuckDB
+    connection or an engine of SQLAlchemy's, and `tables` chooses among its tables, as in `["sales.*"]`. The options
+    from `scope` to `couchbase` are a Zeus server's. The rest, such as `model`, `share` and `glossary`, are the defaults
+    of each question.
     """
     show_warnings_as_notices()
     login = {"auth": auth, "username": username, "password": password, "token": token}
     place = {"scope": scope, "collection": collection, "config": config, "base_id": base_id}
     extras = {"durable": durable, "memory": memory, "verify": verify, "couchbase": couchbase}
     server = {name: value for name, value in {**login, **place, **extras}.items() if value is not None}
-    if data is None or is_url(data):
+    if is_database(data):
+        client = _database(data, {"tables": tables, "keys": keys}, options, [*server, *(["dates"] if dates else [])])
+    elif tables is not None:
+        raise ConfigError("tables is an option for a database. Leave it out when connecting to anything else.")
+    elif data is None or is_url(data):
         if keys or dates:
             raise ConfigError("keys and dates are options for files. Leave them out when connecting to a server.")
         client = _remote(data, server, options)
@@ -96,6 +104,16 @@ def _local(data: object, reading: dict[str, Any], options: Mapping[str, Any]) ->
     checked = Options().updated(options)
     source = bridge.wait(lambda: asyncio.to_thread(FileSource, data, **reading))
     return Client(source, checked, _recipe(data, reading))
+
+
+def _database(data: object, choice: dict[str, Any], options: Mapping[str, Any], misplaced: Sequence[str]) -> Client:
+    if misplaced:
+        raise ConfigError(f"{misplaced[0]} is no option for a database. Its login goes in its URL or the environment.")
+    checked = Options().updated(options)
+    source = bridge.wait(lambda: open_database(data, **choice))
+    public, secrets = split_secrets(data) if isinstance(data, str) else (None, [])
+    # Without its password the URL would not connect, so an answer's code takes this connection instead.
+    return Client(source, checked, None if secrets else _recipe(public, choice))
 
 
 def _recipe(data: object, reading: Mapping[str, object]) -> str | None:

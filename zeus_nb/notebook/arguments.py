@@ -12,6 +12,7 @@ from zeus_nb.core.json_values import parse_json
 from zeus_nb.errors import ConfigError, DataError
 from zeus_nb.notebook.commands import CHART_FLAGS, COMMANDS
 from zeus_nb.notebook.line import Line
+from zeus_nb.sources.databases import is_database, split_secrets
 
 _SECRET_NAME = re.compile(r"authorization|key|token|secret|password|cookie", re.IGNORECASE)
 _FIRST_WORD = {"find": "entity_type", "search": "entity_type", "traverse": "shape", "set": "op", "analyze": "job"}
@@ -77,15 +78,29 @@ def _from_environment(name: str, flag: str) -> Callable[[], str]:
 
 
 def data_named(words: Sequence[str], namespace: Mapping[str, Any]) -> object:
-    """Files, a URL, `NAME=FILE`, or DataFrames by name, which are looked up again at each use."""
+    """Files, a URL, a database, `NAME=FILE`, or DataFrames by name, which are looked up again at each use."""
     if not words:
         return None
+    if any(is_database(word) or is_database(namespace.get(word)) for word in words):
+        return _database_named(words, namespace)
     if len(words) > 1 and os.path.exists(" ".join(words)):  # noqa: PTH110 - it says no to a name that is too long
         return " ".join(words)
     if len(words) > 1 and any(map(is_url, words)):
         raise ConfigError("A Zeus server is connected by itself. Give its URL alone, and its scope with --scope.")
     items = [_item(word.rstrip(",") or word, namespace) for word in words]
     return items if len(items) > 1 else items[0]
+
+
+def _database_named(words: Sequence[str], namespace: Mapping[str, Any]) -> object:
+    """A URL, or a variable that holds one, a SparkSession, an engine or a connection."""
+    if split_secrets(" ".join(words))[1]:
+        raise ConfigError(
+            "A password typed here would be saved in the notebook or the shell's history. Delete it, and set "
+            "PGPASSWORD or TRINO_PASSWORD, or name a variable that holds the URL."
+        )
+    if len(words) > 1:
+        raise ConfigError("A database is connected by itself. Choose its tables with --table.")
+    return namespace.get(words[0], words[0])
 
 
 def _item(word: str, namespace: Mapping[str, Any]) -> object:

@@ -73,6 +73,7 @@ FILE_FLAGS = (
     _flag("--key", "Declare a join.", "TABLE.COLUMN=TABLE.COLUMN", "keys", read=_pair, repeats=True),
     _flag("--dates", "How to read dates such as 03/04/2024.", "dmy|mdy"),
 )
+TABLE = _flag("--table", "Which of a database's tables, such as sales.*", "PATTERN", "tables", repeats=True)
 SERVER_FLAGS = (
     _flag("--scope", "The Zeus server's scope.", "BUCKET/SCOPE"),
     _flag("--collection", "The collection within it.", "NAME"),
@@ -164,8 +165,8 @@ VERB_COMMANDS = {
 COMMANDS = {
     "connect": Command(
         "[SOURCE...]",
-        "Connect to demo, files, DataFrames by name, or a Zeus server's URL. A cell's body is a glossary.",
-        (_flag("--add", "Keep what is connected, and add this."), *FILE_FLAGS, *SERVER_FLAGS, *OPTION_FLAGS),
+        "Connect to demo, files, DataFrames by name, a database or a Zeus server. A cell's body is a glossary.",
+        (_flag("--add", "Keep what is connected, and add this."), *FILE_FLAGS, TABLE, *SERVER_FLAGS, *OPTION_FLAGS),
     ),
     "model": Command("[NAME]", "Choose the model. With none, the built-in planner answers.", _MODEL_FLAGS),
     "ask": Command("QUESTION", "Get a sentence, a table, a chart and the evidence.", _ASK_FLAGS, verbatim=True),

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from zeus_nb.core.glossary import Glossary
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.errors import CallError, ConfigError
-from zeus_nb.sql import Engine, Limits, Relation
+from zeus_nb.sql import Engine, Limits, Relation, readable_name
 
 if TYPE_CHECKING:
     from zeus_nb.agent.result import Result
@@ -75,6 +75,10 @@ class Backend(ABC):
     dialect = "duckdb"
     """As sqlglot names it."""
     engine_name = "DuckDB"
+    pitfalls = ""
+    """What a model is told of the ways in which the dialect gives surprising results."""
+    inlines_results = False
+    """Whether a result's `query` holds the earlier results that it read, and so runs by itself."""
 
     @property
     @abstractmethod
@@ -94,6 +98,13 @@ class Backend(ABC):
         It may also read `results` by their names, and `variables` as `$name`. With `limits` it is the agent's query,
         which is bounded and gets a repeatable order. Without, it is the user's or our own, and runs as written.
         """
+
+    def table_sql(self, name: str) -> str:
+        """A table's name as a person would write it in this dialect."""
+        return readable_name(name)
+
+    def column_sql(self, name: str) -> str:
+        return readable_name(name)
 
     async def match_values(self, phrases: Collection[str]) -> list[ValueMatch]:
         """Where these phrases occur as values, as far as can be told cheaply."""
@@ -189,6 +200,9 @@ class Source(ABC):
     @abstractmethod
     async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
         """Records whose names match what has been typed so far, the best first."""
+
+    async def focus(self, text: str) -> None:  # noqa: B027 - only a source with many tables needs it
+        """Have the next schema describe in full the tables that a question, or any text, names."""
 
     async def tools(self, mode: str) -> SourceTools:
         return SourceTools()

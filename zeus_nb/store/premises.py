@@ -102,7 +102,7 @@ def _can_be_listed(place: SourceColumn, turn: Turn) -> bool:
 
 async def _greatest_values(place: SourceColumn, turn: Turn) -> list[object]:
     backend = turn.source.backend
-    query = column_query(place, turn).distinct().order_by("1 DESC NULLS LAST").limit(_VALUES_COMPARED)
+    query = column_query(place).distinct().order_by("1 DESC NULLS LAST").limit(_VALUES_COMPARED)
     table = await backend.query(query.sql(backend.dialect), limits=turn.options.limits)
     return [value for (value,) in python_rows(table.data) if value is not None]
 
