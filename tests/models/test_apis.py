@@ -1,5 +1,6 @@
 """What holds in all four APIs."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -233,7 +234,7 @@ def test_an_api_that_the_user_named_is_kept(llm):
 def test_a_prefix_with_a_server_that_has_only_chat_completions_falls_back_to_it(prefix):
     with ModelServer(["One."], apis=["chat"]) as server:
         model = server.model(f"{prefix}:some")
-        assert (complete(model).text, model.api, model.known_context_tokens) == ("One.", "chat", None)
+        assert (complete(model).text, model.api, asyncio.run(model.context_size())) == ("One.", "chat", None)
 
 
 @each_api

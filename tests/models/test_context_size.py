@@ -12,13 +12,19 @@ def listing(*entries):
     return {"data": [{"id": "scripted"} | entry for entry in entries]}
 
 
+async def asked_once(model):
+    size = await model.context_size()
+    await model.close()
+    return size
+
+
 def size_of(model):
-    async def twice():
-        sizes = {await model.context_size(), await model.context_size(), model.known_context_tokens}
+    async def thrice():
+        sizes = {*await asyncio.gather(model.context_size(), model.context_size()), await model.context_size()}
         await model.close()
         return sizes
 
-    (size,) = asyncio.run(twice())
+    (size,) = asyncio.run(thrice())
     return size
 
 
@@ -58,6 +64,14 @@ def test_nothing_is_asked_of_a_hosted_provider_or_when_the_size_is_given(llm, na
     assert (size_of(llm.model(name, context_tokens=given)), llm.connections) == (given, 0)
 
 
+def test_a_server_that_was_still_loading_is_asked_again():
+    with ModelServer(pages={"/v1/models": Status(503, "Loading model")}) as server:
+        model = server.model()
+        assert asyncio.run(asked_once(model)) is None
+        server.pages |= REPORTS["vLLM"]
+        assert size_of(model) == 8192
+
+
 def test_a_missing_key_is_no_error_and_the_size_is_asked_once_there_is_one():
     def key():
         if not keys:
@@ -67,7 +81,7 @@ def test_a_missing_key_is_no_error_and_the_size_is_asked_once_there_is_one():
     keys = []
     with ModelServer(pages=REPORTS["vLLM"]) as server:
         model = server.model(api_key=key)
-        assert size_of(model) is None
+        assert asyncio.run(asked_once(model)) is None
         keys.append("k")
         assert size_of(model) == 8192
 

@@ -15,7 +15,7 @@ from zeus_nb.models.base import AssistantMessage, ToolMessage, UserMessage
 pytestmark = pytest.mark.timeout(900)
 
 SYSTEM = "/no_think You answer from the table t(n). Run a query with the sql tool, then answer in one sentence."
-ASKED = UserMessage("What is the sum of n?")
+ASKED = UserMessage("Call the sql tool with SELECT sum(n) FROM t, and tell me its result.")
 
 
 def setting(variable):

@@ -42,6 +42,12 @@ def test_no_refusal_makes_openai_store_a_conversation(llm):
         complete(llm.model("openai:some"))
 
 
+def test_a_model_with_no_encrypted_reasoning_is_not_asked_for_it_again(llm):
+    llm.script([Status(400, {"error": {"message": "Encrypted content is not supported.", "param": "include"}}), "One."])
+    complete(llm.model("openai:some"))
+    assert ["include" in body for body in llm.requests] == [True, False]
+
+
 def test_commentary_is_not_part_of_a_final_answer(llm):
     def said(phase, words):
         return {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": words}]}

@@ -39,7 +39,7 @@ class ChatCodec(Codec):
     def body(self, settings: JsonObject) -> JsonObject:
         request = self.request
         system = [{"role": "system", "content": request.system}] if request.system else []
-        kept = {name for one in request.messages if isinstance(one, AssistantMessage) for name in one.state or ()}
+        kept = {name for state in self.states for name in state}
         kept |= {self.style.insists_on, "signatures" if self.endpoint.provider == "gemini" else ""}
         messages = [*system, *(self._message(message, kept) for message in request.messages)]
         body = without_nulls({"model": self.endpoint.model, "messages": messages, "tools": request.tools or None})

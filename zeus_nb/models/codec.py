@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from zeus_nb.core.json_values import JsonObject, without_nulls
 from zeus_nb.models.base import AssistantMessage, Call, Message, ModelReply, ModelRequest, Observer
-from zeus_nb.models.endpoint import Api, Endpoint
+from zeus_nb.models.endpoint import ApiName, Endpoint
 from zeus_nb.models.reply import ReplyBuilder
 from zeus_nb.models.text_calls import with_tools_as_text
 
@@ -36,7 +36,7 @@ _IDS: JsonObject = {"anyOf": [{"type": "array", "items": {"type": "string"}}, {"
 class RequestStyle:
     """How a request is put to an endpoint. It starts from the user's choices, and refusals adapt it."""
 
-    api: Api
+    api: ApiName
     tools_as_text: bool = False
     sends_state: bool = True
     insists_on: str = ""
@@ -57,6 +57,11 @@ class Codec(ABC):
         messages = [self._without_foreign_state(message) for message in request.messages]
         request = replace(request, messages=messages, tools=[portable(tool) for tool in request.tools])
         self.request = with_tools_as_text(request) if style.tools_as_text and request.tools else request
+
+    @property
+    def states(self) -> list[JsonObject]:
+        """The state that this request may send back."""
+        return [one.state for one in self.request.messages if isinstance(one, AssistantMessage) and one.state]
 
     @property
     @abstractmethod

@@ -16,20 +16,20 @@ from zeus_nb.errors import ConfigError, LimitError, ModelError, ZeusError
 from zeus_nb.models.base import ModelReply, ModelRequest, Observer
 from zeus_nb.models.chat import ChatCodec
 from zeus_nb.models.codec import Codec, RequestStyle
-from zeus_nb.models.endpoint import Api, Endpoint
+from zeus_nb.models.endpoint import ApiName, Endpoint
 from zeus_nb.models.messages import MessagesCodec
 from zeus_nb.models.ollama import OllamaCodec, ollama_context, ollama_root
 from zeus_nb.models.refusal import Adaptation, RefusedError, adaptations, api_switches, explain, refusal_in
 from zeus_nb.models.reply import RepeatingError
 from zeus_nb.models.responses import ResponsesCodec
-from zeus_nb.retry import RetryPolicy, retry_after, with_retries
+from zeus_nb.retry import BusyError, RetryPolicy, retry_after, with_retries
 
 MAX_REPLY_BYTES = 32_000_000
 """On the wire, where a stream spends some 250 bytes on each token."""
 AFTER_FAULT = RetryPolicy(base_delay=0.5, budget=60)
 WHEN_BUSY = RetryPolicy(retries=4, base_delay=2, max_delay=16, budget=60)
 
-_CODECS: dict[Api, type[Codec]] = {
+_CODECS: dict[ApiName, type[Codec]] = {
     "chat": ChatCodec,
     "responses": ResponsesCodec,
     "messages": MessagesCodec,
@@ -57,11 +57,12 @@ class ModelConnection:
         service = Service(name="The model", error=ModelError, if_down=start, if_too_large="Pass max_tokens= to Model.")
         self._transport = Transport(endpoint.origin, service, verify)
         self._learned: list[Adaptation] = []
-        self.size: int | None = None
+        self._size: int | None = None
         self._size_was_asked = endpoint.is_hosted
+        self._asking_size = asyncio.Lock()
 
     @property
-    def api(self) -> Api:
+    def api(self) -> ApiName:
         return self._style(self._learned).api
 
     async def complete(
@@ -86,7 +87,7 @@ class ModelConnection:
     async def _attempt(self, request: ModelRequest, observer: Observer, context_tokens: int | None) -> ModelReply:
         """Send the request, and adapt it for as long as each refusal suggests something new."""
         endpoint, changes = self._endpoint, list(self._learned)
-        size = context_tokens or (await self.context_size() if self.api == "ollama" else self.size)
+        size = context_tokens or (await self.context_size() if self.api == "ollama" else self._size)
         asked = {"reasoning_effort": request.reasoning_effort, "parallel_tool_calls": request.parallel_tool_calls}
         chosen = self._settings | without_nulls(asked)
         while True:
@@ -100,7 +101,8 @@ class ModelConnection:
             try:
                 reply = await self._exchange(codec, body, headers)
             except RefusedError as refusal:
-                ideas = chain(api_switches(refusal, endpoint, style.api), adaptations(refusal, settings, codec.aliases))
+                smaller_changes = adaptations(refusal, settings, codec.aliases, bool(codec.states))
+                ideas = chain(api_switches(refusal, endpoint, style.api), smaller_changes)
                 if not (untried := next((idea for idea in ideas if idea not in changes), None)):
                     raise explain(refusal, endpoint, endpoint.secrets_in(headers)) from None
                 changes.append(untried)
@@ -120,8 +122,6 @@ class ModelConnection:
         for change in changes:
             if change.lasting and change not in self._learned:
                 self._learned.append(change)
-                if "api" in change.style and self._endpoint.api == "ollama":
-                    self.size = None  # It was only what we would have asked of Ollama.
                 if (change.setting in chosen and not change.instead) or "reasoning_effort" in change.instead:
                     notify(Caution(change.note))
 
@@ -147,21 +147,20 @@ class ModelConnection:
         return f"{path}?{self._endpoint.query}" if self._endpoint.query else path
 
     async def context_size(self) -> int | None:
-        """What the endpoint reports. It is asked again only if the question could not be sent."""
-        if not self._size_was_asked:
+        """What the endpoint reports. It is asked again only if it was not running yet, or there was no key."""
+        async with self._asking_size:
             try:
-                async with asyncio.timeout(_LOOKUP_SECONDS):
-                    self.size = await (self._ollama_size() if self.api == "ollama" else self._listed_size())
+                if not self._size_was_asked:
+                    async with asyncio.timeout(_LOOKUP_SECONDS):
+                        self._size = await (self._ollama_size() if self.api == "ollama" else self._listed_size())
                 self._size_was_asked = True
             except (TimeoutError, TransientError, ZeusError) as error:
-                self._size_was_asked = not isinstance(error, UnsentError | ConfigError)
-        if self.api == "ollama" and self.size is None:
-            self.size = ollama_context(self._settings, None)
-        return self.size
+                self._size_was_asked = not isinstance(error, UnsentError | BusyError | ConfigError)
+        return self._size or (ollama_context(self._settings, None) if self.api == "ollama" else None)
 
     async def _ollama_size(self) -> int | None:
         shown = await self._look_up(ollama_root(self._endpoint) + "/api/show", {"model": self._endpoint.model})
-        return ollama_context(self._settings, shown)
+        return ollama_context(self._settings, shown) if shown else None
 
     async def _listed_size(self) -> int | None:
         root = self._endpoint.base_path.removesuffix("/v1")
@@ -184,6 +183,8 @@ class ModelConnection:
         headers = _HEADERS | await self._endpoint.request_headers(self.api)
         method, content = ("POST", compact_json(body).encode(errors="replace")) if body else ("GET", None)
         reply = await self._transport.send(method, self._with_query(path), headers, content, MAX_REPLY_BYTES)
+        if reply.status == 503:
+            raise BusyError(ModelError("The model is still loading."))
         try:
             return parse_json(reply.content, "The reply") if reply.status == 200 else None
         except ValueError:

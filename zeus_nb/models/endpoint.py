@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from zeus_nb.core.http import basic_auth, parse_url
 from zeus_nb.errors import ConfigError, ZeusError
 
-Api = Literal["chat", "responses", "messages", "ollama"]
+ApiName = Literal["chat", "responses", "messages", "ollama"]
 Secret = str | Callable[[], str | Awaitable[str]]
 """A key or a header's value, or a function that gives it when a request is made."""
 
@@ -20,7 +20,7 @@ Secret = str | Callable[[], str | Awaitable[str]]
 @dataclass(frozen=True)
 class Provider:
     url: str
-    api: Api
+    api: ApiName
     key_variables: tuple[str, ...] = ()
 
 
@@ -34,7 +34,7 @@ PROVIDERS = {
     "openrouter": Provider("https://openrouter.ai/api/v1", "chat", ("OPENROUTER_API_KEY",)),
     "ollama": Provider("http://localhost:11434/v1", "ollama"),
 }
-PATHS: dict[Api, str] = {
+PATHS: dict[ApiName, str] = {
     "chat": "/chat/completions",
     "responses": "/responses",
     "messages": "/messages",
@@ -54,7 +54,7 @@ class Endpoint:
     base_url: str
     """Without credentials, so it can be shown."""
     query: str
-    api: Api
+    api: ApiName
     """The API that is tried first."""
     api_is_fixed: bool
     """The user named the API, so no refusal switches it."""
@@ -89,7 +89,7 @@ class Endpoint:
             private = "." not in host or host.endswith((".local", ".internal", ".lan", ".localhost"))
         return private and not self.is_hosted
 
-    async def request_headers(self, api: Api) -> dict[str, str]:
+    async def request_headers(self, api: ApiName) -> dict[str, str]:
         """The credentials and the user's headers. Raises ConfigError if a key is needed and there is none."""
         own = {name.lower(): await _value(value, f"The header {name}") for name, value in self.headers.items()}
         found = (os.environ.get(variable, "").strip() for variable in self.key_variables)
@@ -110,7 +110,7 @@ class Endpoint:
 
 
 def resolve(
-    name: str, base_url: str | None, api: Api | None, api_key: Secret | None, headers: Mapping[str, Secret]
+    name: str, base_url: str | None, api: ApiName | None, api_key: Secret | None, headers: Mapping[str, Secret]
 ) -> Endpoint:
     """The endpoint that a name such as `ollama:qwen3:8b`, or any name and a URL, stands for."""
     prefix, model = _split_name(name)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from zeus_nb.errors import ConfigError
 from zeus_nb.models.base import ModelReply, ModelRequest, Observer
-from zeus_nb.models.endpoint import PATHS, Api, Secret, resolve
+from zeus_nb.models.endpoint import PATHS, ApiName, Secret, resolve
 from zeus_nb.retry import RetryPolicy
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Model:
         name: str,
         *,
         base_url: str | None = None,
-        api: Api | None = None,
+        api: ApiName | None = None,
         api_key: Secret | None = None,
         headers: Mapping[str, Secret] | None = None,
         verify: bool | str | os.PathLike[str] = True,
@@ -86,14 +86,9 @@ class Model:
         return self.endpoint.base_url
 
     @property
-    def api(self) -> Api:
+    def api(self) -> ApiName:
         """The API in use. Unless `api=` was given, a refusal may have switched it."""
         return self._connection.api if self._connection else self.endpoint.api
-
-    @property
-    def known_context_tokens(self) -> int | None:
-        """What `context_size` has found so far. It sends nothing."""
-        return self.context_tokens or (self._connection.size if self._connection else None)
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, base_url={self.base_url!r})"

@@ -9,7 +9,7 @@ from typing import Any
 from zeus_nb.core.http import TransientError, scrub
 from zeus_nb.core.json_values import JsonObject, at, compact_json, listed, parse_json
 from zeus_nb.errors import ContextFullError, LimitError, ModelError
-from zeus_nb.models.endpoint import Api, Endpoint
+from zeus_nb.models.endpoint import ApiName, Endpoint
 from zeus_nb.retry import BusyError
 
 _READ_CHARACTERS = 20_000
@@ -119,7 +119,7 @@ class Adaptation:
         return {name: value for name, value in settings.items() if name != self.setting} | self.instead
 
 
-def api_switches(refusal: RefusedError, endpoint: Endpoint, api: Api) -> Iterator[Adaptation]:
+def api_switches(refusal: RefusedError, endpoint: Endpoint, api: ApiName) -> Iterator[Adaptation]:
     """The other API to try, if the refusal calls for one and the user did not name theirs."""
     if endpoint.api_is_fixed or refusal.status not in (400, 404, 405, 422, 501):
         return
@@ -130,12 +130,14 @@ def api_switches(refusal: RefusedError, endpoint: Endpoint, api: Api) -> Iterato
         yield Adaptation(f"The endpoint has no {api} API, so Chat Completions is used.", {"api": "chat"})
 
 
-def adaptations(refusal: RefusedError, settings: JsonObject, aliases: Mapping[str, str]) -> Iterator[Adaptation]:
+def adaptations(
+    refusal: RefusedError, settings: JsonObject, aliases: Mapping[str, str], sent_state: bool
+) -> Iterator[Adaptation]:
     """The changes that might get past a refusal, best first. No model is known by name."""
     if refusal.status not in (400, 404, 422, 500) or refusal.context_is_full or refusal.is_about_key:
         return
     if refusal.status != 500:
-        yield from _state_changes(refusal)
+        yield from _state_changes(refusal, sent_state)
     if re.search(r"reasoning_effort.{0,20}\bnone\b", refusal.message) and "tool" in refusal.message:
         note = "The model takes tools only with reasoning off, so it is sent reasoning_effort=none."
         yield Adaptation(note, {}, "reasoning_effort", settings.get("reasoning_effort"), {"reasoning_effort": "none"})
@@ -145,13 +147,13 @@ def adaptations(refusal: RefusedError, settings: JsonObject, aliases: Mapping[st
         yield Adaptation("The model takes no tools, so they are described in its prompt.", {"tools_as_text": True})
 
 
-def _state_changes(refusal: RefusedError) -> Iterator[Adaptation]:
+def _state_changes(refusal: RefusedError, sent_state: bool) -> Iterator[Adaptation]:
     if refusal.says(_STATE_MISSING):
         missing = "reasoning_content" if "reasoning_content" in refusal.message else "signatures"
         yield Adaptation(
             f"The model wants {missing} with each call, so a placeholder is sent.", {"insists_on": missing}
         )
-    elif refusal.says(_STATE_REFUSED):
+    elif sent_state and refusal.says(_STATE_REFUSED):
         note = "The model refused its earlier reasoning, so that is left out."
         yield Adaptation(note, {"sends_state": False}, lasting=refusal.says(_UNKNOWN))
 
