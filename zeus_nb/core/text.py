@@ -1,29 +1,28 @@
 """Reading and writing text files, and normalising text so that it can be compared."""
 
-import re
 import unicodedata
 import uuid
 from pathlib import Path
 
 from zeus_nb.errors import DataError, LimitError
 
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-DELIMITERS = [",", ";", "\t", "|"]
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+_WINDOWS = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "big5")
 
-_SNIFFED_CHARACTERS = 20_000
-_SNIFFED_LINES = 60
-_EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+
+def detect_encoding(raw: bytes) -> str:
+    """The likeliest of Unicode's encodings and those that Windows saves text in."""
+    import chardet
+
+    found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_UNICODE + _WINDOWS, no_match_encoding=None)
+    return found["encoding"] or "utf-8"
 
 
 def decode(raw: bytes, what: str) -> str:
-    """The text of a file saved as UTF-8, UTF-16 or Windows-1252, with or without a byte order mark."""
-    import chardet
-
-    found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS, no_match_encoding=None)
     try:
-        return raw.decode(found["encoding"] or "utf-8")
+        return raw.decode(detect_encoding(raw))
     except UnicodeError:
-        raise DataError(f"{what} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.") from None
+        raise DataError(f"{what} is not text in any usual encoding. Save it as UTF-8.") from None
 
 
 def as_typed(text: str) -> str:
@@ -36,17 +35,6 @@ def fold(text: str) -> str:
     if not text.isascii():
         text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return " ".join(text.casefold().split())
-
-
-def sniff(text: str) -> tuple[str, str | None]:
-    """CSV text without any first line such as `sep=;`, and what separates its cells, if anything does."""
-    if hint := _EXCEL_HINT.match(text):
-        return text[hint.end() :], hint[1]
-    from clevercsv import Detector
-
-    lines = text[:_SNIFFED_CHARACTERS].replace("\0", "").splitlines(keepends=True)
-    dialect = Detector().detect("".join(lines[:_SNIFFED_LINES]), delimiters=DELIMITERS)
-    return text, (dialect.delimiter or None) if dialect else None
 
 
 def read_text(path: Path, what: str, most_bytes: int, too_large: str) -> str:

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from zeus_nb.core.glossary import Glossary, Term
 from zeus_nb.core.json_values import parse_json
-from zeus_nb.core.text import as_typed, decode, sniff
+from zeus_nb.core.text import as_typed, decode
 from zeus_nb.errors import ConfigError, DataError
 
 _FILE_NAME = re.compile(r"(?:[A-Za-z]:[\\/])?[^\n:=]*\.(?:txt|md|json|csv|tsv|ya?ml|xlsx|xls|ods)", re.IGNORECASE)
 _DEFINITION = re.compile(r"(?P<name>[^:=\t<>!]{1,60}?)\s*(?::(?!//|\d\d)|=|\t|\s[-–—]\s|\smeans\s)\s*(?P<meaning>.+)")
 _HEADINGS = re.compile(r"(?:term|word|name|phrase)s?", re.IGNORECASE)
 _MEANINGS = re.compile(r"(?:meaning|definition|description|column|sql)s?", re.IGNORECASE)
+_GROUPS = re.compile(r"glossary|terms|notes?|rules", re.IGNORECASE)
 _TITLE = re.compile(r"(?:glossary|terms):?", re.IGNORECASE)
 _NOT_TEXT = re.compile(r"\s*(?:#(?! ?of\b)|```)")
 _LONGEST_TERM = 6
@@ -41,7 +42,9 @@ def _from_file(path: Path) -> Glossary:
             return _from_workbook(path)
         text = decode(path.read_bytes(), what)
         if path.suffix.lower() == ".json":
-            return _from_json(parse_json(text, what))
+            return _from_document(parse_json(text, what))
+        if path.suffix.lower() in (".yaml", ".yml"):
+            return _from_yaml(text)
         return _from_csv(text) if path.suffix.lower() in (".csv", ".tsv") else _from_text(text)
     except OSError as error:
         raise ConfigError(f"{what} cannot be read: {error.strerror}. Check its path.") from None
@@ -51,13 +54,38 @@ def _from_file(path: Path) -> Glossary:
         raise ConfigError(f"{what} is not valid {path.suffix[1:].upper()}: {error}.") from None
 
 
-def _from_json(value: object) -> Glossary:
-    if isinstance(value, dict):
-        only = next(iter(value.values())) if len(value) == 1 else None
-        return _from_json(only) if isinstance(only, dict | list) else _from_pairs(value.items())
-    if isinstance(value, list) and all(isinstance(entry, dict) for entry in value):
-        return _from_pairs((_field(entry, _HEADINGS), _field(entry, _MEANINGS)) for entry in value)
-    raise ConfigError('A JSON glossary is {"term": "meaning"} or a list of {"term": ..., "meaning": ...}.')
+def _from_yaml(text: str) -> Glossary:
+    import yaml
+
+    try:
+        # This loader leaves every value as the text that was typed, so a term may be `no` or `2024`.
+        return _from_document(yaml.load(text, yaml.BaseLoader) or {})
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ValueError(f"{error.problem} on line {line}. Put quotation marks around that meaning") from None
+    except (yaml.YAMLError, RecursionError):
+        raise ValueError("it has a control character, or refers to itself") from None
+
+
+def _from_document(value: object) -> Glossary:
+    """JSON or YAML: terms and their meanings, or entries with a `term` and a `meaning`, in any groups."""
+    if isinstance(value, list):
+        return sum(map(_from_document, value), Glossary())
+    if isinstance(value, str):
+        return _from_text(value)
+    if not isinstance(value, dict):
+        raise ConfigError('A glossary is {"term": "meaning"} or a list of {"term": ..., "meaning": ...}.')
+    if isinstance(term := _field(value, _HEADINGS), str) and _field(value, _MEANINGS) is not None:
+        return _from_pairs([(term, _field(value, _MEANINGS))])
+    return sum((_from_entry(name, meaning) for name, meaning in value.items()), Glossary())
+
+
+def _from_entry(name: str, meaning: object) -> Glossary:
+    if isinstance(meaning, dict) and _field(meaning, _HEADINGS) is None and isinstance(_field(meaning, _MEANINGS), str):
+        return _from_pairs([(name, _field(meaning, _MEANINGS))])
+    if isinstance(meaning, list) and not _GROUPS.fullmatch(name) and all(isinstance(each, str) for each in meaning):
+        return _from_pairs([(name, ", ".join(meaning))])
+    return _from_document(meaning) if isinstance(meaning, dict | list) else _from_pairs([(name, meaning)])
 
 
 def _field(entry: Mapping[str, object], name: re.Pattern[str]) -> object:
@@ -65,21 +93,17 @@ def _field(entry: Mapping[str, object], name: re.Pattern[str]) -> object:
 
 
 def _from_csv(text: str) -> Glossary:
+    from zeus_nb.sources.files.readers.delimited import sniff
+
     text, delimiter = sniff(text)
     lines = io.StringIO(text, newline=None)
     return _from_rows(csv.reader(lines, delimiter=delimiter or ",", skipinitialspace=True, strict=True))
 
 
 def _from_workbook(path: Path) -> Glossary:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from zeus_nb.sources.files.readers.workbook import read_sheets
 
-    try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as book:
-            return _from_rows(
-                list(map(str, row)) for row in book.get_sheet_by_index(0, load_merged_cells=False).to_python()
-            )
-    except CalamineError as error:
-        raise ValueError(error) from None
+    return _from_rows(list(map(str, row)) for row in next(iter(read_sheets(path).values()), []))
 
 
 def _from_rows(written: Iterable[list[str]]) -> Glossary:

@@ -149,7 +149,7 @@ def _reads_clock(node: Node) -> bool:
 
 
 def _is_instant(node: Node) -> bool:
-    name = (node.get("function_name") or node.get("type_name") or node.get("column_names", [""])[-1]).lower()
+    name = str(node.get("function_name") or node.get("type_name") or node.get("column_names", [""])[-1]).lower()
     return name in _INSTANTS or "time zone" in name or bool(_OFFSET.search(str(node.get("text", ""))))
 
 

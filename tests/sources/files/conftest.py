@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from zeus_nb.core.notices import Caution, listening
+from zeus_nb.core.table import python_rows, python_values
 from zeus_nb.sources.files.source import FileSource
-from zeus_nb.sql import Engine
 
 
 class Connected:
@@ -28,11 +28,17 @@ class Connected:
 
     def columns(self, table=None):
         (name,) = [table] if table else self.tables
-        return asyncio.run(Engine().query(f'FROM "{name}"', self.source.relations)).data.to_pydict()
+        data = self._query(f'FROM "{name}"').data
+        return dict(zip(data.column_names, map(python_values, data.columns), strict=True))
 
     def rows(self, sql):
-        data = asyncio.run(Engine().query(sql, self.source.relations)).data
-        return [tuple(row.values()) for row in data.to_pylist()]
+        return python_rows(self._query(sql).data)
+
+    def notes(self, sql):
+        return self._query(sql).notes
+
+    def _query(self, sql):
+        return asyncio.run(self.source.backend.query(sql))
 
 
 @pytest.fixture
@@ -41,14 +47,20 @@ def connect():
 
 
 @pytest.fixture
-def read():
-    """The columns of a file with this content."""
+def saved():
+    """A connection to a file with this content."""
 
-    def read(content, name="t.csv", **options):
+    def saved(content, name="t.csv", **options):
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return Connected(name, **options).columns()
+        return Connected(name, **options)
 
-    return read
+    return saved
+
+
+@pytest.fixture
+def read(saved):
+    """The columns of a file with this content."""
+    return lambda *arguments, **options: saved(*arguments, **options).columns()
 
 
 @pytest.fixture(autouse=True)

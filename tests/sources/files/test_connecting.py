@@ -169,3 +169,81 @@ def test_phrases_are_found_among_values_whatever_their_case_and_accents(connect,
     data = connect({"t": pd.DataFrame({"city": ["Oslo"] * rows + ["São Paulo"]})})
     (match,) = asyncio.run(data.source.backend.match_values(["sao paulo", "paulo"]))
     assert (match.phrase, match.table, match.column, match.value) == ("sao paulo", "t", "city", "São Paulo")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "amounts"),
+    [
+        ("k;amount;tax\na;1.234;0,5\n", "k,amount\nb,3.5\n", [1234, 3.5]),
+        ("k;amount\na;1,234\n", 'k,amount\nb,"1,234"\n', [1.234, 1234]),
+        ("k;amount;tax\na;1.234;0,5\n", "k;amount\nb;3.5\n", [1234, 3.5]),
+        ("k;amount\na;1.234\n", "k,amount\nb,3.5\n", ["1.234", "3.5"]),
+        ("k,amount\na,$1\n", "k,amount\nb,€2\n", ["$1", "€2"]),
+        ("k,amount\na,\n", "k,amount\nb,2\n", [None, 2]),
+    ],
+)
+def test_each_stacked_file_is_read_as_it_would_be_alone(connect, first, second, amounts):
+    write(a_csv=first, b_csv=second)
+    data = connect({"t": "data/*.csv"})
+    assert data.columns()["amount"] == amounts
+    assert bool(data.notes("SELECT amount FROM t")) == isinstance(amounts[0], str)
+
+
+LEVELS = ["low", "medium", "high"]
+ROWS = ["high", "low", "medium"]
+
+
+def ranked(form):
+    frame = pd.DataFrame({"p": pd.Categorical(ROWS, LEVELS, ordered=True)})
+    create = f"CREATE TABLE t (p ENUM{tuple(LEVELS)}); INSERT INTO t SELECT unnest({ROWS})"
+    match form:
+        case "pandas":
+            return frame
+        case "polars":
+            return pl.DataFrame({"p": ROWS}, schema={"p": pl.Enum(LEVELS)})
+        case "relation":
+            return duckdb.connect().execute(create).table("t")
+        case "t.duckdb":
+            duckdb.connect(form).execute(create).close()
+        case "t.parquet":
+            frame.to_parquet(form)
+        case "t.feather":
+            frame.to_feather(form)
+    return form
+
+
+@pytest.mark.parametrize("form", ["pandas", "polars", "relation", "t.duckdb", "t.parquet", "t.feather"])
+def test_ordered_categories_keep_their_order(connect, form):
+    data = connect({"t": ranked(form)})
+    assert data.rows("SELECT max(p), count(*) FILTER (p >= 'medium') FROM t") == [("high", 2)]
+    assert data.schema.table("t").column("p").type == "VARCHAR"
+
+
+def test_bins_are_in_the_order_of_their_edges_and_plain_categories_in_that_of_the_alphabet(connect):
+    frame = pd.DataFrame({"bin": pd.cut([1, 7, 50], [0, 5, 10, 100]), "plain": pd.Categorical(ROWS, LEVELS)})
+    assert connect({"t": frame}).rows("SELECT max(bin), max(plain) FROM t") == [("(10, 100]", "medium")]
+
+
+NOON = dt.datetime(2024, 1, 2, 12)
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        ([dt.date(2024, 1, 1), NOON, None], [dt.datetime(2024, 1, 1), NOON, None]),
+        ([NOON, dt.date(2024, 1, 1)], [NOON, dt.datetime(2024, 1, 1)]),
+        ([NOON, 5], ["2024-01-02 12:00:00", "5"]),
+        ([dt.date(2024, 1, 1), 5], ["2024-01-01", "5"]),
+        ([dt.timedelta(hours=1), 5], ["1:00:00", "5"]),
+        ([NOON, NOON.replace(tzinfo=dt.UTC)], ["2024-01-02 12:00:00", "2024-01-02 12:00:00+00:00"]),
+        ([1.5, True], ["1.5", "True"]),
+        ([1, 2.5, None], [1.0, 2.5, None]),
+        ([True, np.False_, None], [True, False, None]),
+    ],
+)
+def test_no_object_changes_its_value(connect, objects, expected):
+    assert connect(pd.DataFrame({"v": pd.Series(objects, dtype=object)})).columns() == {"v": expected}
+
+
+def test_sparse_numbers_are_numbers(connect):
+    assert connect(pd.DataFrame({"v": pd.arrays.SparseArray([1.5, np.nan])})).columns() == {"v": [1.5, None]}

@@ -7,7 +7,7 @@ import unicodedata
 
 import pytest
 
-from zeus_nb.errors import DataError
+from zeus_nb.errors import ConfigError, DataError
 
 CLEAN = 'id,city,amount,day\n1,Köln,1234.5,2024-01-15\n2,"Paris, FR",-3.25,2024-02-03\n3,NA,,2024-03-20\n'
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -51,16 +51,19 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, cautions, form):
         ("Exported,2024-05-01,by Ann\n\n" + CLEAN, "Exported"),
         ("Place,,Figures,\n" + CLEAN, "Place | Figures"),
         (f"{HEADER}\n,,EUR,\n{BODY}", "EUR"),
-        (CLEAN + "Total,,1231.25,\n", "Total | 1231.25"),
-        (CLEAN + "Total,,1231.25,\n\nSource: the ledger\n", "the ledger"),
-        (CLEAN.replace("\n3", "\nSubtotal,,1231.25,\n3") + "Grand total,,1231.25,\n", "Subtotal"),
+        (CLEAN + "\nSource: the ledger, a, b, c, d\n", "the ledger"),
+        ("# exported\n" * 54 + "# by Ann, Bob, Cy, Di\n" + CLEAN, "by Ann"),
+        ("# one, two, three, four\n" + '# 5" nails\n' * 200 + "#end\n" + CLEAN, "#end"),
+        ("#one,two,three,four\n" + CLEAN, "#one"),
         (CLEAN.replace("\n3", f"\n{HEADER}\n3"), "id | city"),
         (f"```csv\n{CLEAN}```\n", "```csv"),
     ],
 )
-def test_rows_around_the_table_are_left_out_and_named(read, cautions, content, left_out):
-    assert read(content) == EXPECTED
-    assert len(cautions) == 1 and left_out in cautions[0]
+def test_rows_around_the_table_are_passed_over_quietly_and_named_in_the_schema(saved, cautions, content, left_out):
+    data = saved(content)
+    assert data.columns() == EXPECTED
+    assert left_out in data.schema.table("t").notes[0]
+    assert not cautions and not data.notes("FROM t")
 
 
 @pytest.mark.parametrize(
@@ -82,6 +85,21 @@ def test_rows_around_the_table_are_left_out_and_named(read, cautions, content, l
         ("tag,n\n#a,1\n#b,\n", {"tag": ["#a", "#b"], "n": [1, None]}),
         ("Exported by:,Ann\n\na,b\nx,y\n", {"a": ["x"], "b": ["y"]}),
         ("Name:,Town:\nx,y\n", {"Name:": ["x"], "Town:": ["y"]}),
+        ("#,name\n1,Ann\n", {"#": [1], "name": ["Ann"]}),
+        ("# made\n# id,name\n1,Ann\n", {"# id": [1], "name": ["Ann"]}),
+        ("\u200bna\u200bme\u2060,n\n\u200bAnn,1\n", {"name": ["Ann"], "n": [1]}),
+        ("name\nAnn\nBob; Jr\nCy\n", {"name": ["Ann", "Bob; Jr", "Cy"]}),
+        ("name\nAnn;x\nBob\n", {"name": ["Ann;x", "Bob"]}),
+        ("name\nAnn\nSmith, J\n", {"name": ["Ann", "Smith, J"]}),
+        ('name\n"Li, A"\n"Smith, J"\n', {"name": ["Li, A", "Smith, J"]}),
+        (
+            "name,a,b\nAnn,TBC,TBD\nBob,1,2\nCy,3,4\n",
+            {"name": ["Ann", "Bob", "Cy"], "a": ["TBC", "1", "3"], "b": ["TBD", "2", "4"]},
+        ),
+        ("k,n\na,1\nb,2\n\nc,3\nd,4\n", {"k": list("abcd"), "n": [1, 2, 3, 4]}),
+        ("k,n\na,1\nb,2\n\nc,TBC\nd,4\n", {"k": list("abcd"), "n": ["1", "2", "TBC", "4"]}),
+        ("k,n\na,1\nb,2\n\nk,n\nc,3\n", {"k": list("abc"), "n": [1, 2, 3]}),
+        ("Account,Main\nFrom,2024-01-01\nTo,2024-02-01\n\na,b,c\nx,1,2\n", {"a": ["x"], "b": [1], "c": [2]}),
         ("a,b\n", {"a": [], "b": []}),
         ("a;b\n1,5;2,5\n3,5;4,5\n", {"a": [1.5, 3.5], "b": [2.5, 4.5]}),
         (
@@ -99,9 +117,83 @@ def test_a_file_without_a_header_keeps_its_first_row(read, cautions):
     assert "no header" in cautions[0]
 
 
-def test_a_company_called_total_is_data(read, cautions):
-    assert read("firm,sales\nShell,5\nBP,4\nTotal,3\n")["sales"] == [5, 4, 3]
-    assert "counts as data" in cautions[0]
+def test_a_file_of_one_row_without_a_header_has_that_row(read):
+    assert read("1,Ann,3.5\n") == {"column_1": [1], "column_2": ["Ann"], "column_3": [3.5]}
+
+
+@pytest.mark.parametrize("ids", [True, False])
+def test_a_surveys_further_headings_are_no_responses(read, ids):
+    head = "StartDate,Q1,Q2\nStart Date,How happy are you?,Why?\n"
+    head += ",".join(f'"{{""ImportId"":""{name}""}}"' for name in ("startDate", "QID1", "QID2")) + "\n" if ids else ""
+    columns = read(head + "2024-01-31 10:00:00,4,Because\n" * 20)
+    assert columns["Q1"] == [4] * 20
+
+
+@pytest.mark.parametrize("rows_before", [0, 500])
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        (r'"a \"big\" one"', 'a "big" one'),
+        (r'"say \"hi\", then go"', 'say "hi", then go'),
+        (r'"5\""', '5"'),
+        ('"Blue" Station', '"Blue" Station'),
+        (r'"C:\dir\"', "C:\\dir\\"),
+        ('"a, b" ', "a, b"),
+    ],
+)
+def test_quotation_marks_as_other_programs_write_them(read, written, value, rows_before):
+    columns = read("id,name,n\n" + "1,a,2\n" * rows_before + f'7,{written},1\n8,"b, c",3\n')
+    assert (columns["name"][-2:], columns["n"][-2:]) == ([value, "b, c"], [1, 3])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cities"),
+    [
+        ("cp1250", ["Plzeň", "Brno"]),
+        ("cp1250", ["Łódź", "Gdańsk"]),
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1252", ["São Paulo", "Málaga"]),
+        ("cp1253", ["Αθήνα", "Πάτρα"]),
+        ("cp932", ["東京", "大阪"]),
+        ("gbk", ["北京", "上海"]),
+    ],
+)
+def test_the_encodings_of_windows(read, encoding, cities):
+    assert read(f"city,sales\n{cities[0]},10\n{cities[1]},20\n".encode(encoding))["city"] == cities
+
+
+def test_an_accent_far_into_a_file_decides_its_encoding(read):
+    assert read(("city,sales\n" + "Oslo,1\n" * 40_000 + "Malmö,2\n").encode("cp1252"))["city"][-1] == "Malmö"
+
+
+def test_a_guessed_encoding_is_told_and_can_be_overruled(saved):
+    content = "city,sales\nPlzeň,10\nBrno,20\n".encode("cp1250")
+    assert "encoding=" in saved(content).notes("SELECT city FROM t")[0]
+    assert not saved(content).notes("SELECT sales FROM t") and not saved(content, encoding="cp1250").notes("FROM t")
+    assert saved(content, encoding="latin-1").columns()["city"][0] == "Plzeò"
+    with pytest.raises(DataError, match="not text in utf-8"):
+        saved(content, encoding="utf-8")
+    with pytest.raises(ConfigError, match="no encoding 'czech'"):
+        saved(content, encoding="czech")
+
+
+@pytest.mark.parametrize(
+    ("second", "name", "columns"),
+    [
+        ("product,units\nx,3\ny,4\n", "t_2", {"product": ["x", "y"], "units": [3, 4]}),
+        ("Stock\n\nproduct,units,price\nx,3,1.5\n", "t_Stock", {"product": ["x"], "units": [3], "price": [1.5]}),
+        ("Last year\nregion,sales\nNorth,7\n", "t_Last_year", {"region": ["North"], "sales": [7]}),
+        (
+            "who,role,town\nAnn,cook,Oslo\nBob,host,Lima\n",
+            "t_2",
+            {"who": ["Ann", "Bob"], "role": ["cook", "host"], "town": ["Oslo", "Lima"]},
+        ),
+    ],
+)
+def test_several_tables_in_one_export(saved, second, name, columns):
+    data = saved(f"Sales\nregion,sales\nNorth,10\nSouth,20\nTotal,30\n\n{second}")
+    assert data.tables == ["t", name]
+    assert (data.columns("t")["sales"], data.columns(name)) == ([10, 20], columns)
 
 
 @pytest.mark.parametrize("rows_before", [2, 500])
@@ -135,8 +227,3 @@ def test_whatever_the_csv_module_writes_comes_back(read, seed):
     text = io.StringIO()
     csv.writer(text, delimiter=rng.choice(",;\t|")).writerows([["n", "a", "b"], *rows])
     assert [list(row) for row in zip(*read(text.getvalue()).values(), strict=True)] == rows
-
-
-def test_subtotals_go_with_their_grand_total_and_take_no_other_row(read):
-    report = "area,n\na,1\nb,1\nNorth total,2\nc,2\nTotal,2\nGrand total,4\n"
-    assert read(report) == {"area": ["a", "b", "c"], "n": [1, 1, 2]}

@@ -1,18 +1,20 @@
 import datetime as dt
 import json
+import re
 import sqlite3
+import zipfile
 from contextlib import closing
 from pathlib import Path
 
 import duckdb
-import openpyxl
 import pandas as pd
-import pyarrow as pa
 import pytest
 
+from tests.sources.files.workbooks import write_xls, write_xlsb
 from zeus_nb.errors import DataError
 
 FRAME = pd.DataFrame({"zip": ["01234", "99999"], "n": [1.5, 2.0]})
+ROWS = [["zip", "n"], ["01234", 1.5], ["99999", 2.0]]
 SHOP = """
     CREATE TABLE people (ref BIGINT PRIMARY KEY, name TEXT);
     CREATE TABLE sales (buyer BIGINT REFERENCES People, day DATE, total DOUBLE);
@@ -23,41 +25,10 @@ SHOP = """
 """
 
 
-def save_workbook(name, merge=None, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title.replace("_", " "))
-        for row in rows:
-            sheet.append(row)
-        if merge:
-            sheet.merge_cells(merge)
-    book.save(name)
-    return name
-
-
 def run_sqlite(name, script):
     with closing(sqlite3.connect(name)) as connection:
         connection.executescript(script)
     return name
-
-
-def test_each_sheet_with_anything_on_it_is_a_table(connect):
-    orders = [["Orders"], [], [None, "id", "zip", "day"], [None, 1, "01234", dt.date(2024, 1, 31)], [None, "2", 99999]]
-    data = connect(save_workbook("shop.xlsx", Q1_orders=orders, Blank=[], Sheet1=[["n", "ok"], [1.234, True]]))
-    assert data.tables == ["Q1_orders", "shop"]
-    assert data.columns("Q1_orders") == {"id": [1, 2], "zip": ["01234", "99999"], "day": [dt.date(2024, 1, 31), None]}
-    assert data.columns("shop") == {"n": [1.234], "ok": [True]}
-
-
-@pytest.mark.parametrize(("merge", "expected"), [("A2:A3", [("N", 1), ("N", 2)]), ("B2:B3", [("N", 1), ("S", None)])])
-def test_a_merged_label_fills_its_rows_but_a_merged_number_counts_once(connect, merge, expected):
-    assert connect(save_workbook("t.xlsx", merge, t=[["area", "n"], ["N", 1], ["S", 2]])).rows("FROM t") == expected
-
-
-def test_a_true_number_among_decimal_commas_is_not_taken_for_thousands(connect, cautions):
-    assert connect(save_workbook("t.xlsx", t=[["n"], [1.234], ["2,5"]])).columns() == {"n": ["1.234", "2,5"]}
-    assert "stays text" in cautions[0]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +57,11 @@ def test_records_may_differ_and_nest(read):
     }
 
 
+def test_keys_that_differ_only_in_case_are_one_column_unless_a_record_has_both(read):
+    assert read('{"Amount": 10}\n{"amount": 20}\n{"AMOUNT ": 35}', "t.jsonl") == {"Amount": [10, 20, 35]}
+    assert read('{"T": 1, "t": 2}', "t.jsonl") == {"T": [1], "t_2": [2]}
+
+
 def test_each_list_of_records_in_a_json_file_is_a_table(connect):
     Path("t.json").write_text('{"users": [{"id": 1}], "orders": [{"user_id": 1}]}')
     assert connect("t.json").keys == {"orders.user_id": "users.id"}
@@ -99,6 +75,8 @@ def test_each_list_of_records_in_a_json_file_is_a_table(connect):
         ("t.json", '{"debug": true}', "holds no table"),
         ("t.json", "[" * 100_000, "nested"),
         ("t.xlsx", "a,b", "cannot be read as a workbook"),
+        ("t.xls", "<html><table><tr><td>a</td></tr></table>", "an HTML or XML page"),
+        ("t.xls", '<?xml version="1.0"?>\n<Workbook/>', "an HTML or XML page"),
         ("t.parquet", "a,b", "cannot be read as Parquet"),
         ("t.arrow", "a,b", "not an Arrow file"),
         ("t.db", "a,b\n" * 9000, "cannot be read as a SQLite or DuckDB"),
@@ -160,18 +138,51 @@ def test_a_duckdb_view_cannot_read_another_file(connect, cautions):
     assert "view v" in cautions[0]
 
 
-def test_parquet_is_queried_in_place(connect):
-    FRAME.to_parquet("t.parquet")
-    data = connect("t.parquet")
-    assert not isinstance(data.source.relations["t"], pa.Table)
-    assert data.columns() == FRAME.to_dict("list")
+def write_sqlite(name):
+    with closing(sqlite3.connect(name)) as connection:
+        FRAME.to_sql("t", connection, index=False)
 
 
-def test_a_partitioned_folder_is_one_table(connect):
-    FRAME.assign(year=[2023, 2024]).to_parquet("sales", partition_cols=["year"])
-    assert connect("sales").rows("SELECT year, n FROM sales ORDER BY 1") == [(2023, 1.5), (2024, 2.0)]
+WRITERS = {
+    ".csv .txt .csv.gz": lambda name: FRAME.to_csv(name, index=False),
+    ".tsv .tab": lambda name: FRAME.to_csv(name, sep="\t", index=False),
+    ".psv": lambda name: FRAME.to_csv(name, sep="|", index=False),
+    ".xlsx .xlsm": lambda name: FRAME.to_excel(name, index=False, engine="openpyxl"),
+    ".ods": lambda name: FRAME.to_excel(name, index=False, engine="odf"),
+    ".xls": lambda name: write_xls(name, ROWS),
+    ".xlsb": lambda name: write_xlsb(name, ROWS),
+    ".json .json.gz": lambda name: FRAME.to_json(name, orient="records"),
+    ".jsonl .ndjson .jsonl.gz": lambda name: FRAME.to_json(name, orient="records", lines=True),
+    ".sqlite .sqlite3 .db .db3": write_sqlite,
+    ".duckdb .ddb": lambda name: duckdb.connect(name).execute("CREATE TABLE t AS FROM FRAME").close(),
+    ".parquet .pq": FRAME.to_parquet,
+    ".arrow .feather": FRAME.to_feather,
+}
+WRITER_OF = {suffix: write for suffixes, write in WRITERS.items() for suffix in suffixes.split()}
 
 
-def test_numbers_typed_as_text_follow_their_sheet_but_true_numbers_do_not(connect):
-    data = connect(save_workbook("t.xlsx", t=[["typed", "comma", "true"], ["1.234", "2,5", 1.234]]))
-    assert data.columns() == {"typed": [1234], "comma": [2.5], "true": [1.234]}
+@pytest.mark.parametrize("suffix", WRITER_OF)
+def test_every_format(connect, suffix):
+    WRITER_OF[suffix](f"t{suffix}")
+    assert connect(f"t{suffix}").columns("t") == FRAME.to_dict("list")
+
+
+def test_the_manual_lists_no_format_that_is_not_tested():
+    manual = (Path(__file__).parents[3] / "docs/files.md").read_text()
+    section = manual.partition("## Formats")[2].partition("\n## ")[0]
+    assert {".ods", ".csv.gz"} <= set(re.findall(r"`(\.[\w.]+)`", section)) <= set(WRITER_OF)
+
+
+@pytest.mark.parametrize(
+    ("real", "named"), [(".xlsx", ".csv"), (".xls", ".csv"), (".csv", ".xls"), (".tsv", ".xlsx"), (".parquet", ".csv")]
+)
+def test_a_file_is_read_as_what_it_is_whatever_it_is_named(connect, real, named):
+    WRITER_OF[real](f"t{real}")
+    assert connect(Path(f"t{real}").rename(f"t{named}")).columns("t") == FRAME.to_dict("list")
+
+
+def test_a_zip_archive_is_called_one(connect):
+    with zipfile.ZipFile("t.csv", "w") as archive:
+        archive.writestr("inner.csv", "a\n1\n")
+    with pytest.raises(DataError, match="is a zip archive"):
+        connect("t.csv")

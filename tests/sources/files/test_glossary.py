@@ -51,3 +51,28 @@ def test_a_bad_glossary_is_refused(given, cause):
 def test_a_glossary_in_a_workbook():
     pd.DataFrame(TERMS.items(), columns=["Term", "Definition"]).to_excel("g.xlsx")
     assert load_glossary("g.xlsx").lines() == LINES
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "café: shops.kind = 'cafe'  # a comment\nnet revenue: >\n  sum(price\n  - cost)\n",
+        "places:\n  café: shops.kind = 'cafe'\nmoney:\n  yearly:\n    net revenue: sum(price - cost)\n",
+        "café:\n  meaning: shops.kind = 'cafe'\n  owner: Ann\nnet revenue: {sql: sum(price - cost)}\n",
+        "terms:\n- term: café\n  meaning: shops.kind = 'cafe'\n- net revenue: sum(price - cost)\n",
+    ],
+)
+def test_yaml_may_have_comments_and_nest(text):
+    Path("g.yml").write_text(text, "utf-8")
+    assert load_glossary("g.yml").lines() == LINES
+
+
+def test_yaml_keeps_words_as_they_were_typed():
+    Path("g.yaml").write_text("no: 010\nnordics: [NO, SE]\nnotes:\n- Delays are in minutes.\n")
+    assert load_glossary("g.yaml").lines() == ["no: 010", "nordics: NO, SE", "Delays are in minutes."]
+
+
+def test_bad_yaml_is_refused_by_line():
+    Path("g.yaml").write_text("a: b\nlate: see: the manual\n")
+    with pytest.raises(ConfigError, match="line 2"):
+        load_glossary("g.yaml")

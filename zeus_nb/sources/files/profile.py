@@ -60,7 +60,7 @@ def profile(workspace: Workspace, snapshot: Snapshot, name: str) -> TableSchema:
         table = replace(table, id_column=_id_column(workspace, snapshot, table))
     except UNREADABLE:
         table = replace(table, notes=(*notes, f"Some values of {name} cannot be read. Its file may be damaged."))
-    return replace(table, name_column=_name_column(table))
+    return replace(table, name_column=name_column(table))
 
 
 def count_rows(_: Workspace, snapshot: Snapshot) -> int:
@@ -234,7 +234,7 @@ def _id_column(workspace: Workspace, snapshot: Snapshot, table: TableSchema) -> 
     return next((name for *_, name in sorted(ranked) if snapshot.derive(is_unique, workspace, name, False)), None)
 
 
-def _name_column(table: TableSchema) -> str | None:
+def name_column(table: TableSchema) -> str | None:
     """The text column called `name`, `title` or after its table; else the only one whose name ends that way."""
     own = "".join(words(table.name))
     texts = {"".join(words(column.name)): column.name for column in reversed(table.columns) if is_text(column)}

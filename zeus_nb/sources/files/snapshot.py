@@ -1,9 +1,14 @@
-"""One table as it was at one moment."""
+"""One table as it was at one moment, and the temporary files that hold the rows of a large one."""
 
 import itertools
+import mmap
+import tempfile
 import threading
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
+
+import pyarrow as pa
 
 from zeus_nb.core.schema import Key
 from zeus_nb.sql import Relation, Workspace
@@ -11,6 +16,7 @@ from zeus_nb.sql import Relation, Workspace
 T = TypeVar("T")
 
 _versions = itertools.count(1)
+_mapped: "weakref.WeakValueDictionary[int, mmap.mmap]" = weakref.WeakValueDictionary()
 
 
 class Snapshot:
@@ -47,3 +53,29 @@ class Snapshot:
             self._derived[key] = work(workspace, self, *arguments)
         result: T = self._derived[key]
         return result
+
+
+def spilled(tables: Iterable[pa.Table]) -> list[pa.Table]:
+    """The same tables, written one by one to a temporary file and mapped from there, so that they need no memory.
+
+    The file has no name, and goes when they do.
+    """
+    with tempfile.TemporaryFile() as file:
+        edges = [0]
+        for table in tables:
+            with pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
+            edges.append(file.tell())
+        if not edges[-1]:
+            return []
+        file.flush()
+        _mapped[next(_versions)] = pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    whole = pa.py_buffer(pages)
+    return [pa.ipc.open_stream(whole[start:end]).read_all() for start, end in itertools.pairwise(edges)]
+
+
+def release_pages() -> None:
+    """Hand back what has been read of spilled tables, which would otherwise count as this process's memory."""
+    for reference in _mapped.valuerefs() if hasattr(mmap, "MADV_DONTNEED") else ():
+        if (pages := reference()) is not None:
+            pages.madvise(mmap.MADV_DONTNEED)

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.core.schema import Key, Schema
 from zeus_nb.core.wording import first_few
-from zeus_nb.errors import ConfigError, DataError
+from zeus_nb.errors import DataError
 from zeus_nb.sources.base import Hit, LocalBackend, Source, ValueMatch
 from zeus_nb.sources.files import demo
-from zeus_nb.sources.files.inputs import Found, Input, Listing, inputs
+from zeus_nb.sources.files.inputs import DemoOrigin, Found, Input, Listing, inputs
 from zeus_nb.sources.files.keys import KeyFinder, declared_keys
 from zeus_nb.sources.files.profile import match_values, profile
+from zeus_nb.sources.files.readers import ReadOptions
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sql import Relation, Workspace, shared_database
 
@@ -111,7 +112,14 @@ class _FileBackend(LocalBackend):
 class FileSource(Source):
     """Tables held in this process. Whatever is asked of it, a file or a DataFrame that changed is read again first."""
 
-    def __init__(self, data: object, *, keys: Mapping[str, str] | None = None, dates: str | None = None) -> None:
+    def __init__(
+        self,
+        data: object,
+        *,
+        keys: Mapping[str, str] | None = None,
+        dates: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
         self._tables = Tables()
         self.backend = _FileBackend(self._tables)
         self._declared: tuple[Key, ...] = ()
@@ -119,24 +127,30 @@ class FileSource(Source):
         self._described: tuple[Hashable, Schema] | None = None
         self._describing = threading.Lock()
         self._credit = ""
-        self._dates = dates
-        self.add(data, keys=keys, dates=dates)
+        self._options = ReadOptions(dates, encoding)
+        self.add(data, keys=keys)
 
-    def add(self, data: object, *, keys: Mapping[str, str] | None = None, dates: str | None = None) -> None:
+    def add(
+        self,
+        data: object,
+        *,
+        keys: Mapping[str, str] | None = None,
+        dates: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
         """Connect more data: all of it, or none if any is at fault. It blocks while files are read."""
-        if dates not in (None, "dmy", "mdy"):
-            raise ConfigError(f'dates must be "dmy" (day first) or "mdy" (month first), not {dates!r}.')
+        options = ReadOptions(dates or self._options.dates, encoding or self._options.encoding)
 
         def declare(snapshots: Mapping[str, Snapshot]) -> None:
             if keys:
                 with shared_database().workspace() as workspace:
                     self._declared = tuple(dict.fromkeys([*self._declared, *declared_keys(keys, snapshots, workspace)]))
 
-        added = list(inputs(data, dates or self._dates))
+        added = list(inputs(data, options))
         self._tables.add(added, declare)
         self.id = frozenset(each.id for each in self._tables.inputs)
         self.label = first_few([each.label for each in self._tables.inputs], 3)
-        if any(isinstance(each, Input) and isinstance(each.origin, demo.DemoOrigin) for each in added):
+        if any(isinstance(each, Input) and isinstance(each.origin, DemoOrigin) for each in added):
             self.glossary, self._credit = demo.glossary(), demo.CREDIT
 
     @property
@@ -153,7 +167,11 @@ class FileSource(Source):
         return await self._verbs.call(verb, arguments)
 
     async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
-        return await self._verbs.suggest(text, entity_type, limit)
+        from zeus_nb.sources.files.suggest import suggest
+
+        return await shared_database().work(
+            lambda workspace: suggest(workspace, *self.current(workspace), text, entity_type, limit)
+        )
 
     @cached_property
     def _verbs(self) -> LocalVerbs:

@@ -16,7 +16,6 @@ from zeus_nb.core.schema import Schema
 from zeus_nb.core.table import Table
 from zeus_nb.errors import VerbError
 from zeus_nb.models.base import tool
-from zeus_nb.sources.files.suggest import suggest
 from zeus_nb.sql import shared_database
 from zeus_nb.zeus.protocol.brief import write_brief
 from zeus_nb.zeus.protocol.catalog import Catalog, contract_hash
@@ -40,7 +39,6 @@ from zeus_nb.zeus.verbs.traverse import traverse
 
 if TYPE_CHECKING:
     from zeus_nb.core.schema import Schema
-    from zeus_nb.sources.base import Hit
     from zeus_nb.sources.files.source import FileSource
 
 T = TypeVar("T")
@@ -86,11 +84,6 @@ class LocalVerbs:
     async def call(self, verb: str, arguments: JsonObject) -> Table:
         """Run one verb, with no cap on its rows. Raises VerbError."""
         return await self.work(lambda graph: _answer(graph, verb, validate(verb, arguments)))
-
-    async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
-        return await shared_database().work(
-            lambda workspace: suggest(workspace, *self._source.current(workspace), text, entity_type, limit)
-        )
 
     async def work(self, job: Callable[[RecordGraph], T], cap: int | None = None, seconds: float | None = None) -> T:
         """Run a job on the tables as they are now, off the event loop."""

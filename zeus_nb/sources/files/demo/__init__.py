@@ -8,8 +8,6 @@ import pyarrow as pa
 
 from zeus_nb.core.glossary import Glossary
 from zeus_nb.core.schema import Key
-from zeus_nb.sources.base import InputId
-from zeus_nb.sources.files.origins import Origin
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sources.glossary import load_glossary
 
@@ -25,23 +23,13 @@ _FLIGHT_KEYS = (
 )
 
 
-class DemoOrigin(Origin):
-    label = "demo"
-
-    def input_id(self) -> InputId:
-        return InputId("demo", "demo")
-
-    def _read_if_changed(self) -> Mapping[str, Snapshot]:
-        return _tables()
-
-
 @cache
 def glossary() -> Glossary:
     return load_glossary((FOLDER / "glossary.txt").read_text("utf-8"))
 
 
 @cache
-def _tables() -> Mapping[str, Snapshot]:
+def tables() -> Mapping[str, Snapshot]:
     return {
         name: Snapshot(partial(_read, name), primary_key=key, keys=_FLIGHT_KEYS if name == "flights" else ())
         for name, key in _PRIMARY_KEYS.items()

@@ -1,25 +1,42 @@
-"""Files as tables. Each format's reader is imported only when such a file is read."""
+"""Files as tables: which reader a file needs, and what the readers share. Each is imported only when it is used."""
 
 from __future__ import annotations
 
+import codecs
 import gzip
+import io
+import re
+import unicodedata
 import zlib
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar
+from urllib.parse import unquote
 
-from zeus_nb.core.text import as_typed, decode
-from zeus_nb.errors import DataError
-from zeus_nb.sources.files.names import file_table_name
+import pyarrow as pa
+
+from zeus_nb.core.notices import Caution, Working, notify
+from zeus_nb.core.table import NOTES, annotation
+from zeus_nb.core.text import detect_encoding
+from zeus_nb.errors import ConfigError, DataError
 from zeus_nb.sources.files.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from zeus_nb.sources.files.readers.cells import Cells
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 SLOW_BYTES = 10 * 2**20
-FORMATS = "The formats are CSV, TSV, Parquet, Excel, JSON, JSON Lines, SQLite, DuckDB and Arrow."
+"""Reading more than this is announced."""
+SPILL_BYTES = 16 * 2**20
+"""More text than this is held in a temporary file."""
+FORMATS = "The formats are CSV, TSV, Parquet, Excel, OpenDocument, JSON, JSON Lines, SQLite, DuckDB and Arrow."
 
 _READERS = {
     suffix: module
@@ -34,10 +51,35 @@ _READERS = {
 }
 _UNTYPED = ("delimited", "workbook", "records")
 """The readers that give the text of cells, whose types are then worked out."""
+_SIGNATURES = {
+    b"PK\3\4": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+    b"PAR1\x15": "columnar",
+    b"SQLite f": "databases",
+}
+_MARKUP = re.compile(rb"(?i)\W*(?:<(?:!doctype|\?xml|html|table|meta|head|body|div|style)|mime-version:)")
+_ENCODING_SAMPLE = 2**16
+_MOST_THREADS = 4
 
 
 class NotTabularError(DataError):
     """A sound file that holds something other than a table. In a folder it is passed over."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The user's word on what a file cannot say for itself."""
+
+    dates: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.dates not in (None, "dmy", "mdy"):
+            raise ConfigError(f'dates must be "dmy" (day first) or "mdy" (month first), not {self.dates!r}.')
+        try:
+            io.TextIOWrapper(io.BytesIO(), "utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, TypeError, ValueError):
+            raise ConfigError(f'There is no encoding {self.encoding!r}. Name one as in encoding="cp1252".') from None
 
 
 def suffix(path: Path) -> str:
@@ -45,11 +87,29 @@ def suffix(path: Path) -> str:
 
 
 def is_parquet(path: Path) -> bool:
-    return suffix(path) in (".parquet", ".pq")
+    """Hive gives its parts no suffix."""
+    return suffix(path) in (".parquet", ".pq", ".parq") or ("." not in path.name and _start(path)[:4] == b"PAR1")
 
 
 def is_data(path: Path, *, asked: bool) -> bool:
-    return suffix(path) in _READERS and (asked or suffix(path) != ".txt")
+    return (suffix(path) in _READERS and (asked or suffix(path) != ".txt")) or is_parquet(path)
+
+
+def table_name(text: str) -> str:
+    """A file's or a sheet's name as one that SQL takes without quotes: `Sales 2024` becomes `Sales_2024`."""
+    spaced = "".join(c if c == "_" or unicodedata.category(c)[0] in "LMN" else " " for c in text)
+    return unicodedata.normalize("NFC", "_".join(spaced.split())) or "data"
+
+
+def file_table_name(path: Path) -> str:
+    return table_name(path.name if path.is_dir() else Path(re.sub(r"(?i)\.gz$", "", path.name)).stem)
+
+
+def partition(path: Path, root: Path) -> dict[str, str | None]:
+    """The values that folders such as `year=2024` below `root` give a file's rows."""
+    folders = path.parent.relative_to(root).parts if path.parent.is_relative_to(root) else ()
+    pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder[1:])
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
 def bytes_to_read(path: Path) -> int:
@@ -57,7 +117,7 @@ def bytes_to_read(path: Path) -> int:
     if is_parquet(path) or _READERS.get(suffix(path)) == "databases":
         return 0
     packed = path.suffix.lower() == ".gz" or _READERS.get(suffix(path)) == "workbook"
-    return path.stat().st_size * (10 if packed else 1)
+    return path.stat().st_size * (5 if packed else 1)
 
 
 def journals(path: Path) -> list[Path]:
@@ -68,50 +128,120 @@ def journals(path: Path) -> list[Path]:
     return [journal for journal in beside if journal.exists() and journal.stat().st_size]
 
 
-def read_file(path: Path, dates: str | None) -> dict[str, Snapshot]:
+def read_file(path: Path, options: ReadOptions) -> dict[str, Snapshot]:
     """The tables of a file, by name. Raises DataError."""
-    if suffix(path) not in _READERS:
-        raise DataError(f"The format of {path.name} is not known from its name. {FORMATS}")
-    if _READERS[suffix(path)] in _UNTYPED:
-        return {name: Snapshot.of(cells.typed(dates)) for name, cells in _read_cells(path).items()}
-    tables: dict[str, Snapshot] = _reader(path).read(path, dates)
+    tables = _read(path, kind := _reader_name(path), options)
+    return {name: _warned(cells.typed(options.dates)) for name, cells in tables.items()} if kind in _UNTYPED else tables
+
+
+def read_parts(name: str, root: Path, paths: Sequence[Path], options: ReadOptions) -> dict[str, Snapshot]:
+    """Several files below `root` as one table, with their columns matched by name."""
+    if not paths:
+        raise DataError(f"{name} has no data files. {FORMATS}")
+    if all(map(is_parquet, paths)):
+        from zeus_nb.sources.files.readers.columnar import open_parquet
+
+        return {table_name(name): Snapshot.of(open_parquet(name, root, paths))}
+    if len(paths) == 1 and not partition(paths[0], root):
+        return read_file(paths[0], options)
+    from zeus_nb.sources.files.readers.cells import stack
+
+    return {
+        table_name(name): _warned(stack([_read_part(name, root, path, options) for path in paths], name, options.dates))
+    }
+
+
+def _read_part(name: str, root: Path, path: Path, options: ReadOptions) -> Cells:
+    if (kind := _reader_name(path)) not in _UNTYPED:
+        raise DataError(f"The files of {name} cannot make one table. Give only Parquet, or CSV, Excel and JSON.")
+    tables: dict[str, Cells] = _read(path, kind, options)
+    cells, *others = tables.values()
+    if others:
+        raise DataError(f"The files of {name} cannot make one table, as {path.name} holds several. Connect it alone.")
+    table = cells.table
+    for key, value in partition(path, root).items():
+        if key.lower() not in map(str.lower, table.column_names):
+            table = table.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+    return replace(cells, table=table)
+
+
+def _read(path: Path, reader: str, options: ReadOptions) -> dict[str, Any]:
+    tables: dict[str, Any] = import_module(f"{__name__}.{reader}").read(path, options)
     return tables
 
 
-def read_parts(whole: Path, paths: Sequence[Path], dates: str | None) -> dict[str, Snapshot]:
-    """Several files as one table, with their columns matched by name."""
-    if not paths:
-        raise DataError(f"{whole.name} has no data files. {FORMATS}")
-    if all(map(is_parquet, paths)):
-        return {file_table_name(whole): Snapshot.of(_reader(paths[0]).open_parquet(whole, paths))}
-    if len(paths) == 1:
-        return read_file(paths[0], dates)
-    if any(_READERS.get(suffix(path)) not in _UNTYPED for path in paths):
-        raise DataError(f"The files of {whole.name} cannot make one table. Give only Parquet, or CSV, Excel and JSON.")
-    files = [list(_read_cells(path).values()) for path in paths]
-    if any(len(tables) > 1 for tables in files):
-        raise DataError(f"The files of {whole.name} cannot make one table, as some hold several. Connect each alone.")
-    from zeus_nb.sources.files.readers.cells import stack
-
-    return {file_table_name(whole): Snapshot.of(stack([cells for (cells,) in files], whole.name).typed(dates))}
+def _warned(table: pa.Table) -> Snapshot:
+    for part in (table.schema, *table.schema):
+        for note in annotation(part, NOTES):
+            notify(Caution(note))
+    return Snapshot.of(table)
 
 
-def read_bytes(path: Path) -> bytes:
-    raw = path.read_bytes()
+def _reader_name(path: Path) -> str:
+    """Exports are often named for a format that they do not have, so a file's first bytes count before its name."""
+    named = "columnar" if is_parquet(path) else _READERS.get(suffix(path))
+    if not named:
+        raise DataError(f"The format of {path.name} is not known from its name. {FORMATS}")
+    if named not in _UNTYPED:
+        return named
+    start = _start(path)
+    if _MARKUP.match(start.replace(b"\0", b"").lstrip(b"\xff\xfe\xef\xbb\xbf")):
+        raise DataError(
+            f"{path.name} is an HTML or XML page, whatever its name says. Open it in a spreadsheet program and save "
+            "it as .xlsx, or connect what pandas.read_html gives."
+        )
+    signed = (reader for signature, reader in _SIGNATURES.items() if start.startswith(signature))
+    return next(signed, "delimited" if named == "workbook" and re.search(rb"[\r\n]", start) else named)
+
+
+def _start(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with open_bytes(path) as file:
+        return file.read(4096)
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[BinaryIO]:
+    """A file's bytes, unpacked if it is gzipped."""
     try:
-        return gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # type: ignore[misc]
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise DataError(f"{path.name} is cut short or damaged. Copy or compress it again.") from None
 
 
-def read_text(path: Path) -> str:
-    return as_typed(decode(read_bytes(path), path.name))
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    """A file's text, with its line ends as they are. Its encoding shows in the first stretch that is not ASCII."""
+    with open_bytes(path) as file:
+        if not encoding:
+            first = file.read(_ENCODING_SAMPLE)
+            file.seek(0)
+            stretches = iter(lambda: file.read(_ENCODING_SAMPLE) + file.readline(), b"")
+            encoding = detect_encoding(
+                first if b"\0" in first else next((s for s in stretches if not s.isascii()), first[:1000])
+            )
+            file.seek(0)
+        try:
+            yield io.TextIOWrapper(
+                file, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding, newline=""
+            )
+        except UnicodeError:
+            mend = 'Name its encoding, as in encoding="cp1252", or save it as UTF-8.'
+            raise DataError(f"{path.name} is not text in {encoding}. {mend}") from None
 
 
-def _read_cells(path: Path) -> dict[str, Cells]:
-    tables: dict[str, Cells] = _reader(path).read(path)
-    return tables
-
-
-def _reader(path: Path) -> ModuleType:
-    return import_module(f"{__name__}.{_READERS[suffix(path)]}")
+def in_parallel(work: Callable[[T], R], items: Iterable[T], message: str, count: int) -> Iterator[R]:
+    """`work` on each of about `count` items, in order, with only a few in hand at a time. It shows its progress."""
+    threads = min(pa.cpu_count(), _MOST_THREADS)
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for started, item in enumerate(items):
+            pending.append(pool.submit(work, item))
+            if 0 < started < count and started % (count // 20 + 1) == 0:
+                notify(Working(message, (started, count)))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -15,11 +15,10 @@ import pyarrow as pa
 from zeus_nb.core.notices import Caution, Working, notify
 from zeus_nb.core.schema import Key
 from zeus_nb.errors import DataError
-from zeus_nb.sources.files.names import column_names
-from zeus_nb.sources.files.readers import SLOW_BYTES, suffix
-from zeus_nb.sources.files.readers.cells import Cells, as_dates, text_column
-from zeus_nb.sources.files.readers.objects import plain_table, to_array
-from zeus_nb.sources.files.readers.patterns import fits
+from zeus_nb.sources.files.readers import SLOW_BYTES, ReadOptions, suffix
+from zeus_nb.sources.files.readers.cells import Cells, as_dates, as_field, text_column
+from zeus_nb.sources.files.readers.objects import column_names, from_duckdb, plain_table, to_array
+from zeus_nb.sources.files.readers.patterns import Typed, fits
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sql import quote_name
 
@@ -42,10 +41,11 @@ class _NotSqliteError(DataError):
     pass
 
 
-def read(path: Path, dates: str | None) -> dict[str, Snapshot]:
+def read(path: Path, options: ReadOptions) -> dict[str, Snapshot]:
     # A .db may be either. Opening it to look would release any lock that this process holds on it.
     try:
-        entries = _duckdb_entries(path) if suffix(path) in (".duckdb", ".ddb") else _sqlite_entries(path, dates)
+        is_duckdb = suffix(path) in (".duckdb", ".ddb")
+        entries = _duckdb_entries(path) if is_duckdb else _sqlite_entries(path, options.dates)
     except _NotSqliteError:
         entries = _duckdb_entries(path)
     if not entries:
@@ -125,12 +125,12 @@ def _read_sqlite(path: Path, name: str, dates: str | None) -> pa.Table:
             [_chunk(values) for values in zip(*rows, strict=True)]
             for rows in iter(partial(cursor.fetchmany, _BATCH_ROWS), [])
         ]
-    where = f"{name} in {path.name}"
     columns = [
-        _sqlite_column(label, [batch[place] for batch in batches], declared.get(label, ""), where, dates)
+        _sqlite_column(label, [batch[place] for batch in batches], declared.get(label, ""), dates)
         for place, label in enumerate(labels)
     ]
-    return pa.table(columns, column_names(labels))
+    fields = (as_field(*pair, f"{name} in {path.name}") for pair in zip(column_names(labels), columns, strict=True))
+    return pa.table([column.values for column in columns], pa.schema(fields))
 
 
 def _chunk(values: Sequence[object]) -> pa.Array | Sequence[object]:
@@ -139,21 +139,21 @@ def _chunk(values: Sequence[object]) -> pa.Array | Sequence[object]:
     return values if array is None else array
 
 
-def _sqlite_column(label: str, chunks: Sequence[Any], declared: str, where: str, dates: str | None) -> pa.ChunkedArray:
+def _sqlite_column(label: str, chunks: Sequence[Any], declared: str, dates: str | None) -> Typed:
     """Any cell may hold any type. Text among numbers is read as it would be in a CSV file."""
     kinds = {str(getattr(chunk, "type", "mixed")) for chunk in chunks} - {"null"}
     numeric = re.search("INT|REAL|FLOA|DOUB|NUM|DEC", declared)
     if not kinds:
         kinds = {"int64" if "INT" in declared else "double" if numeric else "string"}
     if kinds == {"string"} and not (numeric and chunks):
-        text = pa.chunked_array([chunk.cast(pa.large_string()) for chunk in chunks], pa.large_string())
+        text = pa.chunked_array([chunk.cast(pa.string()) for chunk in chunks], pa.string())
         dated = re.search("DATE|TIME", declared) or (text.null_count < len(text) and fits(text, _ISO_DATE))
-        return as_dates(text, f"Column {label} of {where}", dates) if dated else text
+        return as_dates(text, label, dates) if dated else Typed(text)
     if kinds in ({"int64"}, {"double"}, {"binary"}):
         kind = pa.type_for_alias(kinds.pop())
-        return pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind)
+        return Typed(pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind))
     values = [value for chunk in chunks for value in (chunk.to_pylist() if isinstance(chunk, pa.Array) else chunk)]
-    return Cells(pa.table({label: text_column(values)}), where).typed(dates)[0]
+    return Cells(pa.table({label: text_column(values)}), label).typed_columns(dates)[0]
 
 
 @contextmanager
@@ -207,4 +207,4 @@ def _duckdb_entries(path: Path) -> dict[str, _Entry]:
 
 def _read_duckdb(path: Path, sql: str) -> pa.Table:
     with _duckdb(path) as connection:
-        return plain_table(connection.sql(sql).to_arrow_table())
+        return plain_table(from_duckdb(connection.sql(sql)))

@@ -1,136 +1,224 @@
-"""CSV and its kin."""
+"""CSV and its kin, read a block at a time. Arrow parses the regular blocks, and Python's csv module the rest."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, zip_longest
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, pairwise, zip_longest
 from pathlib import Path
+from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from numpy.typing import NDArray
 
-from zeus_nb.core.notices import Caution, notify
-from zeus_nb.core.text import sniff
 from zeus_nb.errors import DataError
-from zeus_nb.sources.files.names import file_table_name
-from zeus_nb.sources.files.readers import read_text, suffix
-from zeus_nb.sources.files.readers.cells import Cells, each_column, trim
-from zeus_nb.sources.files.readers.layout import HEAD_ROWS, Layout, Row
-from zeus_nb.sources.files.readers.patterns import fits
+from zeus_nb.sources.files import readers
+from zeus_nb.sources.files.readers.cells import Cells
+from zeus_nb.sources.files.readers.layout import HEAD_ROWS, Grid, Layout, find_tables
+from zeus_nb.sources.files.readers.patterns import by_chunk, fits, tidy
+from zeus_nb.sources.files.snapshot import spilled
 
-_ONE_COLUMN_OF_NUMBERS = re.compile(r"[^,;\t|\r\n]+(?:[\r\n]+-?[\d.]+(?:,\d+)?)+[\r\n-]*")
-_BY_SUFFIX = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
-_BLOCK_BYTES = 8 * 2**20
-_BATCH_ROWS = 50_000
+_DELIMITERS = "\t;|,"
+_NO_DELIMITER = "\x1f"
+_EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+_QUOTED = re.compile(r'(?<![^,;\t|\r\n ])"(?:[^"]|"")*"(?![^,;\t|\r\n ])')
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+_SNIFFED_LINES = 200
+_BLOCK_CHARACTERS = 2 * 2**20
+_EASILY_MISTAKEN = re.compile("(?!ascii|utf|.*1252)", re.IGNORECASE)
 
 # The limit is the whole process's, and by default refuses a cell of 128 kB.
 csv.field_size_limit(max(csv.field_size_limit(), 2**30))
 
 
-def read(path: Path) -> dict[str, Cells]:
-    file = _File(path)
-    layout = Layout(file.columns(), path.name, file.delimiter)
-    table = layout.table()
-    if not table.num_columns:
+def read(path: Path, options: readers.ReadOptions) -> dict[str, Cells]:
+    with readers.open_text(path, options.encoding) as file:
+        grid, delimiter, lengths = _read_grid(file, path)
+    guess = file.encoding if not options.encoding and _EASILY_MISTAKEN.match(file.encoding) else ""
+    layouts = find_tables(grid, readers.file_table_name(path), path.name, delimiter)
+    if not layouts:
         raise DataError(f"{path.name} is empty. Save it again with a header row.")
-    file.check_lengths(layout.header)
-    return {file_table_name(path): Cells(table, path.name, file.delimiter)}
+    return {
+        name: replace(each.cells, notes=each.cells.notes + _check_lengths(each, lengths), guessed_encoding=guess)
+        for name, each in layouts.items()
+    }
 
 
-class _File:
-    def __init__(self, path: Path) -> None:
-        self._name = path.name
-        text, sniffed = sniff(read_text(path))
-        if _ONE_COLUMN_OF_NUMBERS.fullmatch(text[:2000].rstrip(",")) and sniffed == ",":
-            sniffed = ";"  # Its header has no comma, so those below are decimal commas.
-        self.delimiter = sniffed or _BY_SUFFIX.get(suffix(path), ",")
-        self._data = text.encode()
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{self.delimiter}\r\n]*)'
-        self._quotes_pair_up = b'"' not in self._data or fits(
-            pa.array([self._data], pa.large_binary()), rf"{cell}(?:[{self.delimiter}\r\n]{cell})*"
-        )
-        self._line = 0
-        self._head: list[tuple[int, list[str]]] = []
-        self._lengths: dict[tuple[int, int], int] = {}
-        """By how many cells a line has, with and without blanks at its end: the last such line."""
+def sniff(text: str) -> tuple[str, str | None]:
+    """CSV text without any first line such as `sep=;`, and what separates its cells, if anything does."""
+    if hint := _EXCEL_HINT.match(text):
+        return text[hint.end() :], hint[1]
+    lines = [line for line in re.split(r"[\r\n]+", _QUOTED.sub("x", text[:100_000])) if line.strip()]
+    lines = ([line for line in lines if line[0] != "#"] if len(lines) > 1 and lines[1][0] == "#" else lines) or lines
+    lines = lines[:_SNIFFED_LINES] or [""]
+    delimiter = max(_DELIMITERS, key=lambda each: _regularity(lines, each))
+    return text, delimiter if _regularity(lines, delimiter)[0] else None
 
-    def columns(self) -> list[pa.ChunkedArray]:
-        """Every cell, trimmed. Arrow, which is quicker but stricter, reads all but the first rows if it can."""
-        rows = self._rows()
-        self._head = [(self._line, row) for row in islice(rows, HEAD_ROWS)]
-        head = [row for _, row in self._head]
-        parts = [_grid(head)]
-        width = max(map(len, head), default=0)
-        if len(head) == HEAD_ROWS and self._quotes_pair_up and (rest := self._read_rest(width)) is not None:
-            parts.append(rest)
-        else:
-            parts += map(_grid, iter(lambda: list(islice(rows, _BATCH_ROWS)), []))
-        self._data = b""  # It has all been read, and trimming needs the room.
-        grid = pa.concat_tables(parts, promote_options="default")
-        return each_column(lambda place: trim(grid.column(place)), grid)
 
-    def check_lengths(self, header: Row) -> None:
-        """A row that is too long has its values in the wrong columns, and one that is too short may have."""
-        named = _filled(header)
-        header_line, written = next(((line, len(row)) for line, row in self._head if _filled(row) == named), (0, 0))
-        if not named or not written:
-            return
-        if line := max((line for (_, filled), line in self._lengths.items() if filled > written), default=0):
-            raise DataError(
-                f"Line {line} of {self._name} has more cells than its header. "
-                f"Put quotation marks around any cell that holds {self.delimiter!r}, or name the other columns."
-            )
-        short = [line for (length, filled), line in self._lengths.items() if filled > 1 and length < named]
-        if short and max(short) > header_line:
-            notify(Caution(f"Line {max(short)} of {self._name} has fewer cells than its header. The rest are null."))
+def _regularity(lines: Sequence[str], delimiter: str) -> tuple[float, int]:
+    """How well a delimiter splits lines into equal numbers of cells, and then into how many. Zero if it does not."""
+    counts = [line.count(delimiter) for line in lines]
+    usual, agreeing = max(Counter(filter(None, counts)).items(), key=lambda pair: pair[::-1], default=(0, 0))
+    first = counts.index(usual) if usual else 0
+    if not counts[0]:  # Its first line is a title, or else it has one column, and some values hold this mark.
+        runs_on = any(this and following for this, following in pairwise(counts))
+        if not runs_on or 2 * sum(map(bool, counts[first:])) <= len(counts) - first:
+            return 0, 0
+    # A header has no decimal commas, and no lists such as a;b;c.
+    if delimiter == "," and not any("," in _DECIMAL_COMMA.sub("", line) for line in lines):
+        return (agreeing - 0.5 if counts[0] else 0), usual
+    return agreeing, usual
 
-    def _rows(self) -> Iterator[list[str]]:
-        # Many programs that write tabs never quote, and leave a quotation mark in the text as it is.
-        literal = self.delimiter == "\t" and not self._quotes_pair_up
-        reader = csv.reader(
-            self._lines(),
-            delimiter=self.delimiter,
-            quotechar=None if literal else '"',
-            skipinitialspace=True,
-            strict=True,
-        )
-        try:
-            for row in reader:
-                self._lengths[len(row), _filled(row)] = self._line + 1
-                self._line = reader.line_num
-                yield row
-        except csv.Error:
-            raise DataError(
-                f"Line {self._line + 1} of {self._name} has a quotation mark that is not closed where its cell ends. "
-                'Close it, and write "" for a mark inside a quoted cell.'
-            ) from None
 
-    def _read_rest(self, width: int) -> pa.Table | None:
-        start = sum(len(line.encode()) for line in islice(self._lines(), self._line))
+@dataclass
+class _Block:
+    """Some whole rows of a file."""
+
+    grid: Grid
+    lines: int
+    lengths: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 4), np.int64))
+    """Unless Arrow found the rows alike, each one's place, line, number of cells, and number up to its last value."""
+    unclosed: int | None = None
+    """The line of a quotation mark that ended the reading."""
+
+
+def _read_grid(file: TextIO, path: Path) -> tuple[Grid, str, NDArray[np.int64]]:
+    head, skipped = _read_head(file)
+    text, sniffed = sniff(head)
+    delimiter = sniffed or _NO_DELIMITER
+    line, rows = skipped + (text != head), 0
+    first = _parse_with_csv(_requoted(text, delimiter), delimiter)
+    width = int(first.lengths[len(first.lengths) // 2 :, 2].max(initial=1))
+    size = max(_BLOCK_CHARACTERS, min(width, 500) * _BLOCK_CHARACTERS // 64)
+    texts = iter(lambda: _read_rows(file, file.read(size)), "")
+    parse = partial(_parse, delimiter=delimiter, width=width)
+    expected = readers.bytes_to_read(path)
+    gaps: list[int] = []
+    lengths = []
+
+    def tables() -> Iterator[pa.Table]:
+        nonlocal line, rows
+        for block in chain([first], readers.in_parallel(parse, texts, f"Reading {path.name}", expected // size)):
+            if block.unclosed is not None:
+                raise DataError(
+                    f"Line {line + block.unclosed} of {path.name} has a quotation mark that is not closed where its "
+                    'cell ends. Close it, and write "" for a mark inside a quoted cell.'
+                )
+            gaps.extend(rows + gap for gap in block.grid.gaps)
+            lengths.append(block.lengths + np.array([rows, line, 0, 0]))
+            line, rows = line + block.lines, rows + len(block.grid.cells)
+            yield block.grid.cells
+
+    parts = spilled(tables()) if expected > readers.SPILL_BYTES else list(tables())
+    return Grid(pa.concat_tables(parts, promote_options="default"), gaps), delimiter, np.concatenate(lengths)
+
+
+def _read_head(file: TextIO) -> tuple[str, int]:
+    """The first lines, and how many were skipped: of a long run of `# ` comments, only the last can be the header."""
+    line, skipped = file.readline(), 0
+    following = file.readline()
+    while _is_comment(line) and _is_comment(following):
+        line, following, skipped = following, file.readline(), skipped + 1
+    rest = "".join(file.readline() for _ in range(2 * HEAD_ROWS))
+    return _read_rows(file, line + following + rest), skipped
+
+
+def _is_comment(line: str) -> bool:
+    return bool(re.match(r"#(?:#|\s|$|\w[\w ]*[:=])", line))
+
+
+def _read_rows(file: TextIO, text: str) -> str:
+    """`text` with the rest of its last row, which may go on for several lines inside quotation marks."""
+    lines = [text, file.readline()]
+    inside = '"' in text + lines[1] and (text.count('"') + lines[1].count('"')) % 2
+    room = _BLOCK_CHARACTERS  # A stray mark is never closed.
+    while inside and room > 0 and lines[-1]:
+        lines.append(file.readline())
+        inside, room = not lines[-1].count('"') % 2, room - len(lines[-1])
+    return "".join(lines)
+
+
+def _parse(text: str, delimiter: str, width: int) -> _Block:
+    data, quoted = text.encode(), '"' in text
+    if not quoted or _is_well_quoted(data, delimiter):
         names = [str(place) for place in range(width)]
         with suppress(pa.ArrowInvalid):
-            return pyarrow.csv.read_csv(
-                pa.py_buffer(self._data)[start:],
-                pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=b'"' in self._data),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    check_utf8=False,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
             )
-        return None
-
-    def _lines(self) -> Iterator[str]:
-        return io.TextIOWrapper(io.BytesIO(self._data), "utf-8", newline="")
-
-
-def _filled(row: Row) -> int:
-    """How many cells a row has without the blank ones at its end."""
-    length = len(row)
-    while length and not (row[length - 1] or "").strip():
-        length -= 1
-    return length
+            lines = max(len(table), text.count("\n")) if quoted else len(table)
+            return _Block(Grid.of([by_chunk(column, tidy) for column in table.columns]), lines)
+    return _parse_with_csv(_requoted(text, delimiter), delimiter)
 
 
-def _grid(rows: list[list[str]]) -> pa.Table:
-    columns = list(zip_longest(*rows)) or [()]
-    return pa.table({str(place): pa.array(cells, pa.large_string()) for place, cells in enumerate(columns)})
+def _parse_with_csv(text: str, delimiter: str) -> _Block:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    rows, lines, unclosed = [], [1], None
+    try:
+        for row in reader:
+            rows.append(row)
+            lines.append(reader.line_num + 1)
+    except csv.Error:
+        unclosed = lines[-1]
+    columns = [tidy(pa.array(cells, pa.string())) for cells in list(zip_longest(*rows)) or [("",) * len(rows)]]
+    filled = np.zeros(len(rows), np.int64)
+    for count, column in enumerate(columns, 1):
+        filled[np.asarray(column.is_valid())] = count
+    kept = filled > 0
+    lengths = np.column_stack([np.cumsum(kept) - 1, lines[:-1], list(map(len, rows)), filled])[kept].astype(np.int64)
+    return _Block(Grid.of([pa.chunked_array([column]) for column in columns]), reader.line_num, lengths, unclosed)
+
+
+def _is_well_quoted(data: bytes, delimiter: str) -> bool:
+    """Whether each cell that starts with a quotation mark ends with one, and doubles those inside it."""
+    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^" {delimiter}\r\n][^{delimiter}\r\n]*)?)'
+    return fits(pa.array([data], pa.large_binary()), rf"{cell}(?:[{delimiter}\r\n]{cell})*")
+
+
+def _requoted(text: str, delimiter: str) -> str:
+    r"""The text with cells such as `"a \"big\" one"` and `"Blue" Station` quoted in the standard way."""
+    if '"' not in text or _is_well_quoted(text.encode(), delimiter):
+        return text
+    ends = rf"{delimiter}\r\n"
+    # Many programs that write tabs never quote, and leave a quotation mark in the text as it is.
+    closed = "" if delimiter in ("\t", _NO_DELIMITER) else rf'[^"{ends}]*"'
+    forms = (
+        r'"(?P<escaped>(?:[^"\\]|\\[^"])*+\\"(?:[^"\\]|\\.)*+)"',
+        r'(?P<standard>"(?:[^"]|"")*+")' if delimiter != "\t" else r'(?P<standard>"(?:[^"\t\r\n]|"")*+")',
+        rf'(?P<literal>"{closed}[^{ends}]*)',
+    )
+
+    def standard(cell: re.Match[str]) -> str:
+        inside = cell["literal"] or re.sub(r'\\(["\\])', r"\1", cell["escaped"] or "")
+        return cell["standard"] or '"' + inside.replace('"', '""') + '"'
+
+    return re.sub(rf"(?<![^{ends}]) *(?:{'|'.join(forms)}) *(?![^{ends}])", standard, text)
+
+
+def _check_lengths(layout: Layout, lengths: NDArray[np.int64]) -> tuple[str, ...]:
+    """Refuse a row that is too long, as its values are in the wrong columns. One that is too short gets a note."""
+    places, lines, cells, filled = lengths.T
+    header, body = places == layout.header_row, (places >= layout.body.start) & (places < layout.body.stop)
+    if not header.any():
+        return ()
+    if (long := lines[body & (filled > cells[header])]).size:
+        raise DataError(
+            f"Line {long[0]} of {layout.cells.where} has more cells than its header. "
+            f"Put quotation marks around any cell that holds {layout.cells.delimiter!r}, or name the other columns."
+        )
+    short = lines[body & (filled > 1) & (cells < filled[header])][:1]
+    return tuple(f"Line {n} of {layout.cells.where} has fewer cells than its header. The rest are null." for n in short)

@@ -4,11 +4,24 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from zeus_nb.core.notices import Caution, notify
-from zeus_nb.sources.files.readers.patterns import UnclearError, cast, first_match, fits, matches, name_strays
+from zeus_nb.sources.files.readers.patterns import (
+    Typed,
+    UnclearError,
+    by_chunk,
+    cast,
+    first_match,
+    fits,
+    matches,
+    name_strays,
+    null_where,
+    raw_text,
+    shapes,
+)
 
 _GAPS = " \u00a0\u202f'’"
 _UNITS = "$€£¥₹₩₽%"
@@ -16,7 +29,6 @@ _UNIT = f"[ \u00a0\u202f]?[{_UNITS}][ \u00a0\u202f]?"
 _LOOSE = re.compile(rf"[-+−(]?(?:{_UNIT})?[-−(]?[.,]?[0-9][0-9.,{_GAPS}]*(?:[eE][-+]?\d+)?\)?(?:{_UNIT})?[-)]?")
 _INFINITY = r"[-+]?(?i:inf|infinity)"
 _PLAIN_WHOLE = r"-?(?:0|[1-9]\d*)"
-_PLAIN = rf"{_PLAIN_WHOLE}(?:\.\d+)?"
 
 # By decimal mark: a number with or without separators between its thousands. India groups by twos.
 _WRITTEN = {
@@ -26,7 +38,7 @@ _WRITTEN = {
 }
 _EITHER_WAY = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _CODE = r"[-+]?0\d.*|\+\d[\d ]{7,}"
-_CODES_IF_ALL = r"\d{3}(?:[ .]\d{3}){2,}|\d+[eE]\d+"
+_CODES_IF_ALL = r"\d{3}(?:[ .]\d{3}){2,}|\d+E(?:[0-24578]|\d\d+)"
 _PAST_A_FLOAT = r"-?(?:\d{16,}(?:\.\d*)?|[0.]*[1-9](?:\.?\d){17,})"
 
 
@@ -57,26 +69,53 @@ def is_number(text: str) -> bool:
     return bool(_LOOSE.fullmatch(text)) and not re.search(r"\.\d\d?\.", text)  # A date, a version or an address.
 
 
-def parse(column: pa.ChunkedArray, marks: Marks, what: str) -> pa.ChunkedArray | None:
+def parse_plain(column: pa.ChunkedArray, marks: Marks) -> Typed | None:
+    """The quick way for a column as programs write it: nothing but digits, points and minus signs."""
+    texts = (raw_text(chunk)[1] for chunk in column.chunks)
+    if any(text.min(initial=ord("0")) < ord("-") or text.max(initial=0) > ord("9") for text in texts):
+        return None
+    values = cast(column, pa.int64())
+    if values is None and not _may_be_thousands(column, marks):
+        values = _fractions(column)
+    return None if values is None or any(map(_has_leading_zero, column.chunks)) else Typed(values)
+
+
+def parse(column: pa.ChunkedArray, marks: Marks) -> Typed | None:
     """The column as numbers, or None if it is text. Raises UnclearError."""
-    if fits(column, _PLAIN_WHOLE):
-        return cast(column, pa.int64())  # Longer ones are ids.
-    if fits(column, _PLAIN) and not _may_be_thousands(column, marks):
-        return _fractions(column)
-    units = [unit for unit in _UNITS if pc.any(pc.match_substring(column, unit)).as_py()]
-    bare = _bare(column)
+    if plain := parse_plain(column, marks):
+        return plain
+    forms = shapes(column)
+    units = [unit for unit in _UNITS if pc.any(pc.match_substring(forms, unit)).as_py()]
     if len(units) > 1:
         raise UnclearError(f"it mixes {units[0]} and {units[1]}. Put the unit in a column of its own.")
-    if first_match(bare, _CODE) or (not units and fits(column, _CODES_IF_ALL)):
+    if first_match(_bare(forms), _CODE) or (not units and fits(column, _CODES_IF_ALL)):
         return None
-    if not (mark := _mark(column, bare, marks)):
+    if not (mark := _mark(column, _bare(forms), marks)):
         return None
-    if units == ["%"]:
-        if not fits(column, ".*%.*|0"):
-            raise UnclearError("only some of its numbers are percentages. Write them all in one way.")
-        notify(Caution(f"{what} holds percentages, which are read without the sign: 12% is 12."))
-    digits = pc.replace_substring_regex(bare, rf"^\+|[{_GAPS}{',' if mark == '.' else '.'}]", "")
-    return _fractions(pc.replace_substring(digits, ",", "."))
+    if units == ["%"] and not fits(forms, ".*%.*|0"):
+        raise UnclearError("only some of its numbers are percentages. Write them all in one way.")
+    values = _fractions(_digits(column, forms, mark))
+    note = "holds percentages, which are read without the sign: 12% is 12." if units == ["%"] else ""
+    return None if values is None else Typed(values, note, "".join(units))
+
+
+def figures(column: pa.ChunkedArray, marks: Marks) -> NDArray[np.float64]:
+    """Each cell that is a number as a float, and the others as NaN."""
+    bare = _bare(column)
+    understood = {mark: matches(bare, pattern) for mark, pattern in _WRITTEN.items()}
+    usual = marks.settle(".,")
+    mark = max(understood, key=lambda mark: (pc.sum(understood[mark], min_count=0).as_py(), mark == usual))
+    bare = null_where(bare, pc.invert(understood[mark]))
+    return np.asarray(_digits(bare, shapes(bare), mark).cast(pa.float64()))
+
+
+def _has_leading_zero(chunk: pa.Array) -> bool:
+    edges, data = raw_text(chunk)
+    if not len(data):
+        return False
+    starts = edges[:-1] + (data.take(edges[:-1], mode="clip") == ord("-"))
+    zeros = starts[(data.take(starts, mode="clip") == ord("0")) & (edges[1:] - starts > 1)]
+    return bool((data.take(zeros + 1) != ord(".")).any())
 
 
 def _may_be_thousands(column: pa.ChunkedArray, marks: Marks) -> bool:
@@ -96,30 +135,50 @@ def _fitting(bare: pa.ChunkedArray) -> list[str]:
     return [mark for mark, pattern in _WRITTEN.items() if fits(bare, pattern)]
 
 
-def _mark(column: pa.ChunkedArray, bare: pa.ChunkedArray, marks: Marks) -> str | None:
-    fitting = _fitting(bare)
+def _mark(column: pa.ChunkedArray, forms: pa.ChunkedArray, marks: Marks) -> str | None:
+    """The decimal mark of a column whose values have these bare forms, or None if it is text."""
+    fitting = _fitting(forms)
     if not fitting:
+        bare = _bare(column)
         understood = max((matches(bare, pattern) for pattern in _WRITTEN.values()), key=lambda ok: pc.sum(ok).as_py())
         name_strays(column, understood, "number")
-        if fits(bare, "|".join(_WRITTEN.values())):
+        if fits(forms, "|".join(_WRITTEN.values())):
             raise UnclearError("it has both decimal points and decimal commas. Write them all in one way.")
         return None
-    if len(fitting) == 1 or not (written := first_match(bare, _EITHER_WAY)):
+    if len(fitting) == 1 or not (form := first_match(forms, _EITHER_WAY)):
         return fitting[0]
-    if mark := marks.settle(written):
+    if mark := marks.settle(form):
         return mark
+    written = first_match(_bare(column), _EITHER_WAY) or form
     raise UnclearError(
         f"{written} could be {re.sub('[.,]', '', written)} or have three decimals. "
         "Save it without thousands separators, or with another number of decimals."
     )
 
 
+def _digits(column: pa.ChunkedArray, forms: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    """The numbers as a program would write them. Only the marks that their forms show are looked for."""
+    used = set("".join(forms.to_pylist()))
+    changes = dict.fromkeys(used & {*_UNITS, *_GAPS, "+", ")", *{".", ","} - {mark}}, "")
+    changes |= {old: new for old, new in (("−", "-"), ("(", "-"), (mark, ".")) if old in used and old != new}
+    minus_last = first_match(forms, ".+-")
+
+    def plain(chunk: pa.Array) -> pa.Array:
+        for old, new in changes.items():
+            chunk = pc.replace_substring(chunk, old, new)
+        return pc.replace_substring_regex(chunk, "^(.+)-$", r"-\1") if minus_last else chunk
+
+    return by_chunk(column, plain)
+
+
 def _fractions(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Integers if all are whole, as in 12.0. Else floats, or decimals where a float would lose digits."""
-    if fits(column, r"-?\d+(?:\.0*)?"):
-        return cast(pc.replace_substring_regex(column, r"\.0*$", ""), pa.int64())
-    if pc.max(pc.binary_length(column)).as_py() > 15 and first_match(column, _PAST_A_FLOAT):
-        scale = pc.max(pc.binary_length(pc.replace_substring_regex(column, r"^[^.]*\.?", ""))).as_py()
-        if scale < 38 and (exact := cast(column, pa.decimal128(38, scale))) is not None:
-            return exact
-    return cast(column, pa.float64())
+    if fits(column, r"-?\d+(?:\.0*)?"):  # Those too long for an integer are ids.
+        return cast(pc.list_element(pc.split_pattern(column, "."), 0), pa.int64())
+    if (floats := cast(column, pa.float64())) is None:
+        return None
+    if pc.max(pc.binary_length(column)).as_py() > 15 and first_match(shapes(column), _PAST_A_FLOAT):
+        scale = pc.max(pc.binary_length(pc.replace_substring_regex(shapes(column), r"^[^.]*\.?", ""))).as_py()
+        if scale < 38 and first_match(column, _PAST_A_FLOAT):
+            return floats if (exact := cast(column, pa.decimal128(38, scale))) is None else exact
+    return floats

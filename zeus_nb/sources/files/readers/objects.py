@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import sys
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from zeus_nb.core.json_values import as_text
+from zeus_nb.core.table import ORDER, annotated, is_number
 from zeus_nb.errors import DataError
-from zeus_nb.sources.files.names import column_names
 from zeus_nb.sql import Relation
+from zeus_nb.sql.quoting import unique_names
 
 if TYPE_CHECKING:
+    import duckdb
     import pandas as pd
 
 _CONTAINERS = {b"zeus_nb": b"lists or dicts as text"}
@@ -87,12 +91,37 @@ def _same_column(new: pd.Series[Any], old: pd.Series[Any]) -> bool:
     return new.equals(old)
 
 
+def column_names(labels: Iterable[str]) -> list[str]:
+    """Names that SQL can tell apart: a blank one is named for its place, and a repeat is numbered."""
+    return unique_names([label or f"column_{place}" for place, label in enumerate(labels, 1)], 2)
+
+
 def plain_table(table: pa.Table) -> pa.Table:
     """The table with names that SQL can tell apart, in types that both DuckDB and Arrow's functions take."""
-    fields = [field.with_type(_plain_type(field.type)) for field in table.schema]
+    fields = [
+        annotated(field.with_name(name).with_type(_plain_type(field.type)), ORDER, category_order(column))
+        for field, name, column in zip(table.schema, column_names(table.column_names), table.columns, strict=True)
+    ]
     columns = [_cast(column, field.type) for column, field in zip(table.columns, fields, strict=True)]
-    names = column_names(table.column_names)
-    return pa.table(columns, pa.schema(field.with_name(name) for field, name in zip(fields, names, strict=True)))
+    return pa.table(columns, pa.schema(fields))
+
+
+def category_order(column: pa.ChunkedArray) -> list[str]:
+    """The categories of an ordered categorical of text, from the least to the greatest. Otherwise none."""
+    if not (pa.types.is_dictionary(column.type) and column.type.ordered):
+        return []
+    values = dict.fromkeys(value for chunk in column.chunks for value in chunk.dictionary.to_pylist())
+    return list(values) if all(isinstance(value, str) for value in values) else []
+
+
+def from_duckdb(relation: duckdb.DuckDBPyRelation) -> pa.Table:
+    """A relation's rows. DuckDB gives an ENUM as a dictionary, but does not say that it is ordered."""
+    table = relation.to_arrow_table()
+    for place, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type):
+            kind = pa.dictionary(field.type.index_type, field.type.value_type, ordered=True)
+            table = table.set_column(place, field.with_type(kind), table[place].cast(kind))
+    return table
 
 
 def to_array(values: Any) -> pa.Array | pa.ChunkedArray | None:
@@ -101,7 +130,7 @@ def to_array(values: Any) -> pa.Array | pa.ChunkedArray | None:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         return None
-    return None if isinstance(array.type, pa.ExtensionType) else array
+    return None if isinstance(getattr(array.type, "value_type", array.type), pa.ExtensionType) else array
 
 
 def _plain_type(kind: pa.DataType) -> pa.DataType:
@@ -111,7 +140,11 @@ def _plain_type(kind: pa.DataType) -> pa.DataType:
         return pa.large_string()
     if pa.types.is_decimal256(kind):
         return pa.decimal128(kind.precision, kind.scale) if kind.precision <= 38 else pa.large_string()
-    return pa.float32() if pa.types.is_float16(kind) else kind
+    if "halffloat" not in str(kind):
+        return kind
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_plain_type(field.type)) for field in kind])
+    return pa.large_list(_plain_type(kind.value_type)) if hasattr(kind, "value_type") else pa.float32()
 
 
 def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
@@ -132,7 +165,7 @@ def _frame(value: Any) -> Any:
     if _is(value, "polars", "Series"):
         return value.to_frame()
     if _is(value, "duckdb", "DuckDBPyRelation"):
-        return value.to_arrow_table()
+        return from_duckdb(value)
     return value.collect() if _is(value, "polars", "LazyFrame") else value
 
 
@@ -149,16 +182,44 @@ def to_arrow(frame: pd.DataFrame) -> pa.Table:
     columns: list[tuple[str, Any]] = list(zip(labels, (series for _, series in frame.items()), strict=True))
     arrays, fields = [], []
     for label, values in _index_columns(frame, labels) + columns:
-        array, metadata = to_array(values), None
+        array, metadata = _from_pandas(values), None
         if array is None:
-            pairs = zip(values, values.isna(), strict=True)
-            array = pa.array([None if null else as_text(value) for value, null in pairs], pa.large_string())
-            metadata = (
-                _CONTAINERS if any(issubclass(kind, list | dict | set) for kind in set(map(type, values))) else None
-            )
+            array = _as_texts(values)
+            containers = any(issubclass(kind, list | dict | set) for kind in set(map(type, values)))
+            metadata = _CONTAINERS if containers else None
         arrays.append(array)
         fields.append(pa.field(label, array.type, metadata=metadata))
     return plain_table(pa.table(arrays, pa.schema(fields)))
+
+
+def _from_pandas(values: Any) -> pa.Array | pa.ChunkedArray | None:
+    """A Series or an Index in one type, if that changes none of its values."""
+    import pandas as pd
+
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = pd.Series(values.array.to_dense())
+    array = to_array(values)
+    if array is None and isinstance(values.dtype, pd.CategoricalDtype):  # Such as the intervals of `pd.cut`.
+        return to_array(values.array.rename_categories(column_names(map(as_text, values.dtype.categories))))
+    if values.dtype != "object" or (
+        array is not None and (pa.types.is_string(array.type) or pa.types.is_nested(array.type))
+    ):
+        return array
+    # Arrow goes by the first object, and forces the others into its type.
+    present = values[~np.asarray(values.isna())]
+    kinds = set(map(type, present))
+    if kinds and all(issubclass(kind, dt.date | np.datetime64) for kind in kinds):
+        if not any(issubclass(kind, dt.datetime) for kind in kinds):
+            return array
+        zones = {str(getattr(value, "tzinfo", None)) for value in present}
+        return None if len(zones) > 1 else to_array(pd.Series(map(pd.Timestamp, values))) if len(kinds) > 1 else array
+    numbers = array is not None and is_number(array.type) and not kinds & {bool, np.bool_}
+    return array if numbers or len({kind.__name__.lower() for kind in kinds}) <= 1 else None
+
+
+def _as_texts(values: Any) -> pa.Array:
+    pairs = zip(values, values.isna(), strict=True)
+    return pa.array([None if null else as_text(value) for value, null in pairs], pa.large_string())
 
 
 def _index_columns(frame: pd.DataFrame, labels: list[str]) -> list[tuple[str, Any]]:
