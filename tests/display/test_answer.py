@@ -128,7 +128,9 @@ def test_values_are_written_for_a_reader(name, values, written):
 
 
 def test_a_preview_says_how_much_it_shows():
-    assert "50 of 33,000 rows · %zeus explore" in seen(answer_bundle(result_of({"n": range(33_000)})))
+    assert "50 of 33,000 rows · see the rest with the Answer's .explore()" in seen(
+        answer_bundle(result_of({"n": range(33_000)}))
+    )
     assert len(cells({f"column {n}": [123_456.78] * 100 for n in range(10)})) == 1000
     assert "(18 rows)" in answer_text(result_of({"month": range(18)}))
     assert "1 row, 30 of 1,000 columns" in seen(answer_bundle(result_of({f"c{n}": [n] for n in range(1000)})))

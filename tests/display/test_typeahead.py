@@ -1,6 +1,5 @@
-"""The kernel's half of the typeahead. The browser's half is in tests/browser."""
+"""The kernel's half of the search box and of the ask box. The browser's half is in tests/browser."""
 
-import time
 from queue import Queue
 
 import pandas as pd
@@ -8,7 +7,8 @@ import pytest
 
 import zeus_nb as zn
 from tests.support.model_server import Hang, Status, finish, sql
-from tests.support.results import MARKUP, page, seen
+from tests.support.results import MARKUP, page, seen, until
+from zeus_nb.notebook.typeahead import AskBox
 
 CITIES = pd.DataFrame({"id": [1, 2], "name": ["Denver", "Dover"], "motto": [MARKUP, None], "people": [715522, 39403]})
 
@@ -32,13 +32,6 @@ def pick(box, text):
 
 def ask(box, question):
     box._handle_custom_msg({"kind": "ask", "text": question}, [])
-
-
-def until(condition):
-    limit = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < limit
-        time.sleep(0.01)
 
 
 def panel(box):
@@ -83,8 +76,37 @@ def test_a_pick_stops_the_question_before_it(client, llm):
     assert seen(panel(box)).startswith("Denver")
 
 
+def test_a_wrong_type_is_told_at_once(client):
+    with pytest.raises(zn.VerbError, match=r"no citys to search\. Did you mean cities\?"):
+        client.typeahead("citys")
+
+
+def test_the_ask_box_completes_tables_columns_metrics_and_values():
+    towns = pd.DataFrame({"home_state": [f"New State {n}" for n in range(40)] * 2, "people": 1})
+    with zn.connect({"towns": towns}, glossary={"population": "sum(people)"}) as z:
+        box = AskBox(z, {})
+        offered = {typed: suggestions(box, typed)["hits"] for typed in ("all to", "by home s", "po", "In new state 3")}
+    assert [(hit["id"], hit["entity_type"]) for hits in offered.values() for hit in hits[:1]] == [
+        ("all towns", "table"),
+        ("by home state", "column of towns"),
+        ("population", "glossary"),
+        ("In New State 30", "home state"),
+    ]
+
+
+def test_a_choice_of_a_clarify_is_offered_and_asked():
+    trips = pd.DataFrame({"departure_delay": [1, 3], "arrival_delay": [5, 7]})
+    with zn.connect({"trips": trips}) as z:
+        box = AskBox(z, {})
+        ask(box, "average delay")
+        until(lambda: box.answer)
+        assert (box.answer.stop, len(box._offers)) == ("clarify", 2)
+        ask(box, next(choice for choice in box._offers if "arrival" in choice))
+        until(lambda: box.answer)
+        assert (box.answer.df.iloc[0, 0], box._offers) == (6, [])
+
+
 def test_errors_show_in_the_widget(client, llm):
-    assert "towns" in suggestions(client.typeahead("towns"), "denv")["error"]
     llm.script([Status(400, "No such model.")])
     box = client.typeahead()
     ask(box, "How many cities?")

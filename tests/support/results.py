@@ -1,6 +1,7 @@
 """Results and traces made by hand, and what a reader would see of a view."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 from xml.etree import ElementTree
 
@@ -55,6 +56,14 @@ def trace_of(question="Which airline is latest?", query="SELECT name FROM airlin
             events.Audited(check="rule 1", passed=False, detail="2 rows break it", **at(2.4)),
         )
     )
+
+
+def until(condition):
+    """Wait for what a widget does on another thread."""
+    limit = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < limit
+        time.sleep(0.005)
 
 
 def page(bundle):

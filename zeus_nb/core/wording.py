@@ -93,6 +93,7 @@ _LABEL_LIKE = re.compile(
     r"(^|[\W_])(id|year|code|zip|zipcode|postcode|key|no|number|phone|sku|isbn)$|(?-i:[a-z](Id|ID|Year|Code))$",
     re.IGNORECASE,
 )
+SHARE_WORDS = "share|proportion|fraction|margin"
 _CURRENCIES = {"$": "usd", "€": "eur", "£": "gbp", "¥": "jpy", "₹": "inr"}
 
 
@@ -121,7 +122,7 @@ class NumberFormat:
         """The format for a column. Only its name can make it money or a percentage: no unit is guessed."""
         known = [value for value in values if value is not None and math.isfinite(value)]
         points = "%" in name or has_word(name, "pct|percent|percentage")
-        share = has_word(name, "share|proportion|fraction|margin") and not has_word(name, "per|price|count")
+        share = has_word(name, SHARE_WORDS) and not has_word(name, "per|price|count")
         fraction = share and not points and all(-1 <= value <= 1 for value in known)
         signs = [sign for sign, code in _CURRENCIES.items() if sign in name or has_word(name, code)]
         money = len(signs) == 1 and not (points or fraction or has_word(name, "count|rank|rate|id"))

@@ -262,7 +262,7 @@ def _rows(result: Result, output: Output, room: _Room, titled: bool) -> _Block:
     note = wide.extent(data) + ("" if output.table.complete else " · incomplete")
     if len(wide.rows) < data.num_rows or len(wide.headings) < data.num_columns:
         place = result.outputs.index(output)
-        note += f" · `%zeus explore` or the Answer's `.explore({place or ''})` shows the rest"
+        note += f" · see the rest with the Answer's `.explore({place or ''})`" + " or `%zeus explore`" * (not place)
     heading = f'<div class="zn-output"><strong>{escape(title)}</strong></div>' if title else ""
     html = f'{heading}<div class="zn-rows">{wide.html()}<div class="zn-note">{message_html(note)}</div></div>'
     listed = ["", *filter(None, [title]), *narrow.lines(), f"({narrow.extent(data)})"]

@@ -7,17 +7,20 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import DisplayHandle
 
 from zeus_nb.client.run import wait_with_status
+from zeus_nb.core import outputs
 from zeus_nb.display import Bundle, answer_outputs, status_bundle
 from zeus_nb.display.frontend import kernel, publish
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from zeus_nb.client.answer import Answer
     from zeus_nb.client.run import Run
 
 _BACKGROUND_CHARTS = 3
 
 
-class Output:
+class CellPainter:
     """A run's place in a cell. It is made when first shown, and then redrawn, from any thread."""
 
     def __init__(self) -> None:
@@ -36,6 +39,10 @@ class Output:
         for handle in self._reserved:
             handle.display({}, raw=True)
 
+    def clear(self) -> None:
+        for handle in (self._handle, *self._reserved) if self.redraws else ():
+            handle.update({}, raw=True)
+
     def show_answer(self, answer: Answer) -> None:
         first, *rest = answer_outputs(answer.result, _BACKGROUND_CHARTS if self._reserved else None)
         self.show(first)
@@ -45,7 +52,24 @@ class Output:
             publish(rest)
 
 
-def follow(run: Run, output: Output) -> Answer:
+Output = CellPainter
+
+
+def show_chart(frame: pd.DataFrame, spec: outputs.ChartSpec) -> None:
+    """Draw the rows of `%zeus sql` as its flags ask, or say why they cannot be."""
+    import pyarrow as pa
+
+    from zeus_nb.core.table import Table
+    from zeus_nb.display.answer import chart_or_note
+    from zeus_nb.display.charts import chart_bundle
+    from zeus_nb.zeus.arguments import reasons_incomplete
+
+    table = Table(pa.Table.from_pandas(frame, preserve_index=False), cut=reasons_incomplete(frame))
+    if chart := chart_or_note(outputs.Output(table=table, asked=spec)):
+        publish([status_bundle("", [chart]) if isinstance(chart, str) else chart_bundle(chart)])
+
+
+def follow(run: Run, output: CellPainter) -> Answer:
     """Show the run's progress until it ends, and then its answer."""
     try:
         answer = wait_with_status(run, output.show if output.redraws else None)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from zeus_nb.core.outputs import ChartSpec
 from zeus_nb.core.wording import NumberFormat, text_width
 
 Values = np.ndarray[Any, Any]
@@ -88,6 +89,8 @@ class Chart:
     x: Scale
     panels: tuple[Panel, ...]
     legend_title: str = ""
+    spec: ChartSpec = field(default_factory=ChartSpec)
+    """What would draw the same chart again."""
     stack: bool = False
     sideways: bool = False
     """The x scale runs down the page, which leaves room for long names."""

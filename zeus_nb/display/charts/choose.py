@@ -61,9 +61,17 @@ def _merged(asked: ChartSpec, suggested: ChartSpec) -> ChartSpec:
 
 
 def _chart(output: Output, fields: list[Field], spec: ChartSpec) -> Chart:
-    chart = build(_Chooser(fields, spec, output.question).encoding())
+    encoding = _Chooser(fields, spec, output.question).encoding()
+    chart = build(encoding)
+    # A column that was made for the chart, such as two names joined, will be made again.
+    names = {field.name for field in fields}
+    x, color, facet, *y = (
+        field.name if field and field.name in names else None
+        for field in (encoding.x, encoding.color, encoding.facet, *encoding.y)
+    )
+    chosen = ChartSpec(kind=chart.kind, x=x, y=tuple(filter(None, y)), color=color, facet=facet, stack=chart.stack)
     notes = ("Drawn from incomplete data",) * (not output.table.complete)
-    return replace(chart, title=output.title[:200] or chart.title, notes=notes + chart.notes)
+    return replace(chart, title=output.title[:200] or chart.title, notes=notes + chart.notes, spec=chosen)
 
 
 def _named(name: str, fields: list[Field]) -> Field:

@@ -1,17 +1,10 @@
-// The browser's half of the typeahead. Data only ever becomes text nodes; the panel's HTML is escaped in Python.
+// The browser's half of the search box and of the ask box.
 
 const DEBOUNCE_MS = 280;
+const COMPLETING_MS = 80;
 const SLOW_MS = 600;
 const MIN_CHARACTERS = 2;
 const WORD = /[\p{L}\p{M}\p{N}]+/gu;
-
-function element(tag, className, attributes = {}, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
@@ -42,20 +35,20 @@ class SearchBox {
     this.model = model;
     this.id = `zn-${Math.random().toString(36).slice(2)}`;
     this.searches = 0;
-    this.input = element("input", "zn-search-input", {
-      type: "text",
+    this.completes = model.get("_completes");
+    this.watch = new KernelWatch(model);
+    this.input = textInput("zn-input zn-search-input", {
       role: "combobox",
-      autocomplete: "off",
-      spellcheck: "false",
-      "aria-label": "Search, or ask a question",
+      "aria-label": this.completes ? "Ask a question" : "Search, or ask a question",
       "aria-autocomplete": "list",
       "aria-controls": this.id,
-      "data-lm-suppress-shortcuts": "true",
     });
     this.list = element("div", "zn-search-list", { id: this.id, role: "listbox", "aria-label": "Suggestions" });
-    this.status = element("div", "zn-search-status", { role: "status" });
+    this.status = element("div", "zn-widget-note", { role: "status" });
     this.panel = element("div", "zn-search-panel", { "aria-live": "polite" });
-    host.append(element("div", "zn-search", {}, this.input, this.list, this.status, this.panel));
+    this.offers = element("div", "zn-search-offers", { role: "group", "aria-label": "Questions to ask" });
+    const parts = [this.input, this.list, this.status, this.watch.line, this.panel, this.offers];
+    host.append(element("div", "zn-widget zn-search", {}, ...parts));
 
     this.input.addEventListener("input", () => this.typed());
     this.input.addEventListener("keydown", (event) => this.pressed(event));
@@ -73,20 +66,31 @@ class SearchBox {
     if ([...this.text].length < MIN_CHARACTERS) return this.dismiss();
     this.forgetSearch();
     this.activate(-1);
-    this.timer = setTimeout(() => this.search(), DEBOUNCE_MS);
+    // A completion holds the whole question as it was, so an old one would undo what has been typed since.
+    if (this.completes) this.offer([]);
+    this.timer = setTimeout(() => this.search(), this.completes ? COMPLETING_MS : DEBOUNCE_MS);
   }
 
   search() {
     this.awaited = `${this.id}-${++this.searches}`;
-    this.model.send({ kind: "suggest", request: this.awaited, text: this.text });
-    this.timer = setTimeout(() => this.say("Searching…"), SLOW_MS);
+    this.send({ kind: "suggest", request: this.awaited, text: this.completes ? this.input.value : this.text });
+    if (!this.completes) this.timer = setTimeout(() => this.say("Searching…"), SLOW_MS);
+  }
+
+  send(message) {
+    this.watch.ping();
+    this.model.send(message);
   }
 
   received({ request, hits, error }) {
-    if (request !== this.awaited) return;
+    if (!request || request !== this.awaited) return;
     this.forgetSearch();
-    this.offer(hits);
-    this.say(error ?? (hits.length ? "" : "No match. Press Enter to ask it as a question."), Boolean(error));
+    // A row that was highlighted while this reply was on its way stays, so that Enter picks what the user chose.
+    const chosen = this.hits[this.active];
+    const kept = chosen && !hits.some((hit) => hit.id === chosen.id) ? [chosen, ...hits] : hits;
+    this.offer(kept);
+    this.activate(chosen ? kept.findIndex((hit) => hit.id === chosen.id) : -1);
+    this.say(error ?? (kept.length || this.completes ? "" : "No match. Press Enter to ask it as a question."), Boolean(error));
   }
 
   pressed(event) {
@@ -96,6 +100,7 @@ class SearchBox {
     else if (event.key === "Escape") this.dismiss();
     else if (event.key === "Enter" && this.active >= 0) this.pick(this.hits[this.active]);
     else if (event.key === "Enter") this.ask();
+    else if (event.key === "Tab" && this.completes && this.hits.length) this.pick(this.hits[Math.max(this.active, 0)]);
     else return;
     event.preventDefault();
     event.stopPropagation();
@@ -109,14 +114,27 @@ class SearchBox {
   }
 
   pick(hit) {
-    this.input.value = hit.name;
+    this.input.value = this.completes ? `${hit.id} ` : hit.name;
     this.dismiss();
-    this.model.send({ kind: "pick", hit });
+    if (!this.completes) this.send({ kind: "pick", hit });
   }
 
   ask() {
     this.dismiss();
-    if (this.text) this.model.send({ kind: "ask", text: this.text });
+    if (this.text) this.send({ kind: "ask", text: this.text });
+  }
+
+  showOffers(questions) {
+    const buttons = questions.map((question) => {
+      const button = element("button", "zn-button", {}, question);
+      button.addEventListener("mousedown", (event) => event.preventDefault());
+      button.addEventListener("click", () => {
+        this.input.value = question;
+        this.ask();
+      });
+      return button;
+    });
+    this.offers.replaceChildren(...buttons);
   }
 
   dismiss() {
@@ -162,7 +180,7 @@ class SearchBox {
 
   say(message, failed = false) {
     this.status.textContent = message;
-    this.status.classList.toggle("zn-search-error", failed);
+    this.status.classList.toggle("zn-widget-error", failed);
   }
 }
 
@@ -170,11 +188,14 @@ function render({ model, el }) {
   const box = new SearchBox(model, el);
   const showPlaceholder = () => (box.input.placeholder = model.get("placeholder"));
   const showPanel = () => (box.panel.innerHTML = model.get("_panel"));
+  const showOffers = () => box.showOffers(model.get("_offers") || []);
+  model.on("change:_offers", showOffers);
   model.on("msg:custom", (reply) => box.received(reply));
   model.on("change:placeholder", showPlaceholder);
   model.on("change:_panel", showPanel);
   showPlaceholder();
   showPanel();
+  showOffers();
   return () => box.forgetSearch();
 }
 
