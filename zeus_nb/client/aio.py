@@ -162,10 +162,17 @@ class AsyncClient:
         return await self._source.catalog(self._mode)
 
     @bridged
-    async def add(self, data: object, *, keys: Mapping[str, str] | None = None, dates: str | None = None) -> None:
+    async def add(
+        self,
+        data: object,
+        *,
+        keys: Mapping[str, str] | None = None,
+        dates: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
         """Connect more files or DataFrames beside those already there."""
         add = self._ability("add", "Files cannot be added to a database or a Zeus server. Connect them separately.")
-        await asyncio.to_thread(add, data, keys=keys, dates=dates)
+        await asyncio.to_thread(add, data, keys=keys, dates=dates, encoding=encoding)
         self._client.recipe = None
 
     @bridged

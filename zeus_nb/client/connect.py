@@ -29,6 +29,7 @@ def connect(
     *,
     keys: Mapping[str, str] | None = None,
     dates: Literal["dmy", "mdy"] | None = None,
+    encoding: str | None = None,
     tables: Sequence[str] | str | None = None,
     scope: str | None = None,
     collection: str | None = None,
@@ -46,7 +47,8 @@ def connect(
 ) -> Client:
     """Connect to `"demo"`, files, DataFrames, a database or a Zeus server. With nothing, to the Zeus in your config.
 
-    `keys` declares joins. For files, `dates` says how to read 03/04/2024. A database is a URL, a SparkSession, a DuckDB
+    `keys` declares joins. For files, `dates` says how to read 03/04/2024, and `encoding` overrules the one detected.
+    A database is a URL, a SparkSession, a DuckDB
     connection or an engine of SQLAlchemy's, and `tables` chooses among its tables, as in `["sales.*"]`. The options
     from `scope` to `couchbase` are a Zeus server's. The rest, such as `model`, `share` and `glossary`, are the defaults
     of each question.
@@ -55,21 +57,23 @@ def connect(
     login = {"auth": auth, "username": username, "password": password, "token": token}
     place = {"scope": scope, "collection": collection, "config": config, "base_id": base_id}
     extras = {"durable": durable, "memory": memory, "verify": verify, "couchbase": couchbase}
+    reading = {"dates": dates, "encoding": encoding}
+    given = [name for name, value in reading.items() if value]
     server = {name: value for name, value in {**login, **place, **extras}.items() if value is not None}
     if is_database(data):
-        client = _database(data, {"tables": tables, "keys": keys}, options, [*server, *(["dates"] if dates else [])])
+        client = _database(data, {"tables": tables, "keys": keys}, options, [*server, *given])
     elif tables is not None:
         raise ConfigError("tables is an option for a database. Leave it out when connecting to anything else.")
     elif data is None or is_url(data):
-        if keys or dates:
-            raise ConfigError("keys and dates are options for files. Leave them out when connecting to a server.")
+        if keys or given:
+            raise ConfigError("keys, dates and encoding are for files. Leave them out when connecting to a server.")
         client = _remote(data, server, options)
     elif named := sorted(server):
         raise ConfigError(
             f"{named[0]} is an option for a Zeus server. Give its URL, starting with http:// or https://."
         )
     else:
-        client = _local(data, {"keys": keys, "dates": dates}, options)
+        client = _local(data, {"keys": keys, **reading}, options)
     _clients[:] = [*(alive for alive in _clients if alive()), weakref.ref(client)]
     _ids.add(client.id)
     return client

@@ -72,6 +72,7 @@ _VERIFY = _flag("--verify", "The certificate of the authority that signed the se
 FILE_FLAGS = (
     _flag("--key", "Declare a join.", "TABLE.COLUMN=TABLE.COLUMN", "keys", read=_pair, repeats=True),
     _flag("--dates", "How to read dates such as 03/04/2024.", "dmy|mdy"),
+    _flag("--encoding", "The files' encoding, such as cp1250, where the one detected is wrong.", "NAME"),
 )
 TABLE = _flag("--table", "Which of a database's tables, such as sales.*", "PATTERN", "tables", repeats=True)
 SERVER_FLAGS = (
