@@ -120,7 +120,6 @@ def test_the_other_subcommands(connected, llm, capsys):
     [
         ("%zeus ask Total?", "Nothing is connected"),
         ("%zeus connect ordrs", "no DataFrame, file or folder named ordrs"),
-        ("%zeus connect orders\n%zeus ask", "empty"),
         ("%zeus connect orders\n%zeus sql --var x select $x", "no variable x"),
         ("%zeus connect orders\n%zeus sql -o 1st select 1", "name of a variable"),
         ("%zeus connect orders\n%zeus resume", "no question to resume"),

@@ -81,7 +81,7 @@ class AsyncClient:
             raise QueryError(
                 "A Zeus server runs no SQL. Fetch rows with a verb, then query them: z.sql(query, tables={'t': df})."
             )
-        given = await asyncio.to_thread(_as_tables, tables) if tables else {}
+        given = await asyncio.to_thread(as_tables, tables) if tables else {}
         values = None if variables is None else plain_variables(variables)
         try:
             return await self._frame(self._source.backend.query(query, given, values), "The query")
@@ -232,7 +232,7 @@ class AsyncClient:
         return to_frame(table) if small else await asyncio.to_thread(to_frame, table)
 
 
-def _as_tables(frames: Mapping[str, Any]) -> dict[str, Table]:
+def as_tables(frames: Mapping[str, Any]) -> dict[str, Table]:
     """A DataFrame that a verb gave passes on its incompleteness."""
     from zeus_nb.sources.files.readers.objects import Copy
 

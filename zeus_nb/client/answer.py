@@ -12,7 +12,7 @@ from zeus_nb.agent.options import AskOptions, Options, shows_options
 from zeus_nb.agent.trace import Trace
 from zeus_nb.client.run import wait_with_status
 from zeus_nb.core.outputs import ChartSpec, Output
-from zeus_nb.core.wording import clip
+from zeus_nb.core.wording import clip, counted
 from zeus_nb.display.frontend import publish
 from zeus_nb.errors import NoAnswerError, SessionError
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from zeus_nb.client.session import Session
     from zeus_nb.core.json_values import JsonObject
     from zeus_nb.models.base import Usage
+    from zeus_nb.notebook.grid import Grid
 
 
 class Answer:
@@ -131,6 +132,14 @@ class Answer:
         """Another plotly figure of the first output's rows. What is left out follows from their shape."""
         asked = ChartSpec.read({"kind": kind, "x": x, "y": y, "color": color, "facet": facet, "stack": stack})
         return replace(self.raise_for_failure().outputs[0], spec=ChartSpec(), asked=asked).chart
+
+    def explore(self, output: int = 0) -> Grid:
+        """A grid that sorts, filters and searches every row of one of `outputs`. Its `df` has the rows that pass."""
+        from zeus_nb.notebook.grid import grid_of_result
+
+        if output not in range(len(self.raise_for_failure().outputs)):
+            raise NoAnswerError(f"This answer has {counted(len(self.outputs), 'table')}, and they count from 0.")
+        return grid_of_result(self.outputs[output].table, self.outputs[output].title or clip(self.question, 80))
 
     @property
     def tools(self) -> list[str]:

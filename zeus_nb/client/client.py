@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from zeus_nb.client.session import Session, Sessions
     from zeus_nb.core.schema import Schema
     from zeus_nb.models.base import LanguageModel
+    from zeus_nb.notebook.grid import Grid
     from zeus_nb.notebook.typeahead import Typeahead
     from zeus_nb.store.turns import SourceKey
     from zeus_nb.zeus.protocol.catalog import Catalog
@@ -142,10 +143,15 @@ class Client:
 
     def typeahead(self, entity_type: str | None = None, *, limit: int = 8) -> Typeahead:
         """A search box for a notebook."""
-        # The widget is built on the client, so it is found by name rather than imported from the layer above.
-        from importlib import import_module
+        from zeus_nb.notebook.typeahead import Typeahead
 
-        return import_module("zeus_nb.notebook.typeahead").Typeahead(self, entity_type, limit)  # type: ignore[no-any-return]
+        return Typeahead(self, entity_type, limit)
+
+    def explore(self, table: object = None) -> Grid:
+        """A grid that sorts, filters and searches a table, by its name, or a DataFrame. Its `df` has the rows."""
+        from zeus_nb.notebook.grid import grid_of
+
+        return grid_of(self, table)
 
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Run a coroutine of `aio` without waiting for it, as a widget's callback must."""

@@ -48,10 +48,9 @@ def connect(
     """Connect to `"demo"`, files, DataFrames, a database or a Zeus server. With nothing, to the Zeus in your config.
 
     `keys` declares joins. For files, `dates` says how to read 03/04/2024, and `encoding` overrules the one detected.
-    A database is a URL, a SparkSession, a DuckDB
-    connection or an engine of SQLAlchemy's, and `tables` chooses among its tables, as in `["sales.*"]`. The options
-    from `scope` to `couchbase` are a Zeus server's. The rest, such as `model`, `share` and `glossary`, are the defaults
-    of each question.
+    A database is a URL, a SparkSession, a DuckDB connection or an engine of SQLAlchemy's, and `tables` chooses among
+    its tables, as in `["sales.*"]`. The options from `scope` to `couchbase` are a Zeus server's. The rest, such as
+    `model`, `share` and `glossary`, are the defaults of each question.
     """
     show_warnings_as_notices()
     login = {"auth": auth, "username": username, "password": password, "token": token}

@@ -18,7 +18,7 @@ from zeus_nb.errors import ConfigError, SessionError, ZeusError
 from zeus_nb.notebook.arguments import options_of, variable_names
 from zeus_nb.notebook.cell import Bindings, Invocation, RunningCell, StoppedError, say
 from zeus_nb.notebook.commands import FOLLOW_OR_SESSION, OPTION_FLAGS, in_flag_terms
-from zeus_nb.notebook.painting import Output, follow
+from zeus_nb.notebook.painting import CellPainter, follow
 from zeus_nb.store.sessions import CellKey
 
 if TYPE_CHECKING:
@@ -82,8 +82,8 @@ class Questions:
         self._remember(_Asked(cell, run, {name: options[name] for name in ("share", "permission") if name in options}))
         self._flags[cell] = {name: value for name, value in flags.items() if name in _PASSED_TO_FOLLOW_UPS}
         if not background:
-            return self._cell.already_shown(_finish(run, Output(), call.bindings))
-        output = Output()
+            return self._cell.already_shown(_finish(run, CellPainter(), call.bindings))
+        output = CellPainter()
         output.show(status_bundle("Working in the background. %zeus stop ends it."))
         output.reserve()
         call.bindings.clear(inputs | set(options.get("variables", ())))
@@ -103,7 +103,7 @@ class Questions:
             self._remember(_Asked(CellKey.of("", run.question), run, {}))
             say(f"Resuming: {run.question}")
         bindings = call.bindings.or_else(point.options.get(BINDINGS, {}) if point else {})
-        return self._cell.already_shown(_finish(run, Output(), bindings))
+        return self._cell.already_shown(_finish(run, CellPainter(), bindings))
 
     def stop(self, client: Client) -> None:
         runs = {*client.runs, *(asked.run for asked in self._recent if not asked.run.done)}
@@ -150,12 +150,8 @@ class Questions:
         running = [one for one in self._recent[:start] if not one.run.done]
         self._recent = [*running, *self._recent[start:], asked]
 
-    @property
-    def last_run(self) -> Run | None:
-        return self._recent[-1].run if self._recent else None
 
-
-def _finish(run: Run, output: Output, bindings: Bindings) -> Answer:
+def _finish(run: Run, output: CellPainter, bindings: Bindings) -> Answer:
     answer = bindings.bind(bindings.answer, follow(run, output))
     if not answer.ok:
         raise StoppedError(answer)
@@ -164,7 +160,7 @@ def _finish(run: Run, output: Output, bindings: Bindings) -> Answer:
     return answer
 
 
-def _finish_in_background(run: Run, output: Output, bindings: Bindings) -> None:
+def _finish_in_background(run: Run, output: CellPainter, bindings: Bindings) -> None:
     try:
         _finish(run, output, bindings)
     except StoppedError:

@@ -170,10 +170,17 @@ COMMANDS = {
         (_flag("--add", "Keep what is connected, and add this."), *FILE_FLAGS, TABLE, *SERVER_FLAGS, *OPTION_FLAGS),
     ),
     "model": Command("[NAME]", "Choose the model. With none, the built-in planner answers.", _MODEL_FLAGS),
-    "ask": Command("QUESTION", "Get a sentence, a table, a chart and the evidence.", _ASK_FLAGS, verbatim=True),
-    "sql": Command("QUERY", "Run one read-only query.", (OUT, _VAR), verbatim=True),
+    "ask": Command(
+        "[QUESTION]",
+        "Get a sentence, a table, a chart and the evidence. Without a question, a box to type in.",
+        _ASK_FLAGS,
+        verbatim=True,
+    ),
+    "sql": Command("QUERY", "Run one read-only query.", (OUT, _VAR, *CHART_FLAGS), verbatim=True),
     **VERB_COMMANDS,
     "schema": Command("[TABLE...]", "Show tables, types, keys and examples."),
+    "explore": Command("[TABLE|VARIABLE]", "Sort, filter and search rows. Without a name, the last answer's."),
+    "freeze": Command("[NUMBER]", "Write the last answer, or another of its tables, into a new cell as SQL."),
     "trace": Command("", "Show how the last question was answered."),
     "lint": Command(
         "[CATALOG]", "Check a catalog file, or the connection's. It takes the flags of zeus-nb lint.", own_parser=True

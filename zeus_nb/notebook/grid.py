@@ -235,9 +235,9 @@ def grid_of_result(table: Table, label: str) -> Grid:
 def grid_of(client: Client, rows: object) -> Grid:
     """A DataFrame, or a connected table by its name, which is read where it is. With None, the only table."""
     if rows is not None and not isinstance(rows, str):
-        from zeus_nb.client.aio import _as_tables
+        from zeus_nb.client.aio import as_tables
 
-        return grid_of_result(_as_tables({"rows": rows})["rows"], "a DataFrame")
+        return grid_of_result(as_tables({"rows": rows})["rows"], "a DataFrame")
     backend = client.source.backend
     names = list(backend.tables)
     if not names:

@@ -16,6 +16,7 @@ from IPython.display import display
 from zeus_nb.client.client import Client
 from zeus_nb.client.connect import connect, current
 from zeus_nb.core.notices import rewording
+from zeus_nb.core.outputs import ChartSpec
 from zeus_nb.core.wording import first_few
 from zeus_nb.display.frontend import without_repeating_the_card
 from zeus_nb.errors import ConfigError, NoAnswerError, ServiceError, ZeusError, show_briefly
@@ -41,7 +42,9 @@ from zeus_nb.notebook.line import check_subcommand, parse
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from zeus_nb.client.answer import Answer
     from zeus_nb.notebook.asking import Questions
+    from zeus_nb.notebook.typeahead import AskBox, Typeahead
 
 _NAMED_TABLES = 8
 _NOT_REACHED = "Read only the saved catalog of {}. The server has not been reached: %zeus doctor checks it."
@@ -138,7 +141,15 @@ class Magics:
         say(f"Model: {model.name}." if model else "No model is set, so the built-in planner answers.")
 
     def _ask(self, call: Invocation) -> object:
-        return self._questions.ask(self.client, call, self._connected_names)
+        if call.text.strip():
+            return self._questions.ask(self.client, call, self._connected_names)
+        from zeus_nb.notebook.typeahead import AskBox
+
+        return self._shown(AskBox(self.client, options_of(call.line.options, call.scope)), call)
+
+    def _shown(self, box: AskBox | Typeahead, call: Invocation) -> object:
+        box.show_in_cell(call.bindings)
+        return self.cell.already_shown(box)
 
     def _resume(self, call: Invocation) -> object:
         return self._questions.resume(self.client, call)
@@ -147,14 +158,20 @@ class Magics:
         self._questions.stop(self.client)
 
     def _sql(self, call: Invocation) -> object:
-        frame = self.client.sql(call.text, **options_of(call.line.options, call.scope))
+        options = options_of(call.line.options, call.scope)
+        chart = ChartSpec.read(options.pop("chart")) if "chart" in options else None
+        frame = self.client.sql(call.text, **options)
+        if chart:
+            from zeus_nb.notebook.painting import show_chart
+
+            show_chart(frame, chart)
         return call.bindings.bind(call.bindings.out, frame)
 
     def _verb(self, call: Invocation) -> object:
         name, client = call.line.name, self.client
         arguments = verb_arguments(call.line, call.body, call.scope)
         if name == "search" and set(arguments) <= {"entity_type", "limit"}:
-            return client.typeahead(**arguments)
+            return self._shown(client.typeahead(**arguments), call)
         return call.bindings.bind(call.bindings.out, client.call(name, arguments))
 
     def _schema(self, call: Invocation) -> object:
@@ -165,9 +182,29 @@ class Magics:
         return replace(schema, tables=chosen) if chosen else schema
 
     def _trace(self, call: Invocation) -> object:
-        if not (run := self._questions.last_run):
+        if not (run := self.client.last_run):
             raise ConfigError("There is no trace yet. Ask a question with %zeus ask first.")
         return run.trace
+
+    def _explore(self, call: Invocation) -> object:
+        from zeus_nb.client.answer import Answer
+
+        name = " ".join(call.line.words)
+        if not name:
+            return self._last_answer().explore() if self.client.last_run else self.client.explore()
+        rows = name if name in self.client.source.backend.tables else call.scope.get(name, name)
+        return rows.explore() if isinstance(rows, Answer) else self.client.explore(rows)
+
+    def _freeze(self, call: Invocation) -> None:
+        from zeus_nb.notebook.freeze import freeze
+
+        freeze(self._last_answer().result, call.line.words, call.scope)
+
+    def _last_answer(self) -> Answer:
+        run = self.client.last_run
+        if not run or not run.done:
+            raise ConfigError("There is no answer yet. Ask a question with %zeus ask, and wait for it.")
+        return run.wait()
 
     def _lint(self, call: Invocation) -> object:
         from zeus_nb.zeus.lint import command
