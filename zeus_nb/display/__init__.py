@@ -30,7 +30,7 @@ __all__ = [
 
 
 # The module that draws each kind of value, with its `html` and `text`. Names spare us importing every kind.
-_VIEWS = {"Checkup": "reports", "LintReport": "lint", "Schema": "reports", "Trace": "trace"}
+_VIEWS = {"Checkup": "reports", "LintReport": "lint", "Profile": "profile", "Schema": "reports", "Trace": "trace"}
 
 
 def bundle(value: Shown) -> Bundle:
