@@ -20,8 +20,7 @@ from zeus_nb.errors import ConfigError, QueryError
 from zeus_nb.sources.base import ValueMatch
 from zeus_nb.sources.databases.driver import Driver, Job, StoredTable
 from zeus_nb.sources.files.keys import KeyFinder
-from zeus_nb.sources.files.profile import _name_column as name_column
-from zeus_nb.sources.files.profile import match_values, profile
+from zeus_nb.sources.files.profile import match_values, name_column, profile
 from zeus_nb.sources.files.snapshot import Snapshot
 from zeus_nb.sql import Workspace, shared_database
 

@@ -195,17 +195,15 @@ class SqlAlchemyDriver(Driver):
             )
 
     def read(self, sql: str, job: Job) -> Batches:
-        with self._connection(job) as connection:
-            # Without `no_parameters`, a driver would take the % of a LIKE pattern for a placeholder.
-            options = {"no_parameters": True, "stream_results": True}
-            with connection.exec_driver_sql(sql, execution_options=options) as result:
-                names = list(result.keys())
-                while True:
-                    rows = result.fetchmany(BATCH_ROWS)
-                    columns = zip(*rows, strict=True) if rows else [()] * len(names)
-                    yield pa.table([array_of(list(map(_plain_value, column))) for column in columns], names=names)
-                    if len(rows) < BATCH_ROWS:
-                        return
+        options = {"no_parameters": True}  # Or a driver would take the % of a LIKE pattern for a placeholder.
+        with self._connection(job) as connection, connection.exec_driver_sql(sql, execution_options=options) as result:
+            names = list(result.keys())
+            while True:
+                rows = result.fetchmany(BATCH_ROWS)
+                columns = zip(*rows, strict=True) if rows else [()] * len(names)
+                yield pa.table([array_of(list(map(_plain_value, column))) for column in columns], names=names)
+                if len(rows) < BATCH_ROWS:
+                    return
 
     def close(self) -> None:
         if self._owned:

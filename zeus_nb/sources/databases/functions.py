@@ -17,9 +17,9 @@ ALLOWED = _names(
     row_number skewness std stddev stddev_pop stddev_samp string_agg sum total try_avg try_sum var_pop var_samp variance
     """
     # Conditions and conversions
-    """all any bigint boolean case cast coalesce decimal decode double exists float greatest if ifnull iif int isnotnull
-    isnull least nanvl nullif nullifzero num_nonnulls num_nulls nvl nvl2 pg_typeof row some string text to_number try
-    try_cast try_to_number typeof zeroifnull
+    """all any bigint boolean case cast coalesce columns decimal decode double exists float greatest if ifnull iif int
+    isnotnull isnull least nanvl nullif nullifzero num_nonnulls num_nulls nvl nvl2 pg_typeof row some string text
+    to_number try try_cast try_to_number typeof zeroifnull
     """
     # Numbers
     """abs acos asin atan atan2 bround cbrt ceil ceiling cos cosh cot degrees div divide e exp factorial floor gcd

@@ -31,6 +31,7 @@ _FORBIDDEN_PARTS = {
     exp.Property: "A property",
     exp.Operator: "OPERATOR(...)",
 }
+_DIGITS = re.compile(r"-?\d*\.\d+")
 _SOURCES = (exp.Table, exp.Subquery, exp.Values, exp.Unnest, exp.Lateral)
 
 TableFinder = Callable[[tuple[str, ...]], tuple[str, StoredTable]]
@@ -41,7 +42,7 @@ def parse(sql: str, dialect: str) -> exp.Query:
     """The one query in `sql`. Its functions keep their names as written, and `$name` is a column of that name."""
     reader = Dialect.get_or_raise(dialect)
     try:
-        tokens = list(_marked(reader.tokenize(sql)))
+        tokens = list(_marked(_with_plain_decimals(reader.tokenize(sql))))
         while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
             tokens.pop()
         several = any(token.token_type == TokenType.SEMICOLON for token in tokens)
@@ -60,6 +61,24 @@ def parse(sql: str, dialect: str) -> exp.Query:
     if not isinstance(tree, exp.Query):
         raise QueryError(_ONLY_QUERIES)
     return tree
+
+
+def _with_plain_decimals(tokens: list[Token]) -> list[Token]:
+    """Trino's `DECIMAL '1.5'` and Spark's `1.5BD` as numbers. sqlglot would make them casts that round to 2."""
+    kept: list[Token] = []
+    for token in tokens:
+        before = [each.token_type for each in kept[-2:]]
+        if (
+            token.token_type == TokenType.STRING
+            and before[-1:] == [TokenType.DECIMAL]
+            and _DIGITS.fullmatch(token.text)
+        ):
+            kept[-1] = Token(TokenType.NUMBER, token.text, token.line, token.col, token.start, token.end)
+        elif token.text.upper() == "BD" and before == [TokenType.NUMBER, TokenType.DCOLON]:
+            kept.pop()
+        else:
+            kept.append(token)
+    return kept
 
 
 def _marked(tokens: list[Token]) -> Iterator[Token]:
