@@ -24,6 +24,8 @@ NO_ANSWER, FAILED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 _CELL_CHARACTERS = 500
 _SOURCE_FLAGS = (*commands.FILE_FLAGS, commands.TABLE, *commands.SERVER_FLAGS)
+# Here --table chooses the tables to connect.
+_WHY_FLAGS = tuple(flag for flag in commands.WHY_FLAGS if flag.option != "table")
 _ASKING_FLAGS = (*commands.OPTION_FLAGS, *commands.ENDPOINT_FLAGS)
 
 
@@ -75,6 +77,8 @@ def _parser(with_lint: bool) -> argparse.ArgumentParser:
     connected("ask", _ask, *asking, help="Answer a question.").add_argument("question", nargs="+")
     connected("resume", _resume, commands.SESSION, *_ASKING_FLAGS)
     connected("sql", _sql).add_argument("query")
+    connected("profile", lambda args: print(_connect(args).profile(args.table))).add_argument("table", nargs="?")
+    connected("why", _why, *_WHY_FLAGS, commands.GLOSSARY).add_argument("measure", nargs="+")
     connected("schema", lambda args: print(_connect(args).schema))
     connected("sync", lambda args: _print_table(_connect(args).sync()))
     connected("doctor", _doctor, *_ASKING_FLAGS)
@@ -128,6 +132,13 @@ def _resume(args: argparse.Namespace) -> int:
         sessions = client.sessions
         session = sessions.open(args.session) if hasattr(args, "session") else sessions.latest(unfinished=True)
         return _report(session.restart({}))
+
+
+def _why(args: argparse.Namespace) -> int:
+    from zeus_nb.notebook.arguments import why_arguments
+
+    with _connect(args) as client:
+        return _report(client.submit_why(" ".join(args.measure), **why_arguments(_given(args, _WHY_FLAGS))))
 
 
 def _report(run: Run) -> int:

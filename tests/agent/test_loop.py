@@ -151,7 +151,7 @@ def test_the_prompt_is_short_and_the_same_for_every_question(shop_client, llm):
     shop_client.ask("What was sold in Oslo?")
     first, other = llm.requests[0], llm.requests[2]
     assert (first["messages"][0], first["tools"]) == (other["messages"][0], other["tools"])
-    assert len(json.dumps(first)) < 4_000
+    assert len(json.dumps(first)) < 5_000
     assert "orders.city = 'Oslo'" in other["messages"][1]["content"]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from zeus_nb.agent.events import RoundStarted
 from zeus_nb.agent.history import tool_reply
 from zeus_nb.agent.hooks import Steer, invoke, overriding
-from zeus_nb.agent.model_chooser import RETURN_NAMES
+from zeus_nb.agent.model_chooser import RETURN_NAMES, ModelChooser
 from zeus_nb.agent.prompt import next_step
 from zeus_nb.agent.tool_replies import error_hint, tool_reply_body
 from zeus_nb.agent.tools import prepare_call, require_approval, run_calls
@@ -121,7 +121,7 @@ class Loop:
         return Finish() if len(rounds) >= _SAME_ERROR_ROUNDS and not self.turn.successes else None
 
     def _cheap_finish(self) -> Finish | None:
-        if not self.turn.options.cheap:
+        if not (self.turn.options.cheap and isinstance(self.chooser, ModelChooser)):
             return None
         found = [
             one for one in self.turn.successes if one.table and len(one.table) and one.call.name not in _GIVE_NO_ROWS

@@ -58,6 +58,30 @@ _TEXT = {"type": "string"}
 _SCHEMA_TOOL = tool(
     "schema", "Show the tables and columns whose names match some words.", ["search"], {"search": _TEXT}
 )
+_ANALYSIS_TOOLS = (
+    tool(
+        "profile",
+        "Each column of a table, with its missing and distinct values and its range.",
+        ["table"],
+        {"table": _TEXT},
+    ),
+    tool(
+        "why",
+        "Which segments account for a measure's change between two periods, the most telling first. `expected` is the "
+        "change that a segment's size would give. If none `stands_out`, the change may be spread evenly. A ratio's "
+        "change is split into mix and rate. Compare `data_ends` with the period, which may be unfinished.",
+        ["measure", "period"],
+        {
+            "measure": _TEXT | {"description": 'A column, a glossary term, "number of orders" or sum(a) / sum(b).'},
+            "period": _TEXT | {"description": "2020, 2020-Q4, 2020-12, 2020-W50 or 2020-12-05."},
+            "against": _TEXT | {"description": "By default, the period before."},
+            "table": _TEXT,
+            "time": _TEXT | {"description": "The date column, if not the table's main one."},
+            "by": {"type": "array", "items": _TEXT, "description": "Columns to try. By default, all that suit."},
+            "where": {"type": "object", "description": "Columns, and the values that they must have."},
+        },
+    ),
+)
 _CHART = {
     "kind": {"type": "string", "enum": list(CHART_KINDS)},
     "x": _TEXT,
@@ -138,6 +162,7 @@ def _tools(turn: Turn, narrowed: bool) -> list[JsonObject]:
     sql = tool("sql", f"Run one read-only {turn.source.backend.engine_name} query.", ["query"], {"query": _TEXT})
     returns = turn.tools.definitions or turn.steering.text or not is_small(turn)
     ours = [sql, *([_SCHEMA_TOOL] if narrowed else []), *([return_tool(turn)] if returns else [])]
+    ours += _ANALYSIS_TOOLS if turn.source.backend.tables and not is_small(turn) else ()
     offered = {verb["function"]["name"]: verb for verb in [*ours, *turn.tools.definitions]} | {"sql": sql}
     return list(offered.values())
 

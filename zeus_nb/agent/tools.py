@@ -35,6 +35,7 @@ _LISTS_VALUES = re.compile(r"\bin\s*\(\s*'|'\s*or\b", re.IGNORECASE)
 
 async def prepare_call(turn: Turn, call: Call) -> Call:
     """The call as it would run: changed by the hooks, or with the problem that prevents it."""
+    call = await _as_query(turn, call)
     for hook in overriding(turn.options.hooks, "before_call"):
         if not call.problem:
             editable = replace(call, arguments=copy.deepcopy(call.arguments))
@@ -86,6 +87,20 @@ async def result_named(turn: Turn, name: str) -> Outcome | None:
         if (outcome := await _run_call(turn, call)).table:
             turn.results[name] = replace(outcome, name=name)
     return turn.results.get(name)
+
+
+async def _as_query(turn: Turn, call: Call) -> Call:
+    """`profile` and `why` each stand for one query. Hooks, permission and the evidence then see that query."""
+    if call.name not in ("profile", "why") or call.problem or not turn.source.backend.tables:
+        return call
+    from zeus_nb.planner.profile import profile_sql
+    from zeus_nb.planner.why import why_sql
+
+    try:
+        query = await asyncio.to_thread(why_sql if call.name == "why" else profile_sql, turn, call.arguments)
+    except CallError as error:
+        return replace(call, problem=error.safe)
+    return replace(call, name="sql", arguments={"query": query})
 
 
 def _problem(turn: Turn, call: Call) -> str | None:

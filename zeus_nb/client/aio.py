@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from zeus_nb.client.client import Client
     from zeus_nb.client.session import Session
     from zeus_nb.core.schema import Schema
+    from zeus_nb.planner.profile import Profile
     from zeus_nb.zeus.protocol.catalog import Catalog
 
 # Below this, converting takes less time than handing it to a thread.
@@ -89,6 +90,22 @@ class AsyncClient:
             if _CURLY_QUOTES.isdisjoint(str(error)):
                 raise
             raise QueryError(f"{error}\nSQL needs straight quotes: ' round text and \" round names.") from None
+
+    @bridged
+    async def profile(self, table: str | None = None) -> Profile:
+        """A report on a table, by default the main one: distributions, missing values, duplicates and outliers."""
+        from zeus_nb.core.roles import roles_of
+        from zeus_nb.planner.profile import chosen_table, profile_table
+
+        self._client.require_tables("profile")
+        async with deadline(self._client.options.timeout, "The profile"):
+            name = chosen_table(roles_of(await self.schema()), table).name
+            await self._source.focus(name)
+            return await profile_table(self._source.backend, roles_of(await self.schema()), table and name)
+
+    async def why(self, measure: str, period: object = None, against: object = None, **more: Any) -> Answer:
+        """Which segments account for a measure's change between two periods. Cancelling stops the run."""
+        return await self._client.submit_why(measure, period, against, **more)
 
     @bridged
     async def call(self, verb: str, arguments: Mapping[str, object] | None = None) -> pd.DataFrame:

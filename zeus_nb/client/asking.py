@@ -63,6 +63,8 @@ class Asking:
     cell: str | None = None
     first_result: int = 1
     resumed: Resumption | None = None
+    chooser: Chooser | None = None
+    """What answers in place of a plan, the model and the planner."""
 
     async def answer(self, listeners: Listeners) -> Answer:
         async with deadline(self.options.timeout, "The question"):
@@ -193,14 +195,14 @@ class Asking:
 
     async def _work(self, turn: Turn) -> tuple[Turn, Result]:
         """A recorded plan if it still holds; else the model; else the planner."""
-        recorder = Recorder(turn) if self.options.replay else None
+        recorder = Recorder(turn) if self.options.replay and not self.chooser else None
         if recorder and not (self.options.fresh or self.resumed):
             try:
                 if replayed := await self._replay(recorder, replace(turn)):
                     return replayed
             except PlanMiss as reason:
                 turn.emit(Warned(message=_MISS.format(str(reason).rstrip("."), _INSTEAD[bool(self.options.model)])))
-        chooser = await self._chooser(turn)
+        chooser = self.chooser or await self._chooser(turn)
         finish = await Loop(turn, chooser).run()
         result = replace(await self._conclude(finish, turn), author=chooser.name)
         # What the user replied is no part of the question, so it might not hold the next time.

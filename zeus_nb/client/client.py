@@ -136,6 +136,39 @@ class Client:
                 self._submissions[submission_key] = run
             return run
 
+    def why(self, measure: str, period: object = None, against: object = None, **more: Any) -> Answer:
+        """Which segments account for a measure's change from `against` to `period`. No model is called.
+
+        It also takes `by`, `where`, `table`, `time`, `session` and the options of `ask`.
+        """
+        bridge.refuse_to_block_the_loop()
+        return wait_with_status(self.submit_why(measure, period, against, **more))
+
+    def submit_why(
+        self,
+        measure: str,
+        period: object = None,
+        against: object = None,
+        *,
+        session: Session | str | None = None,
+        **more: Any,
+    ) -> Run:
+        """Start on `why` and return at once."""
+        from zeus_nb.planner.why import WhyChooser, WhyQuestion
+
+        self.require_tables("why")
+        named = {name: more.pop(name, None) for name in ("by", "where", "table", "time")}
+        question = WhyQuestion.read({"measure": measure, "period": period, "against": against, **named})
+        self.check(str(question), more)
+        return self.sessions.continuing(session).start(str(question), more, chooser=WhyChooser(question))
+
+    def require_tables(self, method: str) -> None:
+        if not self.source.backend.tables:
+            raise ConfigError(
+                f"{method} needs SQL, which a Zeus server does not run. "
+                f"Fetch the rows with a verb, and then use zn.connect(df).{method}(...)."
+            )
+
     def check(self, question: str, options: Mapping[str, Any]) -> None:
         """Raise if a question or its options are at fault, before a session is made for it."""
         check_question(question)
@@ -159,6 +192,7 @@ class Client:
 
     ask_many = blocking(AsyncClient.ask_many)
     sql = blocking(AsyncClient.sql)
+    profile = blocking(AsyncClient.profile)
     call = blocking(AsyncClient.call)
     describe = blocking(AsyncClient.describe)
     explain = blocking(AsyncClient.explain)

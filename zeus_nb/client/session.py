@@ -29,6 +29,7 @@ from zeus_nb.store.turns import GOOD, ResumePoint, Resumption, Turns
 if TYPE_CHECKING:
     import pandas as pd
 
+    from zeus_nb.agent.turn import Chooser
     from zeus_nb.client.client import Client
 
 T = TypeVar("T")
@@ -141,6 +142,7 @@ class Session:
         cell: str | None = None,
         bindings: Mapping[str, str | None] | None = None,
         first_result: int = 1,
+        chooser: Chooser | None = None,
     ) -> Run:
         """`cell` is the id of the notebook cell that asks, or "" if it has none. Its earlier turn is replaced."""
         question, given = check_question(question), {name: v for name, v in changes.items() if v is not None}
@@ -152,7 +154,7 @@ class Session:
             kept |= {"share": options.share, "permission": options.permission, BINDINGS: bindings or {}}
             kept[_UNSTORED] = [name for name in _NEEDED_TO_RESUME if name in own and name not in kept]
             stored = self.surviving(lambda: self.turns.begin(question, kept, cell))
-            return Asking(question, options, self, stored, kept, cell, first_result)
+            return Asking(question, options, self, stored, kept, cell, first_result, chooser=chooser)
 
         return self._run(prepare)
 

@@ -41,6 +41,11 @@ def options_of(flags: Mapping[str, Any], scope: Mapping[str, Any]) -> dict[str, 
     return options
 
 
+def why_arguments(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of `z.why` that its flags stand for."""
+    return {**flags, "where": {name: value for pairs in flags.get("where", ()) for name, value in pairs.items()}}
+
+
 def model_from(name: str, scope: Mapping[str, Any], **flags: Any) -> Any:
     """The model in the variable of that name, or else the one that the name and the flags of `%zeus model` describe."""
     from zeus_nb.models.model import Model

@@ -15,7 +15,7 @@ from zeus_nb.client.session import BINDINGS
 from zeus_nb.core.wording import counted
 from zeus_nb.display import status_bundle
 from zeus_nb.errors import ConfigError, SessionError, ZeusError
-from zeus_nb.notebook.arguments import options_of, variable_names
+from zeus_nb.notebook.arguments import options_of, variable_names, why_arguments
 from zeus_nb.notebook.cell import Bindings, Invocation, RunningCell, StoppedError, say
 from zeus_nb.notebook.commands import FOLLOW_OR_SESSION, OPTION_FLAGS, in_flag_terms
 from zeus_nb.notebook.painting import CellPainter, follow
@@ -89,6 +89,11 @@ class Questions:
         call.bindings.clear(inputs | set(options.get("variables", ())))
         threading.Thread(target=_finish_in_background, args=(run, output, call.bindings), daemon=True).start()
         return self._cell.already_shown(run)
+
+    def why(self, client: Client, call: Invocation) -> Answer:
+        run = client.submit_why(" ".join(call.line.words), **why_arguments(call.line.options))
+        self._remember(_Asked(CellKey.of("", run.question), run, {}))
+        return self._cell.already_shown(_finish(run, CellPainter(), call.bindings))
 
     def resume(self, client: Client, call: Invocation) -> Answer:
         options = options_of(call.line.options, call.scope)

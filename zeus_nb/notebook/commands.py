@@ -65,6 +65,7 @@ ANSWER = _flag("-a --answer", "Bind the Answer to a variable.", "NAME")
 SESSION = _flag("--session", "The named conversation.", "NAME")
 FOLLOW = _flag("--follow", "Continue the last conversation.")
 FOLLOW_OR_SESSION = "--follow and --session both choose the conversation. Give one of them."
+GLOSSARY = _flag("--glossary", "A file, or text, that says what your words mean.", "FILE")
 _VAR = _flag("--var", "Pass a Python variable as $NAME.", "NAME", repeats=True)
 _MODEL = _flag("--model", "The model, such as ollama:NAME.", "NAME")
 _VERIFY = _flag("--verify", "The certificate of the authority that signed the server's.", "FILE")
@@ -100,7 +101,7 @@ OPTION_FLAGS = (
     _MODEL,
     _flag("--share", "What the model may see: rows, or only the schema.", "rows|schema"),
     _flag("--no-replay", "Neither read nor record plans.", option="replay", sets=False),
-    _flag("--glossary", "A file, or text, that says what your words mean.", "FILE"),
+    GLOSSARY,
     _flag("--rule", "A rule for the model to follow.", "TEXT", "rules", repeats=True),
     _flag("--cheap", "End at the first rows, with no second model call."),
     _flag("--permission", "When to ask before a call runs.", "deny|ask|safe|full"),
@@ -121,6 +122,14 @@ CHART_FLAGS = (
     _flag("--color", "A column whose values each get a colour.", "COLUMN"),
     _flag("--facet", "A column whose values each get a panel.", "COLUMN"),
     _flag("--stack", "Stack the bars or areas."),
+)
+WHY_FLAGS = (
+    _flag("--period", "Such as 2020, 2020-Q4, 2020-12 or 2020-W50. By default, the last in the data.", "PERIOD"),
+    _flag("--against", "The period to compare with. By default, the one before.", "PERIOD"),
+    _flag("--by", "Try only these dimensions.", "COLUMN,...", read=_names),
+    _flag("--where", "Only rows with this value.", "COLUMN=VALUE|JSON", read=_conditions, repeats=True),
+    _flag("--table", "The table, if several have the measure.", "TABLE"),
+    _flag("--time", "The date, if not the table's main one.", "COLUMN"),
 )
 _ALL = _flag("--all", "Also the older ones, and those that were only replayed.")
 _BACKGROUND = _flag("--background", "Free the kernel, and fill in this cell when done.")
@@ -177,6 +186,10 @@ COMMANDS = {
         verbatim=True,
     ),
     "sql": Command("QUERY", "Run one read-only query.", (OUT, _VAR, *CHART_FLAGS), verbatim=True),
+    "profile": Command("[TABLE]", "Show a table's distributions, missing values, duplicates and outliers.", (OUT,)),
+    "why": Command(
+        "MEASURE", "Show which segments account for a change between two periods.", (OUT, ANSWER, *WHY_FLAGS)
+    ),
     **VERB_COMMANDS,
     "schema": Command("[TABLE...]", "Show tables, types, keys and examples."),
     "explore": Command("[TABLE|VARIABLE]", "Sort, filter and search rows. Without a name, the last answer's."),

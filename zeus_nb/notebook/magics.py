@@ -167,6 +167,15 @@ class Magics:
             show_chart(frame, chart)
         return call.bindings.bind(call.bindings.out, frame)
 
+    def _profile(self, call: Invocation) -> object:
+        profile = self.client.profile(" ".join(call.line.words) or None)
+        if call.bindings.out:
+            call.bindings.bind(call.bindings.out, profile.df)
+        return profile
+
+    def _why(self, call: Invocation) -> object:
+        return self._questions.why(self.client, call)
+
     def _verb(self, call: Invocation) -> object:
         name, client = call.line.name, self.client
         arguments = verb_arguments(call.line, call.body, call.scope)

@@ -270,7 +270,7 @@ def _named_out_of_order(sentence: str, outcome: Outcome) -> bool:
 
 def _step(outcome: Outcome, copied_from: list[str]) -> PlanStep:
     return PlanStep(
-        tool=outcome.call.name,
+        tool=(outcome.chosen or outcome.call).name,
         arguments=(outcome.chosen or outcome.call).arguments,
         fingerprint=outcome.fingerprint,
         order=outcome.order,
