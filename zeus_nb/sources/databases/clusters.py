@@ -90,8 +90,9 @@ class TrinoDriver(Driver):
 
     def tables(self, schemas: Sequence[str], job: Job) -> list[StoredTable]:
         where = f"table_schema IN ({self.text_list(schemas)})"
-        sql = "SELECT table_schema, table_name, column_name, data_type, comment FROM information_schema.columns"
-        columns = self.rows(f"{sql} WHERE {where} ORDER BY 1, 2, ordinal_position", job)
+        # Asked about several schemas, some connectors list each column once for each.
+        sql = "SELECT DISTINCT table_schema, table_name, column_name, data_type, comment, ordinal_position"
+        columns = self.rows(f"{sql} FROM information_schema.columns WHERE {where} ORDER BY 1, 2, 6", job)
         sql = "SELECT schema_name, table_name, comment FROM system.metadata.table_comments WHERE comment IS NOT NULL"
         sql += f" AND catalog_name = {self.text_list([self.catalog])} AND schema_name IN ({self.text_list(schemas)})"
         comments = {}
