@@ -171,6 +171,11 @@ class AsyncClient:
             return await self._source.suggest(text, entity_type, limit)
 
     @bridged
+    async def record(self, hit: Hit) -> pd.DataFrame:
+        """The record that a suggestion stands for, on any source."""
+        return await self._frame(self._source.record(hit, self._mode), "get")
+
+    @bridged
     async def schema(self) -> Schema:
         return await self._source.schema(self._mode)
 

@@ -162,7 +162,7 @@ class Typeahead(_Box):
         # The lock keeps the record from arriving before the pick is known.
         with self._lock, self.hold_trait_notifications():
             self._wait_for(f"Fetching {hit.name}…")
-            self._await(self._client.aio.get([hit.id]), show)
+            self._await(self._client.aio.record(hit), show)
             self.value, self.selected = hit.id, hit
 
 

@@ -201,6 +201,10 @@ class Source(ABC):
     async def suggest(self, text: str, entity_type: str | None, limit: int) -> list[Hit]:
         """Records whose names match what has been typed so far, the best first."""
 
+    async def record(self, hit: Hit, mode: str) -> Table:
+        """The record that a suggestion stands for. It has no row if that is gone."""
+        return await self.call("get", {"ids": [hit.id]}, mode)
+
     async def focus(self, text: str) -> None:  # noqa: B027 - only a source with many tables needs it
         """Have the next schema describe in full the tables that a question, or any text, names."""
 

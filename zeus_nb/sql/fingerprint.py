@@ -37,6 +37,8 @@ def order_fingerprint(workspace: Workspace, data: pa.Table) -> str:
 def _without_noise(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     if pa.types.is_timestamp(column.type):
         return column.cast(pa.int64())  # Its text would depend on the machine's zone.
+    if pa.types.is_decimal256(column.type):
+        return column.cast(pa.string())  # DuckDB has no decimal so wide.
     if not pa.types.is_floating(column.type):
         return column
     values = column.cast(pa.float64()).to_numpy() + 0.0
