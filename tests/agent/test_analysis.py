@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import zeus_nb as zn
-from tests.support.model_server import ModelServer, finish, sql, together
+from tests.support.model_server import ModelServer, call, finish, sql, together
 from tests.support.shop import honest, tool_replies
 
 BY_MONTH = "select date_trunc('month', day) as month, sum(sales) as sales from orders group by 1 order by 1"
@@ -54,6 +54,16 @@ def test_the_model_is_told_the_size_grain_range_and_date(client, llm):
 def test_none_of_that_is_told_when_rows_are_private(client, llm):
     review(client, llm, share="schema")
     assert not any(fact in json.dumps(llm.requests) for fact in ("96 rows", "2021-01", "2024-12", "East"))
+
+
+def test_a_private_turn_is_summarised_by_the_models_own_call_and_not_by_its_query(orders, llm):
+    client = zn.connect({"orders": orders.assign(late=["yES", "no"] * 48)}, model=llm.model(), share="schema")
+    llm.script([call("why", measure="late", period="2024"), "Done.", sql(BY_REGION), "Done."])
+    first = client.ask("Why later?")
+    first.session.compact()
+    first.ask("And by region?")
+    assert "yES" in first.code
+    assert "why {" in llm.requests[-1]["messages"][1]["content"]
 
 
 def test_the_system_text_and_the_tools_stay_the_same_through_a_turn(client, llm):

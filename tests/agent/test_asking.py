@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 
 import zeus_nb as zn
 from tests.support.model_server import call, finish, sql
@@ -49,8 +50,9 @@ def test_a_wrong_figure_gets_one_chance_to_be_mended(ask):
 def test_a_figure_that_stays_wrong_is_listed_and_marked(ask):
     answer = ask(sql(TOTALS), *[finish("North sold 1,431 and South 88.")] * 2)
     assert answer.unverified == ["88"]
-    assert "<mark>88</mark>" in shown(answer)
-    assert "<mark>1,431" not in shown(answer)
+    assert [mark.text for mark in BeautifulSoup(answer._repr_mimebundle_()["text/html"], "html.parser")("mark")] == [
+        "88"
+    ]
 
 
 @pytest.mark.parametrize("calls", [[], [sql("select 4321 as n")], [sql("select 4321 as n from orders")]])

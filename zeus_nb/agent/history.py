@@ -55,5 +55,6 @@ def _summary(past: PastTurn, shares_rows: bool) -> JsonObject:
     summary: JsonObject = {"question": clip(past.question, 200)}
     if shares_rows or not past.shared_rows:
         for name, call in list(past.results.items())[-1:]:
-            summary[name] = clip(call.arguments.get("query") or f"{call.name} {compact_json(call.arguments)}", 300)
+            written = call.arguments.get("for") or call.arguments.get("query")
+            summary[name] = clip(str(written or f"{call.name} {compact_json(call.arguments)}"), 300)
     return summary | ({"answer": clip(past.text, 150)} if shares_rows else {})

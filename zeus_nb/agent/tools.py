@@ -17,6 +17,7 @@ from zeus_nb.agent.hooks import invoke, overriding
 from zeus_nb.agent.prompt import schema_writer
 from zeus_nb.agent.schema_text import fit
 from zeus_nb.agent.turn import AbsentValue, NotApprovedError, Outcome, Turn
+from zeus_nb.core.json_values import compact_json
 from zeus_nb.core.table import Table, is_number
 from zeus_nb.errors import CallError
 from zeus_nb.models.base import Call
@@ -100,7 +101,8 @@ async def _as_query(turn: Turn, call: Call) -> Call:
         query = await asyncio.to_thread(why_sql if call.name == "why" else profile_sql, turn, call.arguments)
     except CallError as error:
         return replace(call, problem=error.safe)
-    return replace(call, name="sql", arguments={"query": query})
+    # The query may hold values from the data, so a model is only ever reminded of its own call.
+    return replace(call, name="sql", arguments={"query": query, "for": f"{call.name} {compact_json(call.arguments)}"})
 
 
 def _problem(turn: Turn, call: Call) -> str | None:
