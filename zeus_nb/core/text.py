@@ -12,6 +12,8 @@ _WINDOWS = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256"
 
 def detect_encoding(raw: bytes) -> str:
     """The likeliest of Unicode's encodings and those that Windows saves text in."""
+    if raw.isascii() and b"\0" not in raw:  # There is nothing to detect, and loading the detector takes 0.1 s.
+        return "utf-8"
     import chardet
 
     found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_UNICODE + _WINDOWS, no_match_encoding=None)

@@ -15,7 +15,7 @@ from zeus_nb.errors import DataError
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Files of a few thousand rows take the way of huge ones: many blocks, several threads and a temporary file."""
-    monkeypatch.setattr("zeus_nb.sources.files.readers.delimited._BLOCK_CHARACTERS", 2_000)
+    monkeypatch.setattr("zeus_nb.sources.files.readers.delimited._BLOCK_BYTES", 2_000)
     for module in ("readers", "readers.cells"):
         monkeypatch.setattr(f"zeus_nb.sources.files.{module}.SPILL_BYTES", 1_000)
 

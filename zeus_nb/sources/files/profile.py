@@ -19,7 +19,7 @@ from zeus_nb.core.schema import Column, TableSchema
 from zeus_nb.core.table import NOTES, REMARKS, annotation, decoded, is_number, python_values
 from zeus_nb.core.text import fold
 from zeus_nb.sources.base import ValueMatch
-from zeus_nb.sources.files.snapshot import Snapshot
+from zeus_nb.sources.files.snapshot import Snapshot, release_pages
 from zeus_nb.sql import Relation, Workspace, quote_name
 
 SCAN_ROWS = 20_000_000
@@ -82,7 +82,8 @@ def is_unique(workspace: Workspace, snapshot: Snapshot, column: str, nulls: bool
     sql = f"SELECT if(v IS NULL, NULL, hash(v)) FROM (SELECT {quote_name(column)} AS v FROM t LIMIT ?)"
     for rows in (10_000, SCAN_ROWS):
         found = workspace.fetch(sql, [rows], t=one_column(relation, column))[0]
-        hashes = np.sort(found.drop_null().to_numpy())
+        hashes = np.require((found.drop_null() if found.null_count else found).to_numpy(), requirements="W")
+        hashes.sort()
         if (found.null_count and not nulls) or (hashes[1:] == hashes[:-1]).any():
             return False
     return True
@@ -153,6 +154,8 @@ def _with_range(workspace: Workspace, snapshot: Snapshot, column: Column) -> Col
         rows, nulls = rows + len(piece), nulls + piece.null_count
         with suppress(pa.ArrowNotImplementedError):
             ends += python_values(pa.array(pc.min_max(piece).values(), kind)) if ranged else []
+    if rows > _COUNTED_ROWS:
+        release_pages()
     # Text stands for a date that Python cannot hold, and NaN is unequal to itself.
     ends = [] if any(isinstance(end, str) for end in ends) else [end for end in ends if end == end and end is not None]
     low, high = python_values(pa.array([min(ends), max(ends)], kind)) if ends else (None, None)

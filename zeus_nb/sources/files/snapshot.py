@@ -75,7 +75,8 @@ def spilled(tables: Iterable[pa.Table]) -> list[pa.Table]:
 
 
 def release_pages() -> None:
-    """Hand back what has been read of spilled tables, which would otherwise count as this process's memory."""
+    """Hand back Arrow's spare memory and what has been read of spilled tables, before the next column adds to it."""
+    pa.default_memory_pool().release_unused()
     for reference in _mapped.valuerefs() if hasattr(mmap, "MADV_DONTNEED") else ():
         if (pages := reference()) is not None:
             pages.madvise(mmap.MADV_DONTNEED)

@@ -6,6 +6,7 @@ import codecs
 import gzip
 import io
 import re
+import tempfile
 import unicodedata
 import zlib
 from collections import deque
@@ -15,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -202,7 +203,7 @@ def _start(path: Path) -> bytes:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[BinaryIO]:
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """A file's bytes, unpacked if it is gzipped."""
     try:
         with path.open("rb") as file:
@@ -212,21 +213,29 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    """A file's text, with its line ends as they are. Its encoding shows in the first stretch that is not ASCII."""
+def open_utf8(path: Path, encoding: str | None) -> Iterator[tuple[IO[bytes], str]]:
+    """A file's text as UTF-8 whose lines end in line feeds, and the encoding that it was saved in.
+
+    That shows in the first stretch that is not ASCII. Decoding what is read may raise UnicodeError, which is explained.
+    """
     with open_bytes(path) as file:
+        start = file.read(_ENCODING_SAMPLE)
+        file.seek(0)
         if not encoding:
-            first = file.read(_ENCODING_SAMPLE)
-            file.seek(0)
             stretches = iter(lambda: file.read(_ENCODING_SAMPLE) + file.readline(), b"")
-            encoding = detect_encoding(
-                first if b"\0" in first else next((s for s in stretches if not s.isascii()), first[:1000])
-            )
-            file.seek(0)
+            telling = start if b"\0" in start else next((each for each in stretches if not each.isascii()), start)
+            encoding = detect_encoding(telling)
+        file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
         try:
-            yield io.TextIOWrapper(
-                file, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding, newline=""
-            )
+            if codecs.lookup(encoding).name.startswith("utf-8") and b"\n" in start:
+                yield file, encoding
+                return
+            text = io.TextIOWrapper(file, encoding, newline="" if b"\n" in start else None)
+            with tempfile.SpooledTemporaryFile(SPILL_BYTES) as recoded:
+                for stretch in iter(lambda: text.read(_ENCODING_SAMPLE), ""):
+                    recoded.write(stretch.encode())
+                recoded.seek(0)
+                yield recoded, encoding
         except UnicodeError:
             mend = 'Name its encoding, as in encoding="cp1252", or save it as UTF-8.'
             raise DataError(f"{path.name} is not text in {encoding}. {mend}") from None

@@ -37,7 +37,7 @@ _SAMPLE = 200
 _TRUE_NUMBER = "0e+0"
 """Follows a true 1.234 until its column has a type, as the same typed in as text might mean 1234."""
 _MARKED = rf"^(-?\d+\.\d{{3}}){re.escape(_TRUE_NUMBER)}$"
-_BEYOND_WESTERN = r"(?s).*[^\x00-\xff\pP\pS].*"
+_BEYOND_WESTERN = r"(?s).*[^\x00-\xff–-™].*"
 _DATE_WORDS = frozenset({"date", "day", "datetime", "timestamp", "at"})
 _NUMBERING = re.compile(r"(?:^| )(?:version|ver|release|build|firmware|section|chapter|clause|wbs)(?: no| number)?$")
 _QUANTITY = re.compile("price|amount|cost|sale|rate|value|total|weight|score|revenue|fee|ratio|size|length")
@@ -276,9 +276,14 @@ def _versions(column: pa.ChunkedArray, name: str, sample: Sequence[str]) -> Type
         return Typed(column) if first_match(column, r"\d+\.\d*[1-9]0+") else None
     # Amounts have 1.05 and 1.50 as often as 1.10.
     version = r"\d\d?(?:\.(?:\d|[1-3]\d))?"
-    if _QUANTITY.search(name.lower()) or not all(re.fullmatch(version, text) for text in sample):
+    if (
+        _QUANTITY.search(name.lower())
+        or "." not in "".join(sample)
+        or not all(re.fullmatch(version, text) for text in sample)
+    ):
         return None
-    texts = set(pc.unique(column).drop_null().to_pylist()) if fits(column, version) else set()
+    different = pc.unique(column).drop_null()
+    texts = set(different.to_pylist()) if fits(different, version) else set()
     twin = min((text for text in texts if "." in text and f"{text}0" in texts), default=None)
     mend = "If they are numbers, write them in one way."
     return Typed(column, f"stays text: it has both {twin} and {twin}0, as versions do. {mend}") if twin else None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, pairwise, zip_longest
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +30,7 @@ _EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _QUOTED = re.compile(r'(?<![^,;\t|\r\n ])"(?:[^"]|"")*"(?![^,;\t|\r\n ])')
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _SNIFFED_LINES = 200
-_BLOCK_CHARACTERS = 2 * 2**20
+_BLOCK_BYTES = 2 * 2**20
 _EASILY_MISTAKEN = re.compile("(?!ascii|utf|.*1252)", re.IGNORECASE)
 
 # The limit is the whole process's, and by default refuses a cell of 128 kB.
@@ -38,9 +38,9 @@ csv.field_size_limit(max(csv.field_size_limit(), 2**30))
 
 
 def read(path: Path, options: readers.ReadOptions) -> dict[str, Cells]:
-    with readers.open_text(path, options.encoding) as file:
+    with readers.open_utf8(path, options.encoding) as (file, encoding):
         grid, delimiter, lengths = _read_grid(file, path)
-    guess = file.encoding if not options.encoding and _EASILY_MISTAKEN.match(file.encoding) else ""
+    guess = encoding if not options.encoding and _EASILY_MISTAKEN.match(encoding) else ""
     layouts = find_tables(grid, readers.file_table_name(path), path.name, delimiter)
     if not layouts:
         raise DataError(f"{path.name} is empty. Save it again with a header row.")
@@ -88,15 +88,15 @@ class _Block:
     """The line of a quotation mark that ended the reading."""
 
 
-def _read_grid(file: TextIO, path: Path) -> tuple[Grid, str, NDArray[np.int64]]:
+def _read_grid(file: IO[bytes], path: Path) -> tuple[Grid, str, NDArray[np.int64]]:
     head, skipped = _read_head(file)
     text, sniffed = sniff(head)
     delimiter = sniffed or _NO_DELIMITER
     line, rows = skipped + (text != head), 0
     first = _parse_with_csv(_requoted(text, delimiter), delimiter)
     width = int(first.lengths[len(first.lengths) // 2 :, 2].max(initial=1))
-    size = max(_BLOCK_CHARACTERS, min(width, 500) * _BLOCK_CHARACTERS // 64)
-    texts = iter(lambda: _read_rows(file, file.read(size)), "")
+    size = max(_BLOCK_BYTES, min(width, 500) * _BLOCK_BYTES // 64)
+    blocks = iter(lambda: _read_rows(file, file.read(size)), b"")
     parse = partial(_parse, delimiter=delimiter, width=width)
     expected = readers.bytes_to_read(path)
     gaps: list[int] = []
@@ -104,7 +104,7 @@ def _read_grid(file: TextIO, path: Path) -> tuple[Grid, str, NDArray[np.int64]]:
 
     def tables() -> Iterator[pa.Table]:
         nonlocal line, rows
-        for block in chain([first], readers.in_parallel(parse, texts, f"Reading {path.name}", expected // size)):
+        for block in chain([first], readers.in_parallel(parse, blocks, f"Reading {path.name}", expected // size)):
             if block.unclosed is not None:
                 raise DataError(
                     f"Line {line + block.unclosed} of {path.name} has a quotation mark that is not closed where its "
@@ -119,33 +119,40 @@ def _read_grid(file: TextIO, path: Path) -> tuple[Grid, str, NDArray[np.int64]]:
     return Grid(pa.concat_tables(parts, promote_options="default"), gaps), delimiter, np.concatenate(lengths)
 
 
-def _read_head(file: TextIO) -> tuple[str, int]:
+def _read_head(file: IO[bytes]) -> tuple[str, int]:
     """The first lines, and how many were skipped: of a long run of `# ` comments, only the last can be the header."""
     line, skipped = file.readline(), 0
     following = file.readline()
     while _is_comment(line) and _is_comment(following):
         line, following, skipped = following, file.readline(), skipped + 1
-    rest = "".join(file.readline() for _ in range(2 * HEAD_ROWS))
-    return _read_rows(file, line + following + rest), skipped
+    rest = b"".join(file.readline() for _ in range(2 * HEAD_ROWS))
+    return _read_rows(file, line + following + rest).decode(), skipped
 
 
-def _is_comment(line: str) -> bool:
-    return bool(re.match(r"#(?:#|\s|$|\w[\w ]*[:=])", line))
+def _is_comment(line: bytes) -> bool:
+    return bool(re.match(rb"#(?:#|\s|$|\w[\w ]*[:=])", line))
 
 
-def _read_rows(file: TextIO, text: str) -> str:
-    """`text` with the rest of its last row, which may go on for several lines inside quotation marks."""
-    lines = [text, file.readline()]
-    inside = '"' in text + lines[1] and (text.count('"') + lines[1].count('"')) % 2
-    room = _BLOCK_CHARACTERS  # A stray mark is never closed.
-    while inside and room > 0 and lines[-1]:
+def _read_rows(file: IO[bytes], start: bytes) -> bytes:
+    """`start` with the rest of its last row, which may go on for several lines inside quotation marks."""
+    lines = [start, file.readline()]
+    marks = sum(_count(part, '"') for part in lines)
+    room = _BLOCK_BYTES  # A stray mark is never closed.
+    while marks % 2 and room > 0 and lines[-1]:
         lines.append(file.readline())
-        inside, room = not lines[-1].count('"') % 2, room - len(lines[-1])
-    return "".join(lines)
+        marks, room = marks + lines[-1].count(b'"'), room - len(lines[-1])
+    return b"".join(lines)
 
 
-def _parse(text: str, delimiter: str, width: int) -> _Block:
-    data, quoted = text.encode(), '"' in text
+def _count(data: bytes, character: str) -> int:
+    """Several times as quick as `data.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character))) if ord(character) in data else 0
+
+
+def _parse(data: bytes, delimiter: str, width: int) -> _Block:
+    if not data.isascii():
+        data.decode()  # Arrow's own complaint could not be told from one about the rows.
+    quoted = b'"' in data
     if not quoted or _is_well_quoted(data, delimiter):
         names = [str(place) for place in range(width)]
         with suppress(pa.ArrowInvalid):
@@ -160,9 +167,9 @@ def _parse(text: str, delimiter: str, width: int) -> _Block:
                     strings_can_be_null=True,
                 ),
             )
-            lines = max(len(table), text.count("\n")) if quoted else len(table)
+            lines = max(len(table), _count(data, "\n")) if quoted else len(table)
             return _Block(Grid.of([by_chunk(column, tidy) for column in table.columns]), lines)
-    return _parse_with_csv(_requoted(text, delimiter), delimiter)
+    return _parse_with_csv(_requoted(data.decode(), delimiter), delimiter)
 
 
 def _parse_with_csv(text: str, delimiter: str) -> _Block:

@@ -35,8 +35,8 @@ def read(path: Path, options: readers.ReadOptions) -> dict[str, Cells]:
     name = readers.file_table_name(path)
     if readers.bytes_to_read(path) > _LONG_BYTES and not options.encoding and (table := _read_lines(path)):
         return {name: Cells(table, path.name)}
-    with readers.open_text(path, options.encoding) as file:
-        values = _parse(as_typed(file.read()), path.name)
+    with readers.open_utf8(path, options.encoding) as (file, _):
+        values = _parse(as_typed(file.read().decode()), path.name)
     if not values:
         raise DataError(f"{path.name} is empty. Save it again with its records.")
     one_record = readers.suffix(path) != ".json" and isinstance(values[0], dict)

@@ -28,7 +28,7 @@ _SURE = (
     "|итого?|всего|усього|разом|σύνολο|المجموع|الإجمالي|合计|合計|总计|總計|総計|小计|小計|합계|총계|소계"
 )
 _ALSO_NAMES = "totals?|totale|totaal|totalt|totaux|sum|summe|summa|suma|soma|somme|gesamt|ergebnis|all|overall"
-_LABEL = rf"(?i)(?:^|[^\pL])(?:{_SURE}|{_ALSO_NAMES})(?:[^\pL]|$)|[合总總総小][计計]$"
+_LABEL = rf"(?i)(?:^|[ -@[-`])(?:{_SURE}|{_ALSO_NAMES})(?:[ -@[-`：（]|$)|[合总總総小][计計]$"
 _FILLERS = re.compile(r"\b(?:for|of|the|year|ytd|fy\d*|q\d|\d+)\b|[\W_]")
 _FIRMS = re.compile("firm|compan|brand|supplier|vendor|operator|customer|client|store|shop|product|name", re.I)
 
@@ -101,7 +101,8 @@ class _Sheet:
         ends = (0, self._rows - 1)
         if not self._measures:
             return False
-        if self._labelled or any(self._statistic(row) for row in ends) or self._unlabelled.keys() & ends:
+        labelled = (row for row, each in self._labelled.items() if not self._is_record(row, each, adds_up=True))
+        if any(True for _ in labelled) or any(self._statistic(row) for row in ends) or self._unlabelled.keys() & ends:
             return True
         sums = np.nansum(self._figures, axis=0)
         return bool(((self._figures[ends, :] > 0.45 * sums) & (sums > 0)).any())
@@ -136,9 +137,7 @@ class _Sheet:
 
     def _is_total(self, row: int, candidate: _Candidate, adds_up: bool, at_edge: bool, regular: bool) -> bool:
         """`regular` says that most rows with such a label add up."""
-        if candidate.label is _Label.SURE and adds_up:
-            return True
-        if self._has_own_details(row, candidate.column, dates_too=not adds_up or candidate.label is _Label.MENTION):
+        if self._is_record(row, candidate, adds_up):
             return False
         names_firms = candidate.column >= 0 and _FIRMS.search(self._grid.field(candidate.column).name)
         blanks = any(self._cell(row, place) is None for place in self._details)
@@ -153,6 +152,12 @@ class _Sheet:
                 return adds_up and (regular or blanks or (at_edge and not names_firms))
             case _:
                 return adds_up and (regular or at_edge)
+
+    def _is_record(self, row: int, candidate: _Candidate, adds_up: bool) -> bool:
+        """Whether a row's own details outweigh its label. A total that adds up may bear the report's date."""
+        if adds_up and candidate.label is _Label.SURE:
+            return False
+        return self._has_own_details(row, candidate.column, not adds_up or candidate.label is _Label.MENTION)
 
     def _is_doubtful(self, row: int) -> bool:
         candidate = self._labelled[row]
@@ -242,11 +247,12 @@ class _Sheet:
     @cached_property
     def _labelled(self) -> dict[int, _Candidate]:
         found: dict[int, _Candidate] = {}
-        for place in sorted({0, *range(self._grid.num_columns)} - set(self._measures[2:]), reverse=True):
-            column = self._grid.column(place)
-            for row in pc.indices_nonzero(pc.match_substring_regex(column, _LABEL)).to_pylist():
-                if len(text := column[row].as_py().lower()) <= 50:
-                    found[row] = self._candidate(row, place, text)
+        places = sorted(set(range(self._grid.num_columns)) - set(self._measures[2:]), reverse=True)
+        cells = pa.chunked_array([chunk for place in places for chunk in self._grid.column(place).chunks], pa.string())
+        for index in pc.indices_nonzero(pc.match_substring_regex(cells, _LABEL)).to_pylist():
+            column, row = divmod(index, self._rows)
+            if len(text := cells[index].as_py().lower()) <= 50:
+                found[row] = self._candidate(row, places[column], text)
         return found
 
     def _candidate(self, row: int, place: int, text: str) -> _Candidate:
