@@ -59,7 +59,7 @@ def _from_yaml(text: str) -> Glossary:
 
     try:
         # This loader leaves every value as the text that was typed, so a term may be `no` or `2024`.
-        return _from_document(yaml.load(text, yaml.BaseLoader) or {})
+        return _from_document(yaml.load(re.sub("(?m)^```.*", "", as_typed(text)), yaml.BaseLoader) or {})
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValueError(f"{error.problem} on line {line}. Put quotation marks around that meaning") from None

@@ -54,6 +54,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, cautions, form):
         (CLEAN + "\nSource: the ledger, a, b, c, d\n", "the ledger"),
         ("# exported\n" * 54 + "# by Ann, Bob, Cy, Di\n" + CLEAN, "by Ann"),
         ("# one, two, three, four\n" + '# 5" nails\n' * 200 + "#end\n" + CLEAN, "#end"),
+        (CLEAN.replace("\n3", "\n# checked\n3"), "# checked"),
         ("#one,two,three,four\n" + CLEAN, "#one"),
         (CLEAN.replace("\n3", f"\n{HEADER}\n3"), "id | city"),
         (f"```csv\n{CLEAN}```\n", "```csv"),
@@ -115,6 +116,10 @@ def test_rows_and_names_that_only_look_odd_are_kept(read, content, expected):
 def test_a_file_without_a_header_keeps_its_first_row(read, cautions):
     assert list(read(BODY).values()) == list(EXPECTED.values())
     assert "no header" in cautions[0]
+
+
+def test_a_header_alone_needs_no_note(saved):
+    assert not saved("a,b\n").notes("FROM t")
 
 
 def test_a_file_of_one_row_without_a_header_has_that_row(read):

@@ -303,9 +303,11 @@ def _parts(paths: Iterable[Path]) -> list[Path]:
     seen: set[Path] = set()
 
     def below(entries: Iterable[Path]) -> Iterator[Path]:
-        for entry in sorted(entries, key=Path.is_symlink):
-            if entry.resolve() not in seen:
-                seen.add(entry.resolve())
+        real = {entry: entry.resolve() for entry in entries}
+        # A file's own path, or a partition's, says more than a link such as `latest`.
+        for entry in sorted(real, key=lambda each: (real[each] != each and "=" not in each.name, each.is_symlink())):
+            if real[entry] not in seen:
+                seen.add(real[entry])
                 inside = (each for each in _visible(entry) if each.is_dir() or readers.is_data(each, asked=False))
                 yield from below(inside) if entry.is_dir() else [entry]
 

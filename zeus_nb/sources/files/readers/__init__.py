@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import os
 import re
 import tempfile
 import unicodedata
@@ -89,7 +90,7 @@ def suffix(path: Path) -> str:
 
 def is_parquet(path: Path) -> bool:
     """Hive gives its parts no suffix."""
-    return suffix(path) in (".parquet", ".pq", ".parq") or ("." not in path.name and _start(path)[:4] == b"PAR1")
+    return suffix(path) in (".parquet", ".pq") or ("." not in path.name and _start(path)[:4] == b"PAR1")
 
 
 def is_data(path: Path, *, asked: bool) -> bool:
@@ -196,7 +197,7 @@ def _reader_name(path: Path) -> str:
 
 
 def _start(path: Path) -> bytes:
-    if not path.is_file():
+    if not (path.is_file() and os.access(path, os.R_OK)):
         return b""
     with open_bytes(path) as file:
         return file.read(4096)

@@ -38,6 +38,7 @@ _TRUE_NUMBER = "0e+0"
 """Follows a true 1.234 until its column has a type, as the same typed in as text might mean 1234."""
 _MARKED = rf"^(-?\d+\.\d{{3}}){re.escape(_TRUE_NUMBER)}$"
 _BEYOND_WESTERN = r"(?s).*[^\x00-\xff–-™].*"
+_FULL_WIDTH = re.compile("[0-9.,/０-９．，／－-]+")
 _DATE_WORDS = frozenset({"date", "day", "datetime", "timestamp", "at"})
 _NUMBERING = re.compile(r"(?:^| )(?:version|ver|release|build|firmware|section|chapter|clause|wbs)(?: no| number)?$")
 _QUANTITY = re.compile("price|amount|cost|sale|rate|value|total|weight|score|revenue|fee|ratio|size|length")
@@ -67,7 +68,7 @@ class Cells:
         null_words: set[str] = set()
 
         def with_type(place: int) -> Typed:
-            found = self.typed_column(place, order, null_words)
+            found = self._typed_column(place, order, null_words)
             if large:
                 release_pages()
             return found
@@ -78,9 +79,9 @@ class Cells:
             )
         else:
             found = list(map(with_type, range(len(names))))
-        return [self.finished(name, each, null_words) for name, each in zip(names, found, strict=True)]
+        return [self._finished(name, each, null_words) for name, each in zip(names, found, strict=True)]
 
-    def typed_column(self, place: int, order: str | None, null_words: set[str]) -> Typed:
+    def _typed_column(self, place: int, order: str | None, null_words: set[str]) -> Typed:
         """One column in its type. The words that it uses for no value are added to `null_words`."""
         column, name = self.table.column(place), self.table.field(place).name
         if not _is_text(column):
@@ -93,12 +94,20 @@ class Cells:
             return replace(found, note=note)
         return found
 
+    def typed_together(self, place: int, pieces: Sequence[Typed], order: str | None) -> Typed:
+        """A column of stacked files that disagree on its type. One's dates may settle how to read another's."""
+        found = self._typed_column(place, order, set())
+        unclear = next((piece.note for piece in pieces if _is_text(piece.values) and piece.note), "")
+        if unclear and is_number(found.values.type) and not self.delimiter:  # Each kind of file has its own marks.
+            found = Typed(self.table[place], unclear)
+        return self._finished(self.table.field(place).name, found, set())
+
     @cached_property
     def _marks(self) -> numbers.Marks:
         texts = (column for column in self.table.columns if _is_text(column))
         return numbers.Marks(self.delimiter, [_known(column.slice(0, _SAMPLE)) for column in texts])
 
-    def finished(self, name: str, found: Typed, null_words: set[str]) -> Typed:
+    def _finished(self, name: str, found: Typed, null_words: set[str]) -> Typed:
         """What can be settled only once every column has its type."""
         values = found.values
         if _holds_day_numbers(name, values):
@@ -134,23 +143,11 @@ def stack(parts: Sequence[Cells], where: str, order: str | None) -> pa.Table:
         dict(zip(own.column_names, part.typed_columns(order), strict=True))
         for own, part in zip(tables, parts, strict=True)
     ]
+    absent = [Typed(pa.chunked_array([pa.nulls(len(own))])) for own in tables]
     columns = []
     for place, name in enumerate(table.column_names):
-        pieces = [
-            found.get(name) or Typed(pa.chunked_array([pa.nulls(len(own))]))
-            for found, own in zip(alone, tables, strict=True)
-        ]
-        if not (column := _joined(pieces)):
-            # Together, one file's dates can settle another's. Numbers can do so only if the files are of one kind.
-            column = whole.typed_column(place, order, set())
-            if (
-                is_number(column.values.type)
-                and not alike
-                and any(_is_text(each.values) and each.note for each in pieces)
-            ):
-                column = Typed(table[place], next(each.note for each in pieces if _is_text(each.values) and each.note))
-            column = whole.finished(name, column, set())
-        columns.append(column)
+        pieces = [found.get(name, nulls) for found, nulls in zip(alone, absent, strict=True)]
+        columns.append(_joined(pieces) or whole.typed_together(place, pieces, order))
     return _assemble(whole, columns)
 
 
@@ -243,6 +240,9 @@ def as_dates(column: pa.ChunkedArray, name: str, order: str | None) -> Typed:
 
 def _typed(column: pa.ChunkedArray, name: str, marks: numbers.Marks, order: str | None, null_words: set[str]) -> Typed:
     sample = _first_values(column)
+    if sample and all(map(_FULL_WIDTH.fullmatch, sample)) and not "".join(sample).isascii():
+        narrow = _typed(pc.utf8_normalize(column, "NFKC"), name, marks, order, null_words)
+        return replace(narrow, values=column) if _is_text(narrow.values) else narrow
     parse: Callable[[pa.ChunkedArray], Typed | None]
     found = None
     if sample and sample[0].lower() in ("true", "false"):

@@ -79,7 +79,7 @@ class Layout:
             self._drop_subheadings()
         self.body = range(end - len(self._grid), end - self._drop_foot())
         """The places of the rows between the headings and the notes at the foot."""
-        self._drop_repeats()
+        self._drop_interruptions()
         self._name_columns()
         self._drop_totals(delimiter)
         remarks = [f"Passed over in {where}, as a title, a heading or a note: {_quoted(self._passed_over)}."]
@@ -107,7 +107,11 @@ class Layout:
         ids = (at for at, row in enumerate(rows[:3], 1) if any("ImportId" in (cell or "")[:12] for cell in row[:1]))
         count = next(ids, 0) or int(bool(rows) and _is_units(rows[0], rows[1:]))
         self._passed_over += rows[:count]
-        if not count and (count := next((n for n in (2, 1) if all(_is_heading(row, rows[n:]) for row in rows[:n])), 0)):
+        if (
+            rows
+            and not count
+            and (count := next((n for n in (2, 1) if all(_is_heading(row, rows[n:]) for row in rows[:n])), 0))
+        ):
             self._leave_out(rows[:count], "further headings")
         self._grid = self._grid[count:]
 
@@ -121,15 +125,19 @@ class Layout:
         self._grid = self._grid[: len(self._grid) - count]
         return count
 
-    def _drop_repeats(self) -> None:
-        """Files that were joined end to end, and printed reports, have the header again further down."""
+    def _drop_interruptions(self) -> None:
+        """Drop comments among the rows, and the header where it comes again, as in files joined end to end."""
         named = [(column, label) for column, label in zip(self._grid.columns, self._header, strict=False) if label]
         if len(named) < 2 or not len(self._grid):
             return
         places = pc.indices_nonzero(pc.equal(*named[0])).to_pylist()
         repeats = [row for row in places if all(column[row].as_py() == label for column, label in named)]
         self._passed_over += [self._header] * len(repeats)
-        self._grid = _without(self._grid, repeats)
+        first, *others = self._grid.columns
+        marked = pc.indices_nonzero(pc.starts_with(first, "# ")).to_pylist()
+        comments = [row for row in marked if not any(column[row].is_valid for column in others)]
+        self._passed_over += [(first[row].as_py(),) for row in comments]
+        self._grid = _without(self._grid, sorted(repeats + comments))
 
     def _name_columns(self) -> None:
         """A column with neither a name nor a value is left out."""
@@ -269,7 +277,7 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
     if not values or all(re.fullmatch(r"(?:19|20)\d\d", cell) for cell in values):
         return False
     whole = [int(cell) for cell in values if re.fullmatch("[0-9]{1,3}", cell)]
-    if len(whole) == len(values) > 1 and whole[0] <= 1 and all(b == a + 1 for a, b in pairwise(whole)):
+    if below and len(whole) == len(values) > 1 and whole[0] <= 1 and all(b == a + 1 for a, b in pairwise(whole)):
         return False
     pairs = [(cell, under) for cell, under in zip(row, below[0] if below else row, strict=True) if cell and under]
     return all(_kind(cell) == _kind(under) for cell, under in pairs if not {cell, under} & MISSING)
@@ -294,9 +302,9 @@ def _is_note(row: Row, above: Sequence[Row]) -> bool:
     """A row at the foot that is marked as a remark, or is a lone cell of words under a column of numbers."""
     if len(row) < 2 or not row[0]:
         return False
-    if re.match(r"(?i)(?:sources?|notes?|quelle) ?:|[#*©]+ \D", row[0]) and not any(
-        cell and is_value(cell) for cell in row
-    ):
+    if re.match(r"(?i)(?:sources?|notes?|quelle) ?:", row[0]):
+        return True
+    if re.match(r"[#*©]+ \D", row[0]) and not any(cell and is_value(cell) for cell in row):
         return True
     if any(row[1:]):
         return False

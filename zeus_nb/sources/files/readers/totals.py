@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zeus_nb.core.names import words
 from zeus_nb.sources.files.readers import numbers
 from zeus_nb.sources.files.readers.cells import MISSING, UNSAVED, is_value
 
@@ -26,11 +27,16 @@ _SURE = (
     "grand totals?|sub-? ?tota(?:ls?|le|al)|sous-total|total g[eé]n[eé]ral|total geral|zwischensumme|gesamtsumme"
     "|gesamtergebnis|insgesamt|eindtotaal|yhteensä|összesen|celkem|razem|ogółem|i alt|toplam|jumlah|tổng cộng"
     "|итого?|всего|усього|разом|σύνολο|المجموع|الإجمالي|合计|合計|总计|總計|総計|小计|小計|합계|총계|소계"
+    "|总和|總和|共计|^[计計]$"
 )
-_ALSO_NAMES = "totals?|totale|totaal|totalt|totaux|sum|summe|summa|suma|soma|somme|gesamt|ergebnis|all|overall"
-_LABEL = rf"(?i)(?:^|[ -@[-`])(?:{_SURE}|{_ALSO_NAMES})(?:[ -@[-`：（]|$)|[合总總総小][计計]$"
+_ALSO_NAMES = "totals?|totale|totaal|totalt|totaux|sum|summe|summa|suma|soma|somme|gesamt|ergebnis"
+_ALSO_CATEGORIES = "all|alle|tous|todos|overall|combined|ensemble|world|worldwide|global|ytd"
+_ANY = f"{_SURE}|{_ALSO_NAMES}|{_ALSO_CATEGORIES}"
+_LABEL = rf"(?i)(?:^|[ -@[-`])(?:{_ANY})(?:[ -@[-`：（]|$)|[合总總総小][计計]$"
 _FILLERS = re.compile(r"\b(?:for|of|the|year|ytd|fy\d*|q\d|\d+)\b|[\W_]")
-_FIRMS = re.compile("firm|compan|brand|supplier|vendor|operator|customer|client|store|shop|product|name", re.I)
+# The names of columns in which Total may well be a firm, and of those in which it could be.
+_FIRMS = re.compile("firm|compan|brand|supplier|vendor|operator|issuer|employer|unternehmen|entreprise", re.IGNORECASE)
+_NAMES = re.compile(f"{_FIRMS.pattern}|customer|client|store|shop|station|product|name", re.IGNORECASE)
 
 _STATISTICS: dict[str, Callable[[Figures], float]] = {
     "average|avg|mean|durchschnitt|mittelwert|moyenne|promedio|m[eé]dia|gemiddelde|среднее|平均值?|평균": np.mean,
@@ -39,6 +45,9 @@ _STATISTICS: dict[str, Callable[[Figures], float]] = {
     "max(?:imum)?": np.max,
     "count": len,
 }
+_KEY_WORDS = frozenset({"id", "no", "nr", "code", "zip", "rank", "year", "quarter"})
+_TELLING_DIGITS = 6
+"""So many digits do not add up by chance."""
 _FOOT_ROWS = 8
 _EDGE_ROWS = 1_000
 _NESTED_GROUPS = 50
@@ -50,7 +59,7 @@ class _Label(Enum):
     LIKELY = auto()
     """`Total`, `TOTAL 2024`, or `Total sales` in a table of sales."""
     MENTION = auto()
-    """`Total revenue`, but also `Total Wine`."""
+    """`Total revenue`, but also `Total Wine`; `All`, which may be a category."""
     NONE = auto()
     """It lacks what the other rows are labelled with."""
 
@@ -90,66 +99,68 @@ class _Sheet:
         self._details: list[int] = []
         for place, column in enumerate(grid.columns):
             cells = [cell for cell in column[:30].to_pylist() if cell and cell not in MISSING and cell != UNSAVED]
-            if 2 * sum(map(numbers.is_number, cells)) >= len(cells):
+            counts_rows = place == 0 and cells[:3] in (["0", "1", "2"], ["1", "2", "3"]) and grid.num_columns > 2
+            is_key = counts_rows or not _KEY_WORDS.isdisjoint(words(grid.field(place).name)[-1:])
+            if not is_key and 2 * sum(map(numbers.is_number, cells)) >= len(cells):
                 self._measures.append(place)
             elif column.null_count <= 0.4 * len(grid):
                 self._details.append(place)
-        if not self._details and len(self._measures) > 1:  # The first column, a year or an id, is the label.
+        if not self._details and len(self._measures) > 1:  # The first column must be the label.
             self._details = [self._measures.pop(0)]
 
     def may_have_totals(self) -> bool:
         ends = (0, self._rows - 1)
         if not self._measures:
             return False
-        labelled = (row for row, each in self._labelled.items() if not self._is_record(row, each, adds_up=True))
-        if any(True for _ in labelled) or any(self._statistic(row) for row in ends) or self._unlabelled.keys() & ends:
+        if not all(self._is_record(row, candidate, adds_up=True) for row, candidate in self._labelled.items()):
             return True
         sums = np.nansum(self._figures, axis=0)
-        return bool(((self._figures[ends, :] > 0.45 * sums) & (sums > 0)).any())
+        outsized = ((self._figures[ends, :] > 0.45 * sums) & (sums > 0)).any()
+        return bool(outsized or any(map(self._statistic, ends)) or self._unlabelled.keys() & ends)
 
     def totals(self) -> Totals:
         if not self._measures:
             return Totals()
         statistics = set(self._statistic_rows())
-        figures = self._figures
-        figures[list(statistics)] = np.nan
-        counted = np.flatnonzero(~np.isnan(figures).all(axis=1))
-        edges = {0, self._rows - 1, *counted[-1:].tolist()}
+        self._figures[list(statistics)] = np.nan
+        last_with_figures = np.flatnonzero(~np.isnan(self._figures).all(axis=1))[-1:]
+        edges = {0, self._rows - 1, *last_with_figures.tolist()}
         candidates = {row: each for row, each in (self._unlabelled | self._labelled).items() if row not in statistics}
         adding = self._adding_up(candidates)
+        found = set(self._judge(candidates, adding, edges))
+        doubtful = {row for row in self._labelled if row in adding or (row in edges and self._is_doubtful(row))}
+        for row in () if found else edges - self._labelled.keys():
+            digits = self._digits_that_add_up(row)
+            if digits >= _TELLING_DIGITS and self._rows > 4:
+                found.add(row)
+            elif 2 * digits >= _TELLING_DIGITS:
+                doubtful.add(row)
+        return Totals(frozenset(found | statistics), frozenset(doubtful - found))
+
+    def _judge(self, candidates: dict[int, _Candidate], adding: set[int], edges: set[int]) -> Iterator[int]:
         families = defaultdict(list)
         for row, candidate in candidates.items():
             families[candidate.column, candidate.family].append(row)
-        found = set()
         for family in families.values():
             # A lone subtotal is borne out by a grand total that adds up without it.
             regular = 2 * len(adding.intersection(family)) > len(family) and len(adding) > 1
-            found |= {
-                row for row in family if self._is_total(row, candidates[row], row in adding, row in edges, regular)
-            }
-        doubtful = {
-            row for row in edges & self._labelled.keys() if self._is_doubtful(row)
-        } | adding & self._labelled.keys()
-        for row in sorted(edges - self._labelled.keys()) if not found else ():
-            digits = self._digits_that_add_up(row)
-            (found if digits >= 6 and self._rows > 4 else doubtful if digits >= 3 else set()).add(row)
-        return Totals(frozenset(found | statistics), frozenset(doubtful - found))
+            yield from (at for at in family if self._is_total(at, candidates[at], at in adding, at in edges, regular))
 
     def _is_total(self, row: int, candidate: _Candidate, adds_up: bool, at_edge: bool, regular: bool) -> bool:
         """`regular` says that most rows with such a label add up."""
         if self._is_record(row, candidate, adds_up):
             return False
-        names_firms = candidate.column >= 0 and _FIRMS.search(self._grid.field(candidate.column).name)
+        heading = self._grid.field(candidate.column).name
         blanks = any(self._cell(row, place) is None for place in self._details)
         match candidate.label:
             case _Label.SURE:
                 return True
             case _Label.LIKELY if adds_up:
-                return at_edge or regular or blanks or not names_firms
+                return at_edge or regular or blanks or not _NAMES.search(heading)
             case _Label.LIKELY:
-                return regular or (at_edge and (blanks or self._is_stale_total(row, bool(names_firms))))
+                return regular or (at_edge and (blanks or self._is_stale_total(row, heading)))
             case _Label.MENTION:
-                return adds_up and (regular or blanks or (at_edge and not names_firms))
+                return adds_up and (regular or blanks or (at_edge and not _NAMES.search(heading)))
             case _:
                 return adds_up and (regular or at_edge)
 
@@ -163,8 +174,8 @@ class _Sheet:
         candidate = self._labelled[row]
         return candidate.label is not _Label.MENTION and not self._has_own_details(row, candidate.column, True)
 
-    def _is_stale_total(self, row: int, among_firms: bool) -> bool:
-        """Whether a row that does not add up has the size of a total, or is the sum of just the first few rows."""
+    def _is_stale_total(self, row: int, heading: str) -> bool:
+        """Whether a first or last row called Total is one, though it does not add up. `heading` is over its label."""
         own, others = self._figures[row], np.delete(self._figures, list(self._labelled), axis=0)
         if np.isnan(own).all():
             return True
@@ -172,7 +183,9 @@ class _Sheet:
         if not len(sums):
             return False
         near = (np.abs(own - sums[-1]) <= 0.1 * np.abs(sums[-1])).any() or np.isclose(sums[1:], own).any()
-        return bool(near or (row > 0 and not among_firms and (np.abs(own) > greatest).any()))
+        if near or _FIRMS.search(heading):
+            return bool(near)
+        return bool((np.abs(own) > greatest).any() or (row > 0 and not _NAMES.search(heading)))
 
     def _adding_up(self, candidates: dict[int, _Candidate]) -> set[int]:
         """The candidates that are the sum of the records above them, or below them, back to another candidate."""
@@ -186,19 +199,20 @@ class _Sheet:
             for row in sorted(candidates, reverse=upwards):
                 step = self._rows - 1 - row if upwards else row
                 before = running[step] - figures[row] - removed
-                unlabelled = candidates[row].label is _Label.NONE
-                least = 2 if unlabelled else 1
-                runs = [before - base for start, base in (starts[0], *starts[-_NESTED_GROUPS:]) if step - start > least]
-                if row not in found and runs and self._equals_any(row, np.array(runs), step, most=unlabelled):
+                runs = {step - start - 1: before - base for start, base in (starts[0], *starts[-_NESTED_GROUPS:])}
+                if row not in found and self._is_sum(row, runs, labelled=candidates[row].label is not _Label.NONE):
                     found.add(row)
                     removed = removed + figures[row]
                 starts.append((step, running[step] - removed))
         return found
 
-    def _equals_any(self, row: int, sums: Figures, terms: int, most: bool) -> bool:
-        """Whether the row is one of these sums, in some column or, with `most`, in at least half of its columns."""
-        agreeing = self._agrees(row, sums, terms).sum(axis=-1).max()
-        return bool(agreeing and (not most or 2 * agreeing >= np.count_nonzero(np.nan_to_num(self._figures[row]))))
+    def _is_sum(self, row: int, runs: dict[int, Figures], labelled: bool) -> bool:
+        """Whether the row is the sum of one of these runs of rows, which are given by their lengths."""
+        lengths, columns = np.array(list(runs)), np.count_nonzero(np.nan_to_num(self._figures[row]))
+        agreeing = self._agrees(row, np.array(list(runs.values())), max(runs)).sum(axis=1)
+        # A column of rates does not add up. But any two rows may have one figure in common.
+        longer = (lengths > 1) & (agreeing >= (1 if labelled else columns / 2))
+        return bool(columns and (longer | ((lengths == 1) & (agreeing == columns) & labelled)).any())
 
     def _agrees(self, row: int, expected: Figures, terms: int) -> NDArray[np.bool_]:
         """The figures shown are rounded, and their total may have been taken before that."""
@@ -219,20 +233,22 @@ class _Sheet:
         return 0 if described > 1 else digits * (2 if described < len(self._details) else 1)
 
     def _statistic_rows(self) -> Iterator[int]:
-        """Rows at the foot that say that they are an average or the like, and are."""
-        foot = range(max(2, self._rows - _FOOT_ROWS), self._rows)
+        """Rows at the foot, or the first, that say that they are an average or the like, and are."""
+        foot = [0] * (self._rows > 3) + list(range(max(2, self._rows - _FOOT_ROWS), self._rows))
         named = {row: statistic for row in foot if (statistic := self._statistic(row))}
         found: list[int] = []
         for row, statistic in named.items():
-            above = np.delete(self._figures[:row], [at for at in (*self._labelled, *found) if at < row], axis=0)
-            columns = (column[~np.isnan(column)] for column in above.T)
+            end = row or self._rows
+            records = np.delete(self._figures[:end], [at for at in (*self._labelled, *found, row) if at < end], axis=0)
+            columns = (column[~np.isnan(column)] for column in records.T)
             expected = np.array([statistic(column) if len(column) else np.nan for column in columns])
             # Max may be a person, and Average a rating.
             in_company = len(named) > 1 or any(at in self._labelled for at in foot)
-            is_last = statistic in (np.mean, np.median) and np.isnan(self._figures[row + 1 :]).all()
-            follows = row - 1 in found or (row - 1 in self._labelled and is_last)
+            at_edge = statistic in (np.mean, np.median) and (not row or np.isnan(self._figures[row + 1 :]).all())
+            under_total = row - 1 in self._labelled and self._labelled[row - 1].label is not _Label.MENTION
+            follows = row - 1 in found or (under_total and at_edge)
             rounded = np.isclose(np.round(expected), self._figures[row]).any() and self._figures[row].max() >= 10
-            if follows or ((in_company or is_last) and (rounded or self._agrees(row, expected, 1).any())):
+            if follows or ((in_company or at_edge) and (rounded or self._agrees(row, expected, 1).any())):
                 found.append(row)
                 yield row
 
@@ -240,14 +256,14 @@ class _Sheet:
         for place in range(self._grid.num_columns):
             text = self._without_fillers(re.sub(_ALSO_NAMES, "", (self._cell(row, place) or "").lower()))
             for pattern, statistic in _STATISTICS.items() if text else ():
-                if re.fullmatch(pattern, text) and not self._has_own_details(row, place, True):
+                if re.match(rf"(?:{pattern})\b", text) and not self._has_own_details(row, place, True):
                     return statistic
         return None
 
     @cached_property
     def _labelled(self) -> dict[int, _Candidate]:
         found: dict[int, _Candidate] = {}
-        places = sorted(set(range(self._grid.num_columns)) - set(self._measures[2:]), reverse=True)
+        places = range(self._grid.num_columns)[::-1]
         cells = pa.chunked_array([chunk for place in places for chunk in self._grid.column(place).chunks], pa.string())
         for index in pc.indices_nonzero(pc.match_substring_regex(cells, _LABEL)).to_pylist():
             column, row = divmod(index, self._rows)
@@ -258,6 +274,8 @@ class _Sheet:
     def _candidate(self, row: int, place: int, text: str) -> _Candidate:
         sure = re.search(_SURE, text)
         rest = self._without_fillers(re.sub(rf"{_SURE}|\b(?:{_ALSO_NAMES})\b", " ", text))
+        if not sure and not re.search(rf"\b(?:{_ALSO_NAMES})\b|[计計]$", text):
+            return _Candidate(_Label.MENTION, place, text)
         if not rest:
             return _Candidate(
                 _Label.SURE if sure or text.endswith(":") else _Label.LIKELY, place, re.sub(r"\d", "", text)
@@ -266,8 +284,7 @@ class _Sheet:
         groups = {
             self._without_fillers((self._cell(at, each) or "").lower()) for at in beside for each in self._details
         }
-        names_group = rest in groups and not text.startswith("all")
-        return _Candidate(_Label.SURE if sure or names_group else _Label.MENTION, place)
+        return _Candidate(_Label.SURE if sure or rest in groups else _Label.MENTION, place)
 
     @cached_property
     def _unlabelled(self) -> dict[int, _Candidate]:
@@ -275,17 +292,17 @@ class _Sheet:
         rows = pc.indices_nonzero(self._grid.column(self._details[-1]).is_null()).to_pylist() if self._details else []
         return dict.fromkeys(rows if len(rows) <= 20 * _EDGE_ROWS else rows[-1:], _Candidate(_Label.NONE))
 
-    def _has_own_details(self, row: int, label: int, dates_too: bool) -> bool:
-        """Whether something describes the row that it does not share with the rows before it, as a subtotal would."""
-        beside = [at for at in (row - 1, row - 2) if at >= 0 and at not in self._labelled][
-            : 1 + (row == self._rows - 1)
-        ]
+    def _has_own_details(self, row: int, label: int, values_too: bool) -> bool:
+        """Whether something describes the row that it does not share with its neighbours, as a subtotal would.
+
+        Dates and ids count only with `values_too`.
+        """
+        neighbours = [at for at in (row - 1, row + 1) if 0 <= at < self._rows]
         for place in set(self._details) - {label}:
             text = self._cell(row, place)
-            if not text or text in MISSING or re.match(rf"(?i)\W*(?:{_ALSO_NAMES}|{_SURE})\b|\(|\d+ [a-z]+s$", text):
+            if not text or text in MISSING or re.match(rf"(?i)\W*(?:{_ANY})\b|\(|\d+ [a-z]+s$", text):
                 continue
-            shared = all(text == self._cell(at, place) for at in beside or [min(row + 1, self._rows - 1)])
-            if not shared and (dates_too or not is_value(text)):
+            if (values_too or not is_value(text)) and all(text != self._cell(at, place) for at in neighbours):
                 return True
         return False
 
@@ -299,7 +316,9 @@ class _Sheet:
 
     @cached_property
     def _figures(self) -> Figures:
-        return np.column_stack([numbers.figures(self._grid.column(place), self._marks) for place in self._measures])
+        found = np.column_stack([numbers.figures(self._grid.column(place), self._marks) for place in self._measures])
+        found[np.abs(found) > 1e100] = np.nan  # Their sums would overflow.
+        return found
 
     def _cell(self, row: int, place: int) -> str | None:
         text: str | None = self._grid.column(place)[row].as_py()

@@ -135,7 +135,7 @@ def _mend_xlsx(sheets: dict[str, Rows], parts: dict[str, bytes]) -> None:
     targets = {each.get("Id"): each.get("Target", "") for each in elements("xl/_rels/workbook.xml.rels", "*")}
     for entry in map(_attributes, elements("xl/workbook.xml", "{*}sheets/*")):
         xml = parts.get("xl/" + targets.get(entry.get("id"), "").removeprefix("/xl/"), b"")
-        if xml and entry["name"] in sheets and (padded or _NO_VALUE.search(xml)):
+        if xml and entry["name"] in sheets and (padded or (b"f>" in xml and _NO_VALUE.search(xml))):
             rows = sheets[entry["name"]]
             for row, column, cell in _xlsx_cells(xml):
                 saved, form = cell.findtext("{*}v", ""), padded.get(cell.get("s", ""))
