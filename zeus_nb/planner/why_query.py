@@ -32,6 +32,7 @@ _CONTACT_DETAILS = frozenset(["address", "email", "fax", "phone", "postal", "pos
 #   With only a unit or two in a period, one odd row would decide, so that part then counts for less.
 # - It `stands_out` if chance would rarely give that surprise among so many segments. The other dimensions' segments
 #   (`strangers`) show where the data is noisier than chance, or far steadier.
+# - The sort keys are rounded, so that the order in which an engine adds numbers up cannot change the ranking.
 _RANKING = """
 WITH why_sums AS (
   SELECT k, dimension, segment, SUM(1e0 - late) AS n0, SUM(1e0 * late) AS n1,
@@ -92,7 +93,7 @@ SELECT dimension, segment AS "value", delta AS "change", {before} AS "before", {
   dimension || ': ' || COALESCE(segment, '(missing)') AS segment
 FROM why_judged
 ORDER BY CASE WHEN why_judged.stands_out THEN 0 ELSE 1 END,
-  CAST(CASE WHEN score > 1e-9 * ABS(total_before) THEN score ELSE 0 END AS FLOAT) DESC,
+  CASE WHEN ABS(excess) > 1e-9 * ABS(total_before) THEN FLOOR(1e5 * LN(score)) END DESC NULLS LAST,
   ABS(CAST(delta AS FLOAT)) DESC, k, 2
 LIMIT {limit}
 """
