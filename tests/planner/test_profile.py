@@ -65,6 +65,11 @@ def test_one_bad_value_is_the_one_finding(people, column, value, finding):
     assert profile(people).findings == (finding,)
 
 
+def test_zeros_that_may_stand_for_unknown_are_pointed_out(people):
+    people.loc[:119, "age"] = 0
+    assert profile(people).findings == ("Often 0, which may mean missing: age (30%).",)
+
+
 def test_a_date_far_from_the_rest_is_an_outlier(people):
     people.loc[0, "joined"] = pd.Timestamp("1900-01-01")
     assert re.fullmatch(r"joined has outliers: 1 before 2018-.*, as far as 1900-01-01\.", *profile(people).findings)

@@ -200,10 +200,34 @@ def test_one_date_a_month_is_a_finished_month(orders):
     assert answer.text == "Sales did not change: it was 960 in both January 2019 and December 2020."
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        lambda days: {"month": days.dt.strftime("%Y-%m")},
+        lambda days: {"year": days.dt.year, "month": days.dt.month},
+        lambda days: {"time": days.dt.tz_localize("Asia/Tokyo")},
+    ],
+)
+def test_other_ways_to_hold_the_month_give_the_same_answer(west_fell, columns):
+    expected = why(west_fell, "profit").text
+    assert why(west_fell.drop(columns="date").assign(**columns(west_fell.date)), "profit").text == expected
+
+
+def test_a_numbered_store_is_a_segment(orders):
+    orders["store"] = orders.order_id % 20
+    orders.loc[december(orders) & (orders.store == 7), "sales"] *= 3
+    assert first(why(orders, "sales")) == ("store", "7")
+
+
+def test_the_name_of_a_table_means_its_rows_and_not_a_column_like_it(orders):
+    with zn.connect({"flights": orders[["date", "region"]].assign(flight=orders.order_id)}) as z:
+        assert z.why("flights").text.startswith("The number of flights rose by 18 ")
+
+
 def test_a_year_column_compares_years_only(west_fell):
     yearly = west_fell.assign(year=west_fell.pop("date").dt.year)
     assert "from 87,600 in 2019 to 86,600 in 2020" in why(yearly, "profit").text
-    assert "only years can be compared" in why(yearly, "profit", "2020-12").text
+    assert "dated only by year" in why(yearly, "profit", "2020-12").text
 
 
 @pytest.mark.parametrize(

@@ -159,9 +159,7 @@ def _findings(table: TableRoles, columns: Sequence[ColumnProfile], rows: int, du
             if value.strip().lower() in _PLACEHOLDERS
         ],
         "Often 0, which may mean missing": [
-            f"{one.role.name} ({percentage(one.zeros, rows)})"
-            for one in columns
-            if one.role.role is Role.LEVEL and one.zeros > rows / 5 and not one.role.has_few_values
+            f"{one.role.name} ({percentage(one.zeros, rows)})" for one in columns if one.zeros > rows / 5
         ],
         "NaN or infinite values": [f"{one.role.name} ({one.not_finite:,})" for one in columns if one.not_finite],
         "Always empty": [one.role.name for one in columns if one.missing == rows],

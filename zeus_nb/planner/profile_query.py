@@ -44,6 +44,7 @@ class ColumnProfile:
     """Of the finite values. A date counts as its days since 1970."""
     not_finite: int = 0
     zeros: int = 0
+    """Counted only in a price, an age or the like, where 0 may stand for unknown."""
     histogram: tuple[int, ...] = ()
     """Counts in equal steps from `low` to `high`, or to the fences where there are outliers."""
     fences: tuple[float, float] = (-math.inf, math.inf)
@@ -217,19 +218,18 @@ class ProfileQueries:
 
     def _figures(self, column: ColumnRole) -> dict[str, exp.Expr]:
         value, number = self._column(column), self._number(column)
-        return {
+        figures: dict[str, exp.Expr] = {
             "missing": exp.Count(this=exp.Star()) - exp.Count(this=value.copy()),
             "distinct": exp.Count(this=exp.Distinct(expressions=[value.copy()])),
-            **(
-                {"not_finite": exp.Count(this=value) - exp.Count(this=number.copy())}
-                if column.name in self.not_finite
-                else {}
-            ),
-            "zeros": exp.Count(this=exp.case().when(number.eq(0), "1")),
             "low": exp.Min(this=number.copy()),
             "mean": exp.Avg(this=number.copy()),
-            "high": exp.Max(this=number),
+            "high": exp.Max(this=number.copy()),
         }
+        if column.name in self.not_finite:
+            figures["not_finite"] = exp.Count(this=value) - exp.Count(this=number.copy())
+        if column.role is Role.LEVEL and not column.has_few_values:
+            figures["zeros"] = exp.Count(this=exp.case().when(number.eq(0), "1"))
+        return figures
 
     def _number(self, column: ColumnRole) -> exp.Expr:
         """A column's value as a double, which is null for NaN and infinity."""

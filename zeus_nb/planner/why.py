@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from datetime import date
+from datetime import timedelta
 from typing import Any
 
 from sqlglot import exp
@@ -21,7 +21,7 @@ from zeus_nb.models.base import Call
 from zeus_nb.planner.profile import chosen_table
 from zeus_nb.planner.why_measure import Measure, find_measures
 from zeus_nb.planner.why_periods import CalendarPeriod, DateRange, read_against, read_period, written_day
-from zeus_nb.planner.why_query import ReachedColumn, WhyQuery, reachable, usual_dimensions
+from zeus_nb.planner.why_query import ReachedColumn, WhyQuery, holds_months, reachable, usual_dimensions
 
 _CHART = ChartSpec(kind="bar", x="segment", y=("change",))
 
@@ -102,7 +102,7 @@ async def why_moves(turn: Turn, question: WhyQuestion) -> AsyncIterator[Calls | 
     query = _query(turn, question)
     yield Calls((Call("why-dates", "sql", {"query": query.dates().sql(query.dialect)}),))
     dates = _date_range(_last_rows(turn)[0], query)
-    period = read_period(question.period or ("year" if query.time.column.unit else dates.usual_unit), dates)
+    period = read_period(question.period or (dates.usual_unit if query.grain == "day" else query.grain), dates)
     against = read_against(question.against, period)
     yield Calls(
         (Call("why-segments", "sql", {"query": _ranking(query, period, against).sql(query.dialect, pretty=True)}),)
@@ -178,7 +178,11 @@ def _measure_and_time(roles: Roles, question: WhyQuestion) -> tuple[Measure, Rea
 def _time(roles: Roles, table: str, name: str | None) -> ReachedColumn | None:
     """The table's own main date or else, for lines of an order, the date of what they are lines of."""
     if name:
-        return next((one for one in _named(roles, table, name) if one.column.is_time), None)
+        return next((one for one in _named(roles, table, name) if one.column.is_time or holds_months(one.column)), None)
+    own = roles.tables[table]
+    months = [column for column in own.columns.values() if holds_months(column)]
+    if len(months) == 1 and not own.with_role(Role.TIME):
+        return ReachedColumn(months[0])
     found = [
         ReachedColumn(one.main_time, path) for one, path in reachable(roles, table) if one.main_time and not path[1:]
     ]
@@ -212,8 +216,9 @@ def _column(roles: Roles, table: str, name: str) -> ReachedColumn:
 
 
 def _ranking(query: WhyQuery, period: CalendarPeriod, against: CalendarPeriod) -> exp.Select:
-    if query.time.column.unit and {period.unit, against.unit} != {"year"}:
-        raise CallError(f"{query.time.column.name} holds only years, so only years can be compared.")
+    too_short = {"year": {"quarter", "month", "week", "day"}, "month": {"week", "day"}, "day": set()}[query.grain]
+    if too_short & {period.unit, against.unit}:
+        raise CallError(f"The data is dated only by {query.grain}, so no shorter period can be compared.")
     return query.ranking(period.bounds, against.bounds)
 
 
@@ -228,9 +233,10 @@ def _date_range(row: Row, query: WhyQuery) -> DateRange:
     if not row["dates"]:
         raise CallError(f"{query.time.column.name} has no values, so there are no periods to compare.")
     first, last = row["first_date"], row["last_date"]
-    if query.time.column.unit:
-        return DateRange(date(int(first), 1, 1), date(int(last), 12, 31), 366 * int(last - first + 1))
-    return DateRange(first, last, row["dates"])
+    if query.grain == "day":
+        return DateRange(first, last, row["dates"])
+    last = CalendarPeriod(query.grain, last).bounds[1] - timedelta(days=1)
+    return DateRange(first, last, (last - first).days + 1)
 
 
 def _unfinished(dates: DateRange, *periods: CalendarPeriod) -> Iterator[str]:

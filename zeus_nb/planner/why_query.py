@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, reduce
 
 import sqlglot
 from sqlglot import exp
@@ -20,6 +21,7 @@ from zeus_nb.planner.why_measure import Measure
 _MOST_SEGMENTS = 20
 _MOST_DIMENSIONS = 40
 _MOST_VALUES = 2_000
+_MOST_CODES = 100
 _FEW_VALUES = 30
 _CONTACT_DETAILS = frozenset(["address", "email", "fax", "phone", "postal", "postcode", "zip", "zipcode"])
 
@@ -143,6 +145,12 @@ def reachable(roles: Roles, table: str) -> Iterator[tuple[TableRoles, tuple[Key,
     yield from ((roles.tables[far.target], (key, far)) for key in first for far in keys if far.table == key.target)
 
 
+def holds_months(column: ColumnRole) -> bool:
+    """Whether it is text such as 2020-12."""
+    examples = column.column.examples if column.role is Role.DIMENSION else ()
+    return bool(examples) and all(re.fullmatch(r"[12]\d{3}-(0[1-9]|1[0-2])", example) for example in examples)
+
+
 def _whole_of(table: TableRoles, time: ReachedColumn) -> str | None:
     """The column that says which order a row is a line of. An order's lines come and go together."""
     if time.path:
@@ -164,7 +172,8 @@ def usual_dimensions(roles: Roles, measure: Measure, time: ReachedColumn) -> lis
 
 def _splits(roles: Roles, table: TableRoles, column: ColumnRole, steps: int) -> bool:
     distinct, rows, name_column = column.column.distinct, table.schema.rows or 0, table.schema.name_column
-    if _CONTACT_DETAILS.intersection(words(column.name)[-2:]) and not column.has_few_values:
+    is_detail = _CONTACT_DETAILS.intersection(words(column.name)[-2:]) or (column.column.missing or 0) > 0.9
+    if (is_detail and not column.has_few_values) or holds_months(column):
         return False
     if distinct is None:
         return column.role in (Role.DIMENSION, Role.FLAG) and not column.unique
@@ -178,8 +187,10 @@ def _splits(roles: Roles, table: TableRoles, column: ColumnRole, steps: int) -> 
     if column.role is Role.ID:  # A name says more than its id.
         has_name = column.target in roles.tables and roles.tables[column.target or ""].schema.name_column
         return not has_name and not any(entity.id == column and entity.name for entity in table.entities)
-    is_setting = column.role in (Role.LEVEL, Role.NUMBER) and column.has_few_values and rows > 10 * distinct
-    return column.role in (Role.DIMENSION, Role.FLAG) or (is_setting and not steps)
+    # Such as a discount with a few levels, or the number of a store.
+    is_code = column.role is Role.NUMBER and "INT" in column.column.type and distinct <= _MOST_CODES
+    is_setting = is_code or (column.role in (Role.LEVEL, Role.NUMBER) and column.has_few_values)
+    return column.role in (Role.DIMENSION, Role.FLAG) or (is_setting and not steps and rows > 10 * distinct)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,9 +204,16 @@ class WhyQuery:
     """Only rows where each of these columns has one of its values."""
     conditions: Sequence[exp.Expr]
 
+    @property
+    def grain(self) -> str:
+        """The shortest period that the time can tell: "year", "month" or "day"."""
+        if self.time.column.unit:
+            return self._calendar_columns()[-1].unit or "year"
+        return "month" if holds_months(self.time.column) else "day"
+
     def dates(self) -> exp.Select:
-        """The first and last date, or year, and how many different ones there are. No filter applies."""
-        day = self._time() if self.time.column.unit else exp.cast(self._time(), "DATE")
+        """The first and last date, and how many different ones there are. No filter applies."""
+        day = exp.cast(self._time(), "DATE")
         figures = (exp.Min(this=day), exp.Max(this=day.copy()), exp.Count(this=exp.Distinct(expressions=[day.copy()])))
         named = (figure.as_(name) for figure, name in zip(figures, ("first_date", "last_date", "dates"), strict=True))
         return self._joined(exp.select(*named))
@@ -262,15 +280,29 @@ class WhyQuery:
         ]
 
     def _within(self, period: tuple[date, date]) -> exp.Expr:
-        start, end = (
-            exp.convert(day.year) if self.time.column.unit else exp.cast(exp.convert(str(day)), "DATE")
-            for day in period
-        )
+        start, end = (exp.cast(exp.convert(str(day)), "DATE") for day in period)
         return exp.and_(self._time() >= start, self._time() < end)
 
     def _time(self) -> exp.Expr:
-        column = self._column(self.time)
-        return exp.cast(column, self.time.column.cast) if self.time.column.cast else column
+        """A date or a timestamp. A year or a month stands for its first day."""
+        role, column = self.time.column, self._column(self.time)
+        if holds_months(role):
+            return exp.cast(exp.DPipe(this=column, expression=exp.convert("-01")), "DATE")
+        if not role.unit:
+            return exp.cast(column, role.cast) if role.cast else column
+        parts = [exp.cast(self._qualified(one.name, self.time.path), "INT") for one in self._calendar_columns()]
+        # A year or a month of 0 means that it is unknown.
+        known = exp.and_(*(part.between(*limits) for part, limits in zip(parts, ((1000, 9999), (1, 12)), strict=False)))
+        month = exp.cast(parts[1], "TEXT") if parts[1:] else exp.convert("1")
+        pieces = (exp.cast(parts[0], "TEXT"), exp.convert("-"), month, exp.convert("-1"))
+        return exp.case().when(known, exp.cast(reduce(lambda a, b: exp.DPipe(this=a, expression=b), pieces), "DATE"))
+
+    def _calendar_columns(self) -> list[ColumnRole]:
+        """The year column, and the month column that is named like it, if there is one."""
+        year = self.time.column
+        name = tuple("month" if word == "year" else word for word in words(year.name))
+        others = self.roles.tables[year.table].columns.values()
+        return [year, *[one for one in others if one.unit == "month" and words(one.name) == name][:1]]
 
     def _column(self, one: ReachedColumn) -> exp.Column:
         return self._qualified(one.column.name, one.path)
