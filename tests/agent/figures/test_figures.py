@@ -1,271 +1,297 @@
-import asyncio
-import random
-from datetime import date, datetime, timedelta
-from decimal import Decimal
-from itertools import pairwise
+"""What the check makes of a text's arithmetic, direction, scale, names and extremes."""
+
+import re
+import subprocess
+import sys
+from datetime import date
 
 import pyarrow as pa
 import pytest
 
-from tests.agent.figures import sentences
 from zeus_nb.agent.figures.figures import check_figures
-from zeus_nb.agent.figures.numerals import find_figures
 from zeus_nb.core.table import Table
 
 
-def table(**columns):
-    return Table(pa.table(columns))
+def table(query=None, inputs=(), **columns):
+    return Table(pa.table(columns), query=query, inputs=inputs)
 
 
 def unverified(text, *tables, **given):
     return list(check_figures(text, tables, **given).unverified)
 
 
-AIRPORTS = table(origin=["EWR", "JFK", "LGA"], flights=[120_835, 111_279, 104_662], delay=[15.108, 12.112, 10.347])
+def copies(text):
+    """The true text of "{true|false}" marks, and for each mark a copy with its false words and their span."""
+    mark = re.compile(r"\{([^|{}]*)\|([^{}]*)\}")
+    altered = []
+    for one in mark.finditer(text):
+        head = mark.sub(r"\1", text[: one.start()])
+        altered.append((head + one[2] + mark.sub(r"\1", text[one.end() :]), len(head), len(head) + len(one[2])))
+    return mark.sub(r"\1", text), altered
 
 
-@pytest.mark.parametrize(
-    ("value", "fair", "wrong"),
-    [
-        (336_776, "336,776", "336,767"),
-        (336_776, "336776", "336777"),
-        (336_776, "336 776", "336 777"),
-        (336_776, "336'776", "336'777"),
-        (336_776, "3,36,776", "3,36,777"),
-        (336_776, "337,000", "336,000"),
-        (336_776, "337k", "338k"),
-        (336_776, "over 300,000", "over 340,000"),
-        (336_776, "nearly 340,000", "nearly 330,000"),
-        (336_776, "330,000+", "400,000+"),
-        (342, "about 340", "340"),
-        (342, "roughly 340", "about 300"),
-        (1_234_567, "1.2 million", "1.3 million"),
-        (1_234_567, "$1.23M", "$1.23B"),
-        (1_234_567, "1.234.567", "1.234.568"),
-        (1_234_567, "1.23e6", "1.23e5"),
-        (1_234_567, "USD1,234,567", "USD1,234,568"),
-        (2_040_000, "two million", "three million"),
-        (510_000, "half a million", "a million"),
-        (1234.56, "1.234,56 €", "1.234,65 €"),
-        (21.549, "21.5", "21.7"),
-        (21.549, "22", "21"),
-        (21.549, "21,5", "21,4"),
-        (21.549, "21.5min", "25.1min"),
-        (21.549, "**21.55**", "_21.45_"),
-        (0.2345, "23.4%", "2.3%"),
-        (23.45, "23 percent", "32 percent"),
-        (0.00042, "0.0004", "0.004"),
-        (0.5, ".5", ".6"),
-        (-9.93, "-9.9", "9.9"),
-        (-9.93, "−9.9", "−9.8"),
-        (-9.93, "9.9 minutes early", "9.9 minutes late"),
-        (-1200, "-$1,200", "$1,200"),
-        (9.93, "9.9", "minus 9.9"),
-        (21, "twenty-one", "twenty-two"),
-        (205, "two hundred and five", "two hundred and six"),
-        (5, "5m", "6m"),
-        (1234, "共有1234个", "共有1243个"),
-        (2**62 + 1, "4,611,686,018,427,387,905", "4,611,686,018,427,387,904"),
-        (Decimal("12345678901234567890.12"), "12345678901234567890.12", "12345678901234567890.13"),
-        ("1,234.50", "1234.5", "1234.6"),
-        ([1.5, 77.25], "77.3", "77.4"),
-        ({"total": 88}, "88", "89"),
-        (timedelta(minutes=150), "2 hours 30 minutes", "2 hours 40 minutes"),
-        (pa.MonthDayNano([0, 3, 43_200 * 10**9]), "3.5 days", "4.5 days"),
-    ],
+def assert_tells_apart(text, *tables, **given):
+    true, altered = copies(text)
+    assert unverified(true, *tables, **given) == []
+    for copy, start, end in altered:
+        figures = check_figures(copy, tables, **given).figures
+        assert any(one.origin is None and one.start < end and start < one.end for one in figures), copy[start:end]
+
+
+YEARS = table(year=[2019, 2020], profit=[17_885.31, 8_483.35])
+REGIONS = table(
+    region=["North", "East", "South", "West"],
+    sales=[61_240.0, 48_310.0, 30_975.0, 12_460.0],
+    profit=[9_120.0, 5_315.0, 1_870.0, -500.0],
+    orders=[412, 388, 251, 97],
 )
-def test_a_value_may_be_written_in_many_ways_but_not_wrongly(value, fair, wrong):
-    result = table(value=[value])
-    assert unverified(f"The answer is {fair}.", result) == []
-    assert len(unverified(f"The answer is {wrong}.", result)) == 1
-
-
-def test_a_figure_is_not_mistaken_for_a_date_a_name_or_a_list_number():
-    assert unverified("42. In May 13 orders took 12.7minutes.", table(n=[5])) == ["42", "13", "12.7"]
-    assert unverified("1. Week 12 had 5\n2. The rest", table(week=["2024-W12"], n=[5])) == []
-
-
-def test_a_point_groups_thousands_only_outside_english():
-    assert unverified("Es gab 58.665 Flüge.", table(n=[58_665])) == []
-    assert unverified("There were 58.665 flights.", table(n=[58_665])) == ["58.665"]
-
-
-def test_the_first_end_of_a_range_borrows_the_scale_of_the_second():
-    assert unverified("From 1.2 to 1.5 million, or 10-20%.", table(a=[1.2e6, 1.5e6], b=[0.1, 0.2])) == []
-    assert unverified("From 1.3 to 1.5 million.", table(a=[1.2e6, 1.5e6])) == ["1.3"]
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "on 2013-11-27",
-        "on 27 November 2013",
-        "on Nov. 27th, 2013",
-        "on 11/27/2013 at 5:30 pm",
-        "at 2013-11-27T05:30:00Z",
-        "during March 3-5",
-        "in March 2013",
-        "in 2013-03",
-        "in Q3 2013",
-        "in 2013",
-        "in the 2000s, and 2023–24",
-        "from 2012 to 2014",
-        "for B6, 9E and N725MQ",
-        "on the A320-232 and EMB-145XR",
-        "in sales_2024 and col_7",
-        "with COVID-19 and v1.2.3",
-        "at 21st Amendment, the #1 and twenty-third",
-        "one of them",
-        "near Four Corners",
-        "per 1,000 seats",
-        "(see https://example.org/42)",
-    ],
+MONTHS = table(
+    month=[date(2023 + n // 12, n % 12 + 1, 1) for n in range(24)],
+    sales=[round(20_000 + 613.7 * n + 3_170.3 * (n * 7 % 5), 2) for n in range(24)],
 )
-def test_dates_and_the_digits_of_names_raise_no_alarm(words):
-    assert unverified(f"There were 77 flights {words}.", table(n=[77])) == []
-
-
-def test_a_number_that_is_part_of_a_known_name_raises_no_alarm():
-    result = Table(pa.table({"model": ["EMB-145"], "over_60": [7]}), query="select ... where road = 'Route 66'")
-    text = "On Route 66 in Terminal 4, the EMB 145 had 7 over 60."
-    assert unverified(text, result, names=["terminal 4"]) == []
-    assert unverified("It had 66 or 145 or 4.", result, names=["terminal 4"]) == ["66", "145", "4"]
-
-
-def test_a_date_or_year_is_doubted_when_the_rows_give_another():
-    busiest = table(day=[date(2013, 11, 27)], n=[1014])
-    assert unverified("From 1 January to 31 December 2013, the peak was 1,014 on Nov 27.", busiest) == []
-    assert unverified("The peak was 1,014 on 26 November 2013.", busiest) == ["26 November 2013"]
-    assert unverified("It was on 27/11/2013.", table(at=[datetime(2013, 11, 27, 5)])) == []
-    oldest = table(plane=["N381AA"], built=[1956])
-    assert unverified("The oldest flying in 2013 was built in 1956.", oldest) == []
-    assert unverified("It was built in 1965.", oldest) == ["1965"]
-    assert unverified("There is a total of 2013 flights.", table(n=[2031])) == ["2013"]
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "EWR had 120,835, JFK 111,279 and LGA 104,662.",
-        "EWR, JFK and LGA had 120,835, 111,279 and 104,662 respectively.",
-        "EWR and JFK lead with up to 120,835 flights.",
-        "EWR leads, and the quietest had 104,662.",
-        "LGA is well below the top figure of 120,835.",
-        "EWR at 120,835 leads JFK at 111,279.",
-        "Newark had 120,835 ahead of JFK.",
-        "EWR is the busiest of the 3 airports.",
-        "| origin | flights |\n|---|---|\n| EWR | 120,835 |\n| JFK | 111,279 |",
-        "1. EWR: 120,835\n2. JFK: 111,279",
-        "The top two are EWR (15.1) and JFK (12.1).",
+        "Profit fell {52.6%|56.2%}, from $17,885 to $8,483, a drop of {$9,402|$9,204}.",
+        "Profit {fell 52.6%|rose 52.6%} in 2020.",
+        "In 2020 profit was {$9,402 lower|$9,402 higher} than in 2019.",
+        "2019 was {2.1|2.4} times as profitable as 2020.",
+        "The two years made {$26,369|$26,963} together, or {$13,184|$13,481} a year on average.",
+        "Profit in 2020 was {$8,483|$17,885}.",
+        "Profit {fell from $17,885|rose from $17,885} to $8,483.",
     ],
 )
-def test_true_statements_about_several_rows_pass(text):
-    assert unverified(text, AIRPORTS) == []
+def test_arithmetic_between_periods(text):
+    assert_tells_apart(text, YEARS)
 
 
-def test_a_figure_given_to_the_wrong_row_is_marked():
-    assert unverified("LGA had 120,835 flights.", AIRPORTS) == ["120,835"]
-    assert unverified("EWR had 111,279 flights and JFK had 120,835.", AIRPORTS) == ["111,279", "120,835"]
+def test_a_rise_is_marked_if_the_rows_have_it_the_other_way_round():
+    assert unverified("Profit rose from $8,483 to $17,885.", YEARS) == ["8,483", "17,885"]
 
 
-def test_arithmetic_done_by_the_model_is_marked():
-    assert unverified("Together they had 336,776 flights, 35.9% from EWR.", AIRPORTS) == ["336,776", "35.9%"]
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sales total {$152,985|$152,895}.",
+        "The North makes up {40%|32%} of sales.",
+        "North and East together account for {71.6%|60.3%} of sales.",
+        "The top three regions bring in {$140,525|$109,550}.",
+        "The other regions sold {$91,745|$104,675} between them, against the North's $61,240.",
+        "North sold {$12,930 more|$12,930 less} than East.",
+        "North sold {27%|21%} more than East.",
+        "The East has a margin of {11.0%|14.9%}.",
+        "The North's margin is {3.9 points|3.9%} above the East's.",
+        "An order in the South averages {$123|$149}.",
+        "The West region {lost $500|made a profit of $500}.",
+        "The South made a {profit of $1,870|loss of $1,870}.",
+        "East had sales of {$48,310|$5,315}.",
+        "East had {388|412} orders.",
+        "Of the four regions, {three|five} made money.",
+        "The North has {about two-fifths|about two-thirds} of all sales.",
+        "| Region | Sales | Profit |\n|---|---|---|\n| East | {48,310|5,315} | 5,315 |\n| West | 12,460 | {-500|500} |",
+    ],
+)
+def test_arithmetic_between_rows_and_columns(text):
+    assert_tells_apart(text, REGIONS)
 
 
-def test_row_counts_the_question_and_facts_are_sources_too():
-    assert unverified("There are three, not 3.0 or 3%; the top 4.", AIRPORTS) == ["3.0", "3%", "4"]
-    checked = check_figures("Of 19 columns, none is over 60.", [], question="Any over sixty?", facts=[19])
-    assert (checked.unverified, checked.cites_rows) == ((), False)
-    assert check_figures("It is 15.1.", [AIRPORTS]).cites_rows
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sales in March 2024 were {$38,103|$33,909}.",
+        "March 2024 was up {22.3%|12.4%} on February.",
+        "March 2024 was {12.4%|21.4%} above March 2023.",
+        "Sales in 2024 came to {$448.1K|$350.3K}.",
+        "Q1 2023 brought in {$80,863|$80,046}.",
+    ],
+)
+def test_arithmetic_over_months(text):
+    assert_tells_apart(text, MONTHS)
 
 
-def test_a_constant_is_no_evidence():
-    query = "select 4321 as n, 'all 4321 flights' as said, count(*) as real from t where x > 4321"
-    mixed = Table(
-        pa.table({"n": [4321], "said": ["all 4321 flights"], "real": [7]}),
-        constants=frozenset({"n", "said"}),
-        query=query,
-    )
-    assert unverified("There are 7, and over 4321 flights.", mixed) == ["4321"]
-    assert unverified("There is 1.", Table(pa.table({"n": [1]}), constants=frozenset({"n"}))) == ["1"]
+@pytest.mark.parametrize(
+    ("result", "text"),
+    [
+        (table(change=[200]), "Sales {rose by 200|fell by 200}."),
+        (table(change=[200]), "Sales rose by {200|200%}."),
+        (table(change=[-200]), "Sales {fell by 200|rose by 200}."),
+        (table(month=["Jan", "Feb"], n=[1200, 900]), "It {fell from 1,200|rose from 1,200} to 900."),
+        (table(churn_pct=[0.4]), "Churn is {0.4%|40%}."),
+        (table(churn_rate=[0.4]), "Churn is {40%|0.4%}."),
+        (table("select a / b as churn_pct from t", churn_pct=[0.4]), "Churn is {40%|0.4%}."),
+        (table("select 100 * a / b as share from t", share=[0.4]), "The share is {0.4%|40%}."),
+        (table(sales_k=[12.5]), "Sales were {$12.5k|$12.5M}."),
+        (table(avg_days=[5.02]), "Shipping takes {5.0 days|5.0 weeks}."),
+    ],
+)
+def test_direction_and_scale(result, text):
+    assert_tells_apart(text, result)
 
 
-def test_a_threshold_of_the_query_may_be_quoted_only_as_a_threshold():
-    late = Table(pa.table({"n": [70_774]}), query="select count(*) as n from flights where dep_delay > 15")
-    assert unverified("70,774 flights were more than 15 minutes late.", late) == []
-    assert unverified("The mean delay is 15 minutes.", late) == ["15"]
-
-
-def test_in_a_long_result_a_hit_by_chance_is_no_evidence():
-    ids = range(100_000)
-    long = table(id=ids, name=[f"item{n}" for n in ids], stock=[n % 500 for n in ids], price=[n * 977.25 for n in ids])
-    assert unverified("The mean stock is 317.", long) == ["317"]
-    assert unverified("Stock peaks at 499 over 100,000 items.", long) == []
-    assert unverified("There are 317 of item70317.", long) == []
-    assert unverified("There are 318 of item70317.", long) == ["318"]
-    assert unverified("One costs 48,863,477.25.", long) == []
-    assert unverified("Number 70317 has 317 in stock.", table(id=ids, stock=[n % 5000 for n in ids])) == []
-
-
-def test_odd_columns_and_odd_text_break_nothing():
-    rows = 40
-    odd = Table(
-        pa.table(
-            [
-                pa.nulls(rows),
-                pa.array([float("nan")] * rows),
-                pa.array([float("inf"), None] * (rows // 2)),
-                pa.array([b"\xff"] * rows),
-                pa.array([2**31 - 1] * rows, pa.date32()),
-                pa.array([2**64 - 1 - n for n in range(rows)], pa.uint64()),
-                pa.array([Decimal(n) / 4 for n in range(rows)]),
-                pa.array(["a"] * rows).dictionary_encode(),
-                pa.array(["b"] * rows),
-                pa.array([True] * rows),
-            ],
-            names=["same"] * 10,
-        )
-    )
-    assert unverified("It is 7.25, not 7.35 or 1e999 or 555.\ud800 " + "9" * 5000, odd)[:3] == ["7.35", "1e999", "555"]
-    assert unverified("It is 5.", Table(pa.table({"n": pa.array([], pa.int64())}))) == ["5"]
-
-
-def test_any_text_gives_ordered_spans_that_hold_their_figures():
-    pieces = [
-        *"0123456789" * 3,
-        *",.-–/:%$ '_*\n#eEkM",
-        " million",
-        " and ",
-        "two ",
-        "March ",
-        "about ",
-        "half a ",
-        "٣",
-        "ſ",
+def test_periods_are_read_from_the_names_of_columns_and_from_filters():
+    wide = table(line=["Desks", "Lamps"], profit_2019=[7_170.0, 990.0], profit_2020=[-2_690.0, 2_541.0])
+    assert_tells_apart("Lamps earned {$2,541|$990} in 2020, up {157%|61%}.", wide)
+    years = [
+        table(f"select sum(profit) as profit from t where year = {y}", profit=[p]) for y, p in ((2019, 71), (2020, 34))
     ]
-    rng = random.Random(5)
-    for _ in range(3000):
-        text = "".join(rng.choices(pieces, k=rng.randrange(1, 16)))
-        figures = find_figures(text)
-        assert all(text[figure.start : figure.end] == figure.text for figure in figures), text
-        assert all(one.end <= other.start for one, other in pairwise(figures)), text
-        assert set(unverified(text, AIRPORTS)) <= {figure.text for figure in figures}, text
+    assert_tells_apart("Profit in 2020 was {34|71}.", *years)
 
 
-def test_any_value_is_found_at_any_rounding_and_missed_two_steps_away():
-    rng = random.Random(7)
-    for _ in range(1500):
-        value = rng.choice([-1, 1]) * rng.uniform(1, 10) * 10 ** rng.randrange(-2, 10)
-        scale, unit = rng.choice([(1, ""), (1, ""), (0.01, "%"), (1e3, "k"), (1e6, " million"), (1e9, "bn")])
-        places, grouping = rng.randrange(1, 4), rng.choice(["", ","])
-        result = table(value=[value, None])
-        true, false = (f"{value / scale + off * 10**-places:{grouping}.{places}f}{unit}" for off in (0, 2))
-        assert unverified(f"The value is {true}.", result) == [], value
-        if abs(value / scale) > 2:
-            assert unverified(f"The value is {false}.", result) == [false], value
+REVIEW = {
+    "r1": YEARS,
+    "r2": table(
+        line=["Binders", "Lamps", "Chairs", "Copiers"],
+        profit_2019=[9_170.35, 4_434.36, 3_290.62, 989.98],
+        profit_2020=[-689.63, 3_270.08, 3_361.94, 2_540.96],
+    ),
+    "r3": table(
+        region=["East", "East", "North", "North"],
+        year=[2019, 2020, 2019, 2020],
+        sales=[52_980.5, 38_967.5, 44_018.5, 44_861.8],
+        profit=[12_809.14, 1_986.72, 5_076.17, 6_496.63],
+    ),
+    "r4": table(month=["2020-09", "2020-10", "2020-11", "2020-12"], growth=[0.178, -0.156, 0.045, -0.125]),
+    "r5": table(orders=[224]),
+    "r6": table(channel=["Shop", "Web"], returns=[95, 41]),
+}
 
 
-def test_on_generated_sentences_most_altered_figures_are_caught_and_few_true_ones_flagged():
-    tally = sentences.measure(asyncio.run(sentences.demo_results()), seed=11, count=1000)
-    assert tally.caught["all"] >= 0.95 * tally.altered["all"], tally.mistakes
-    assert tally.flagged["all"] <= 0.02 * tally.true["all"], tally.mistakes
+def test_a_review_over_six_results():
+    text = """## Summary
+**Profit was {$8,483|$17,885} in 2020**, down {52.6%|56.2%} ({$9,402|$9,204}).
+
+- Binders swung from a $9,170 profit to a {$690 loss|$690 profit}, which is {105%|85%} of the decline.
+- Copiers gained {$1,551|$1,164}.
+- In December, growth was {-12.5%|-15.6%}.
+
+The East's margin fell from {24.2%|21.4%} to 5.1%, or {19.1|17.1} points, while profit in the North rose {28%|38%}."""
+    true, altered = copies(text)
+    assert check_figures(true, REVIEW).unverified == ()
+    assert [copy[start:end] for copy, start, end in altered if not check_figures(copy, REVIEW).unverified] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "marked"),
+    [
+        ("West: 95", ["West", "95"]),
+        ("- Shop: 95\n- Walmart: 41", ["Walmart", "41"]),
+        ("The top one is Walmart.", ["Walmart"]),
+        ("Walmart has the most returns.", ["Walmart"]),
+        ("The top one is Shop.", []),
+        ("Highest: 95. Total: 136. Returns: 136.", []),
+    ],
+)
+def test_a_name_given_as_the_finding_must_be_in_a_row(text, marked):
+    assert list(check_figures(text, REVIEW).unverified) == marked
+
+
+def test_a_name_is_marked_when_there_are_no_rows_at_all():
+    empty = Table(pa.table({"customer": pa.array([], pa.string())}), query="select customer from t")
+    checked = check_figures("The top one is Walmart.", [empty])
+    assert (checked.unverified, checked.cites_rows) == (("Walmart",), False)
+
+
+def test_a_code_may_be_spelled_out():
+    assert unverified("Newark is the busiest, and Newark had 120.", table(origin=["EWR", "JFK"], n=[120, 111])) == []
+
+
+@pytest.mark.parametrize("rows", [100, 100_000])
+def test_a_highest_is_held_against_all_the_rows(rows):
+    scores = [1_094 - n % 90 for n in range(rows)]
+    scores[rows // 2 + 7] = 1_100
+    result = table(name=[f"item{n}" for n in range(rows)], score=scores)
+    assert_tells_apart("The highest is {1,100|1,094}.", result)
+    assert unverified("item0 has the highest score.", result) == ["item0"]
+    assert unverified("The second highest is 1,094, for item0.", result) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{North|East} has the highest sales.",
+        "{West|South} has the fewest orders.",
+        "The lowest profit is {-500|1,870}.",
+        "The West has the biggest loss, at $500.",
+        "The North is the largest region, with a profit of $9,120.",
+    ],
+)
+def test_extremes_of_a_short_result(text):
+    assert_tells_apart(text, REGIONS)
+
+
+def test_each_figure_says_where_it_came_from():
+    text = "Profit fell by $9,402 to $8,483 over 7 stores."
+    figures = check_figures(text, {"r2": YEARS}).figures
+    assert [(text[one.start : one.end], one.origin) for one in figures] == [
+        ("9,402", "r2: profit for 2020 less profit for 2019"),
+        ("8,483", "r2: profit for 2020"),
+        ("7", None),
+    ]
+
+
+def test_the_same_number_may_be_right_in_one_place_and_wrong_in_another():
+    figures = check_figures("North had 412 orders. East had 412 orders.", [REGIONS]).figures
+    assert [one.origin for one in figures] == ["r1: orders for North", None]
+
+
+@pytest.mark.parametrize(
+    ("text", "cites"), [("North leads.", True), ("It is 412.", True), ("Business is fine.", False), ("It is 7.", False)]
+)
+def test_whether_a_text_cites_the_rows(text, cites):
+    assert check_figures(text, [REGIONS]).cites_rows is cites
+
+
+def test_counting_the_parts_of_the_text_is_no_figure():
+    assert unverified("Seven things stand out. There are seven stores.", REGIONS) == ["seven"]
+
+
+@pytest.mark.parametrize(
+    ("query", "dialect", "covers"),
+    [
+        ("select sum(x) as total from (select x from t limit 10)", "duckdb", "only 10 rows"),
+        ("with s as (select x from t order by x limit 10) select max(x) as total from s", "duckdb", "only 10 rows"),
+        ("select sum(x) as total from t using sample 10%", "duckdb", "a sample"),
+        ("select sum(x) as total from t tablesample bernoulli (10)", "trino", "a sample"),
+        ("select sum(x) as total from (select x from t fetch first 10 rows only) s", "postgres", "only 10 rows"),
+        ("select (select sum(x) from (from t limit 10)) as total", "duckdb", "only 10 rows"),
+        ("select sum(x) as total from t limit 10", "duckdb", None),
+        ("select sum(x) as total from t where day = (select day from t order by day desc limit 1)", "duckdb", None),
+        ("select sum(x) as total from t where note = 'over the limit'", "duckdb", None),
+    ],
+)
+def test_a_total_over_a_limited_or_sampled_input_says_so(query, dialect, covers):
+    checked = check_figures("The total is 4,321.", [table(query, total=[4321])], dialect=dialect)
+    assert checked.unverified == ()
+    assert [covers in caution for caution in checked.cautions] == ([True] if covers else [])
+
+
+TOP = table(
+    "select shop, sales from t order by sales desc limit 3", shop=["Oslo", "Rome", "Lima"], sales=[910, 640, 275]
+)
+SUM_OF_TOP = {"r1": TOP, "r2": table("select sum(sales) as total from r1", ("r1",), total=[1825])}
+
+
+@pytest.mark.parametrize(
+    ("text", "question", "tables", "cautioned"),
+    [
+        ("The total is 1,825.", "Total sales?", SUM_OF_TOP, True),
+        ("The total is 1,825.", "Total sales of the top 3 shops?", SUM_OF_TOP, False),
+        ("The top three sold 1,825 in total.", "Total sales?", SUM_OF_TOP, False),
+        ("The total is 1,825.", "Total sales?", [TOP], True),
+        ("Lima has the lowest sales.", "", [TOP], True),
+        ("The highest is 910.", "", [table("select sales from t order by sales limit 2", sales=[640, 910])], True),
+        ("Oslo has the highest sales, at 910.", "", [TOP], False),
+        ("The highest is 910.", "", [table("select sales from t limit 3", sales=[640, 910, 275])], True),
+        ("The highest is 910.", "", [table("select sales from t limit 9", sales=[640, 910, 275])], False),
+    ],
+)
+def test_a_total_or_an_extreme_of_a_limited_result_says_so(text, question, tables, cautioned):
+    checked = check_figures(text, tables, question=question)
+    assert (checked.unverified, bool(checked.cautions)) == ((), cautioned)
+
+
+def test_a_plain_query_is_not_parsed():
+    code = f"from {__name__} import *; check_figures('Oslo sold 910.', [TOP]); print('sqlglot' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"

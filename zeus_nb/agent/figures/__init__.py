@@ -1,1 +1,1 @@
-"""Pure functions that steer a model, and hold what it says against the rows and the rules."""
+"""The figure check: traces each number of a model's text to the rows, or marks it. Start at `figures.py`."""

@@ -1,46 +1,46 @@
-"""Looks up each figure of a sentence in the results that it was written from."""
+"""Traces each figure of a model's text to the results that it was written from."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from decimal import Decimal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
-import pyarrow as pa
-
-from zeus_nb.agent.figures.all_rows import AllRows
-from zeus_nb.agent.figures.cells import Cells
-from zeus_nb.agent.figures.first_rows import FirstRows
-from zeus_nb.agent.figures.numerals import Figure, find_figures
+from zeus_nb.agent.figures.claims import Claim, read_sentences
+from zeus_nb.agent.figures.findings import Findings
+from zeus_nb.agent.figures.limits import Limits
+from zeus_nb.agent.figures.matching import Matcher, Pool
+from zeus_nb.agent.figures.numerals import Numeral, find_numerals
+from zeus_nb.agent.figures.results import Result
+from zeus_nb.agent.figures.tags import Tags, day_tags, find_labels, find_periods, phrase
+from zeus_nb.agent.figures.values import Value, describe, read_series
+from zeus_nb.core.names import words
 from zeus_nb.core.outputs import FigureOrigin
 from zeus_nb.core.table import Table
 
-# Each search of a long result reads all of it. Figures that would take it past this many cells stay unverified.
-_MOST_CELLS_SEARCHED = 1_000_000_000
-_MOST_FIGURES_SEARCHED = 500
-
-_SAYS_NEGATIVE = re.compile(
-    r"\b(earl(y|ier)|ahead|before|sooner|faster|below|under\w*|beneath|less|fewer|lower|smaller|short\w*|behind|down"
-    r"|f[ae]ll\w*|drop\w*|declin\w*|decreas\w*|reduc\w*|shr[aiu]nk\w*|dip\w*|sl[iu]\w+|s[au]nk|plung\w*|contract\w*"
-    r"|cut|los[seti]\w*|deficit|negative|minus|ow(e[sd]?|ing)|debt|overdra\w+|refund\w*|discount\w*|spen[dt]\w*"
-    r"|outflows?|withdr\w+|sav(ed|ing)s?|ma[dk]e up|gain\w*|cheaper|colder|differ\w*|gap|west|south)\b|°\s?[WS]\b",
-    re.IGNORECASE,
-)
-_THRESHOLD = re.compile(r"(?:(?<!<)>=?|<=?|\bbetween|\binterval)\s*'?(-?\d+(?:\.\d+)?)", re.IGNORECASE)
+_MOST_WORKED_OUT = 200
+"""Figures of one text for which arithmetic is tried. Any more stay marked."""
+_EMPHASIS = re.compile(r"[*`]|(?<!\w)_+|_+(?!\w)")
+_BULLET = re.compile(r"^( *)\* ", re.MULTILINE)
+_THRESHOLD = re.compile(r"(?:(?<!<)>=?|<=?|\bbetween|\band|\binterval)\s*'?-?(\d+(?:\.\d+)?)", re.IGNORECASE)
 _QUOTED = re.compile(r"'((?:[^']|'')*)'")
-_WORD = re.compile(r"[^\W\d_]+|\d+")
+_ABOUT_THE_TEXT = re.compile(
+    r" (?:\w+ )?(?:things?|reasons?|caveats?|factors?|drivers?|causes?|ways?|takeaways?|findings?|patterns?|stories"
+    r"|problems?|issues?|steps?|waves?|parts?|charts?|questions?|explanations?|notes?|exceptions?)\b"
+)
 
 
 @dataclass(frozen=True)
 class Checked:
+    """What the check found in one text."""
+
     unverified: tuple[str, ...]
-    """The figures that were found nowhere, as they are written."""
+    """The figures, and the names given as findings, that the rows do not bear out, as they are written."""
     figures: tuple[FigureOrigin, ...]
-    """Every figure of the text, in order, with where it came from."""
+    """Each of them and every other figure, in order, with where it came from."""
     cites_rows: bool
     """Whether the text has a figure or a label that is in the rows."""
     cautions: tuple[str, ...] = ()
-    """Sentences for the answer's warnings."""
+    """Sentences for the answer's warnings, about totals and extremes that cover only some of the rows."""
 
 
 def check_figures(
@@ -52,129 +52,230 @@ def check_figures(
     names: Iterable[str] = (),
     dialect: str = "duckdb",
 ) -> Checked:
-    """`facts` are numbers known without a query, and `names` those of tables and columns, which may hold digits."""
-    figures = _widened(find_figures(text), text)
-    listed = tables.values() if isinstance(tables, Mapping) else tables
-    results = [read for table in listed if (read := _without_constants(table)).data.num_columns]
-    shown = [FirstRows(table.data, text, figures) for table in results]
-    missing = [f for f in figures if not (any(rows.hold(f) for rows in shown) or _counts_rows(f, results))]
-    given = _Given(text, question, Cells(facts), names, results, shown)
-    unexplained = [figure for figure in missing if not given.explains(figure)]
-    long = [table.data for table, rows in zip(results, shown, strict=True) if not rows.whole]
-    deep = _in_long_results(unexplained, long, text, figures)
-    unverified = [f.text for f in unexplained if f not in deep and not _sets_the_scene(f, shown)]
-    origins = [
-        FigureOrigin(start=f.start, end=f.end, origin=None if f.text in unverified else "found") for f in figures
-    ]
-    labelled = any(label in text for rows in shown for label in rows.cells.texts if len(label) > 1)
-    cites_rows = len(missing) < len(figures) or bool(deep) or labelled
-    return Checked(tuple(dict.fromkeys(unverified)), tuple(origins), cites_rows)
+    """Check a text against results, given by name or in the order r1, r2...
+
+    `facts` are numbers known without a query, `names` those of tables and columns, and `dialect` that of the queries.
+    """
+    named = tables if isinstance(tables, Mapping) else {f"r{n}": table for n, table in enumerate(tables, 1)}
+    check = _Check(text, named, question, list(facts), list(names))
+    origins = check.trace()
+    findings = Findings(check.sentences, check.series, check.results, check.values, check.names)
+    origins |= dict.fromkeys(findings.refuted())
+    figures = tuple(FigureOrigin(start=start, end=end, origin=origins[start, end]) for start, end in sorted(origins))
+    return Checked(
+        unverified=tuple(dict.fromkeys(text[one.start : one.end] for one in figures if one.origin is None)),
+        figures=figures,
+        cites_rows=check.cites_rows,
+        cautions=tuple(dict.fromkeys(findings.cautions(Limits(named, dialect), question))),
+    )
 
 
-def _widened(figures: Sequence[Figure], text: str) -> list[Figure]:
-    """Add what else each may stand for in a cell: 25% for 0.25, and "5 minutes early" for -5."""
-    says_negative = bool(figures and _SAYS_NEGATIVE.search(text))
-    widened = []
-    for figure in figures:
-        readings = list(figure.readings)
-        if figure.percent:
-            readings += [reading.times(Decimal("0.01")) for reading in readings]
-        if says_negative:
-            readings += [reading.times(-1) for reading in readings if reading.value > 0]
-        widened.append(replace(figure, readings=tuple(readings)))
-    return widened
+class _Check:
+    def __init__(
+        self, text: str, tables: Mapping[str, Table], question: str, facts: list[float], names: list[str]
+    ) -> None:
+        # Markdown's marks give way to spaces, so that offsets stay as they are.
+        self._text = _EMPHASIS.sub(lambda marks: " " * len(marks[0]), _BULLET.sub(r"\1- ", text))
+        self._question, self._facts, self.names = question, facts, names
+        numerals = find_numerals(self._text)
+        results = (Result(name, table, f"{text}\n{question}", numerals) for name, table in tables.items())
+        self.results = [result for result in results if result.data.num_columns]
+        self.series = read_series(self.results)
+        self._cells = Pool(cell for series in self.series for cell in series.cells)
+        self._known: Tags = frozenset().union(
+            *(r.row_tags | r.filters for r in self.results), *(s.tags for s in self.series)
+        )
+        self._labels = find_labels(self._text, self._known)
+        self._numerals = [numeral for numeral in numerals if not self._is_in_label(numeral)]
+        self._periods = find_periods(self._text, self._numerals)
+        in_question = [*find_labels(question, self._known), *find_periods(question, self._asked)]
+        self._asked_tags: Tags = frozenset().union(*(mention.tags for mention in in_question))
+        self._dates = [numeral for numeral in self._numerals if self._is_date(numeral)]
+        figures = [numeral for numeral in self._numerals if numeral not in self._dates]
+        periods = [one for one in self._periods if not any(one.start == figure.start for figure in figures)]
+        labels = [one for one in self._labels if not any(p.start <= one.start < p.end for p in periods)]
+        self.sentences = read_sentences(self._text, figures, [*labels, *periods], self._asked_tags, question)
+        self.values: dict[Claim, Value] = {}
+        self._from_rows = False
 
+    @property
+    def cites_rows(self) -> bool:
+        in_rows = frozenset().union(*(result.row_tags for result in self.results))
+        mentions = (*self._labels, *self._periods)
+        return bool(self.values) or self._from_rows or any(mention.tags & in_rows for mention in mentions)
 
-def _counts_rows(figure: Figure, results: Sequence[Table]) -> bool:
-    if figure.kind == "selection":
-        return any(figure.readings[0].value <= len(table) for table in results)
-    measured = figure.percent or re.search(r"\.\d+$", figure.text)
-    return not measured and Cells(map(len, results)).hold(figure)
+    def trace(self) -> dict[tuple[int, int], str | None]:
+        """The origin of each figure, by its span. Cells are found first, as arithmetic may build on them."""
+        claims = [claim for sentence in self.sentences for claim in sentence.claims]
+        for claim in (claim for claim in claims if claim.numeral.kind != "selection"):
+            if value := Matcher(claim, self.series, self._cells, {}).plain_cell():
+                self.values[claim] = value
+        given = {claim: self._given(claim) for claim in claims if claim not in self.values}
+        wanted = [claim for claim, origin in given.items() if not origin][:_MOST_WORKED_OUT]
+        while found := [claim for claim in wanted if self._work_out(claim)]:
+            paragraphs = [claim.sentence.paragraph for claim in found]
+            wanted = [claim for claim in wanted if claim not in found and claim.sentence.paragraph in paragraphs]
+        origins = given | {claim: describe(value) for claim, value in self.values.items()}
+        spans = {(c.numeral.start, c.numeral.end): origins[c] for c in claims if origins[c] or self._is_figure(c)}
+        return spans | dict(self._traced_dates())
 
+    def _work_out(self, claim: Claim) -> bool:
+        matcher = self._matcher(claim)
+        value = matcher.count() or matcher.likeliest()
+        if value:
+            self.values[claim] = value
+        return bool(value)
 
-def _in_long_results(
-    wanted: Sequence[Figure], long: Sequence[pa.Table], text: str, figures: Sequence[Figure]
-) -> set[Figure]:
-    affordable = _MOST_CELLS_SEARCHED // max(sum(len(data) * data.num_columns for data in long), 1)
-    results = [AllRows(data, text, figures) for data in long]
-    numbers = [figure for figure in wanted if figure.kind == "number"][
-        : min(max(affordable, 3), _MOST_FIGURES_SEARCHED)
-    ]
-    return {figure for figure in numbers if any(rows.hold(figure) for rows in results)}
+    def _matcher(self, claim: Claim) -> Matcher:
+        return Matcher(claim, self.series, self._cells, self._stated_near(claim))
 
+    def _is_figure(self, claim: Claim) -> bool:
+        """Whether words that were not traced claim a number at all. "Two things stand out" does not."""
+        if claim.numeral.kind == "fraction":
+            is_quantile = any(other.numeral.bound for other in claim.sentence.claims)  # "Half are under $152".
+            return not is_quantile and self._matcher(claim).names_a_share()
+        return not (claim.numeral.text.isalpha() and _ABOUT_THE_TEXT.match(claim.after))
 
-def _sets_the_scene(figure: Figure, shown: Sequence[FirstRows]) -> bool:
-    """A date or a year often only says what period is meant, so it is doubted only if the rows give another."""
-    if figure.kind not in ("date", "year"):
-        return False
-    bounds_a_month = any(day in (1, 30, 31) or (month == 2 and day >= 28) for _, month, day in figure.days)
-    return bounds_a_month or not (all(rows.whole for rows in shown) and any(rows.contradict(figure) for rows in shown))
+    def _stated_near(self, claim: Claim) -> dict[Value, int]:
+        """The values found so far, nearest first: 0 in the same sentence, 1 in the same paragraph, and otherwise 2."""
+        stated: dict[Value, int] = {}
+        for other in sorted(self.values, key=lambda other: abs(other.numeral.start - claim.numeral.start)):
+            far = 0 if other.sentence is claim.sentence else 1 if other.sentence in claim.sentence.paragraph else 2
+            if (value := self.values[other]).operation != "count":
+                stated[value] = min(far, stated.get(value, far))
+        return stated
 
+    def _given(self, claim: Claim) -> str | None:
+        """The origin of a figure that needs no cell: a count of rows, or one from the question, a filter or a name."""
+        numeral = claim.numeral
+        written = {rounding.value for rounding in numeral.roundings}
+        if counted := self._counted(claim):
+            return counted
+        if any(written & {r.value for r in asked.roundings} for asked in self._asked if _same_unit(asked, numeral)):
+            return "the question"
+        if numeral.unit == "plain" and any(numeral.may_be(fact) for fact in self._facts):
+            return "the tables' schema"
+        for result in self.results:
+            thresholds = {
+                float(n) * scale
+                for n in _THRESHOLD.findall(result.query)
+                for scale in ((1, 100) if numeral.unit == "percent" else (1,))
+            }
+            if (numeral.bound or claim.after.startswith("-")) and thresholds & set(map(float, written)):
+                return f"{result.name}: a condition of its query"
+            if any(
+                self._is_quoted_from(text, claim, bool(result.cells)) for text in (*result.texts, *result.table.cut)
+            ):
+                self._from_rows = True
+                return f"{result.name}: a text in its rows"
+        return "a name in the data" if self._is_part_of_name(claim) else None
 
-@dataclass
-class _Given:
-    """What may be repeated without being in a cell: the question, facts, names, and the conditions of a query."""
-
-    text: str
-    question: str
-    facts: Cells
-    names: Iterable[str]
-    results: Sequence[Table]
-    shown: Sequence[FirstRows]
-
-    def explains(self, figure: Figure) -> bool:
-        if figure.kind == "date":
-            return Cells([self.question, *self._quoted]).hold(figure)
-        return (
-            any(reading.value in self._asked for reading in figure.readings)
-            or (not figure.percent and self.facts.hold(figure))
-            or (figure.bound and any(float(reading.value) in self._thresholds for reading in figure.readings))
-            or (figure.kind == "year" and any(figure.text in query for query in self._queries))
-            or self._is_part_of_name(figure)
+    def _is_quoted_from(self, text: str, claim: Claim, beside_numbers: bool) -> bool:
+        """Whether a text holds the figure. A long label in a table of numbers would only do so by chance."""
+        if not re.search(r"\d", text) or re.fullmatch(r"[-$€£]*[\d,.]+%?", text):
+            return False
+        neighbours = {*phrase(claim.before)[-1:], *phrase(claim.after)[:1]}
+        if beside_numbers and len(text.split()) > 3 and neighbours.isdisjoint(phrase(text)):
+            return False
+        written = {rounding.value for rounding in claim.numeral.roundings}
+        return any(
+            one.roundings and one.roundings[0].value in written and _same_unit(one, claim.numeral)
+            for one in find_numerals(text)
         )
 
-    def _is_part_of_name(self, figure: Figure) -> bool:
-        before = _WORD.findall(self.text[max(figure.start - 40, 0) : figure.start])[-1:]
-        after = _WORD.findall(self.text[figure.end : figure.end + 40])[:1]
-        before += [word[0] for word in before if word.casefold() in ("week", "quarter")]  # As in W12 and Q3.
-        pairs = [*(f"{word} {figure.text}" for word in before), *(f"{figure.text} {word}" for word in after)]
-        return any(_phrase(pair) in self._names for pair in pairs) or f"\n{_phrase(figure.text)}\n" in self._names
+    def _counted(self, claim: Claim) -> str | None:
+        numeral = claim.numeral
+        if numeral.unit != "plain" or numeral.sign or claim.moved or re.search(r"\.\d+$", numeral.text):
+            return None
+        measured = any(series.measure.words & claim.noun for series in self.series)
+        if measured and any(subject.firm for subject in claim.subjects.values()) and numeral.kind != "selection":
+            return None
+        if re.match(r" (?:out )?of (?:the |all )?$", claim.after) and claim is not claim.sentence.claims[-1]:
+            return None  # The 5 of "5 of the 17" is a part.
+        about = [r for r in self.results if any(claim.noun.intersection(words(tag.dimension)) for tag in r.row_tags)]
+        for result in about or self.results:
+            picked = numeral.kind == "selection" and numeral.roundings[0].value <= len(result.table)
+            if picked or numeral.may_be(len(result.table)):
+                self._from_rows = True
+                return f"{result.name}: {'some of its rows' if picked else 'its number of rows'}"
+        sentence = claim.sentence
+        for tags in (
+            (*sentence.listed_tags, sentence.tags, sentence.around)
+            if numeral.text.isalpha() or numeral.kind == "selection"
+            else ()
+        ):
+            dimensions = [tag.dimension for tag in tags]
+            if any(numeral.may_be(count) for count in map(dimensions.count, dimensions) if count > 1):
+                return "the number of those that the text names"
+        return None
+
+    def _is_part_of_name(self, claim: Claim) -> bool:
+        """As in "Route 66", or "week 12" for W12."""
+        before, own, after = phrase(claim.before)[-1:], phrase(claim.numeral.text), phrase(claim.after)[:1]
+        pairs = [(*before, *own), (*own, *after)]
+        wanted = [f" {' '.join(pair)} " for pair in pairs if pair != own]
+        wanted += [f" {word[0]}{claim.numeral.text} " for word in before if word in ("week", "quarter")]
+        return any(pair in self._phrases for pair in wanted)
 
     @cached_property
-    def _asked(self) -> set[object]:
-        told = [self.question, *(sentence for table in self.results for sentence in table.cut)]
-        figures = find_figures("\n".join(told))
-        years = {day[0] for figure in figures for day in figure.days} | set(
-            map(int, re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", self.question))
+    def _phrases(self) -> str:
+        own = (text for r in self.results for text in (*r.data.column_names, *r.texts, *_QUOTED.findall(r.query)))
+        return "\n".join(f" {' '.join(phrase(name))} " for name in (*self.names, *own) if re.search(r"\d", name))
+
+    @cached_property
+    def _asked(self) -> list[Numeral]:
+        return find_numerals(self._question)
+
+    def _is_in_label(self, numeral: Numeral) -> bool:
+        spans = ((one.start, one.end) for one in self._labels if one.sure)
+        return any(
+            start <= numeral.start < end and self._text[start:end] != numeral.text and numeral.end <= end + 1
+            for start, end in spans
         )
-        return {reading.value for figure in _widened(figures, self.question) for reading in figure.readings} | years
 
-    @cached_property
-    def _queries(self) -> list[str]:
-        # A query that selects a constant could vouch for whatever was typed into it.
-        return [table.query for table in self.results if table.query and not table.constants]
+    def _is_date(self, numeral: Numeral) -> bool:
+        if numeral.kind in ("date", "year"):
+            return True
+        if not re.fullmatch(r"(?:19|20)\d\d", numeral.text) or numeral.unit != "plain":
+            return False
+        in_queries = any(numeral.text in result.query for result in self.results)
+        return in_queries or ("year", int(numeral.text)) in self._known | self._asked_tags
 
-    @cached_property
-    def _thresholds(self) -> set[float]:
-        return {float(number) for query in self._queries for number in _THRESHOLD.findall(query)}
+    def _traced_dates(self) -> Iterator[tuple[tuple[int, int], str | None]]:
+        """A date or a year often only says what period is meant, so it is doubted only if the rows give another."""
+        for numeral in self._dates:
+            span, periods = (numeral.start, numeral.end), _readings_of(numeral)
+            holder = next((result for result in self.results if result.has_period(periods)), None)
+            if self._misdates_a_row(numeral, periods) or (not holder and self._should_be_in_rows(numeral)):
+                yield span, None
+            elif holder:
+                yield span, f"{holder.name}: a period in its rows"
 
-    @cached_property
-    def _quoted(self) -> list[str]:
-        return [text for query in self._queries for text in _QUOTED.findall(query)]
+    def _misdates_a_row(self, numeral: Numeral, periods: Sequence[Tags]) -> bool:
+        """As in "N381AA was built in 1950", where its row gives 1956."""
+        label = next((one for one in reversed(self._labels) if one.sure and one.end <= numeral.start), None)
+        if not label or not re.fullmatch(r"(?: (?!and |but )[a-z]+){0,3} \(?", self._text[label.end : numeral.start]):
+            return False
+        verdicts = [result.contradicts(label.tags, periods) for result in self.results if label.tags & result.row_tags]
+        return bool(verdicts) and all(verdicts)
 
-    @cached_property
-    def _names(self) -> str:
-        columns = [name for table in self.results for name in table.data.column_names]
-        labels = [label for rows in self.shown for label in rows.cells.texts]
-        names = [*self.names, *columns, *labels, *self._quoted, self.question]
-        return "\n" + "\n".join(_phrase(name) for name in names if re.search(r"\d", name)) + "\n"
+    def _should_be_in_rows(self, numeral: Numeral) -> bool:
+        dimension = "day" if numeral.kind == "date" else "year"
+        if any(day in (1, 30, 31) or (month == 2 and day >= 28) for _, month, day in numeral.days):
+            return False  # The start or the end of a span of months.
+        quoted = " ".join([self._question, *(result.query for result in self.results)])
+        if numeral.text in quoted or any(
+            set(numeral.days) & set(one.days) for one in find_numerals(quoted.replace("'", " "))
+        ):
+            return False
+        in_rows = {tag for result in self.results for tag in result.row_tags if tag.dimension == dimension}
+        used = any(mention.tags & in_rows for mention in self._periods)
+        return bool(in_rows) and not used and all(result.whole for result in self.results)
 
 
-def _phrase(text: str) -> str:
-    """Words between spaces, so that `in` matches whole ones and "EMB 145" is "emb-145"."""
-    return f" {' '.join(_WORD.findall(text.casefold()))} "
+def _readings_of(numeral: Numeral) -> list[Tags]:
+    return [day_tags(day) for day in numeral.days] or [mention.tags for mention in find_periods(numeral.text, ())]
 
 
-def _without_constants(table: Table) -> Table:
-    read = [n for n, name in enumerate(table.data.column_names) if name not in table.constants]
-    return replace(table, data=table.data.select(read)) if table.constants else table
+def _same_unit(asked: Numeral, numeral: Numeral) -> bool:
+    return (asked.unit == "percent") == (numeral.unit == "percent") or asked.unit == "plain"

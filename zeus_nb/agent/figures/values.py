@@ -1,0 +1,271 @@
+"""The numbers of a result and those worked out from them: what each measures, and how two are related."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from itertools import combinations, pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+from zeus_nb.agent.figures.tags import PERIODS, Tag, Tags, axes, describe_tags, moment, tags_of
+from zeus_nb.core.names import words
+
+if TYPE_CHECKING:
+    from zeus_nb.agent.figures.results import Result
+
+BY_SIGN = {"those below zero": -1, "those above zero": 1}
+"""The scopes of the sums of all losses and of all gains."""
+_MOST_DIMENSIONS = 3
+
+
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(words(text))
+
+
+FILLERS = _stems("total sum n num number count of the in by per to vs from for usd eur gbp value amount all y fy k m")
+_PERCENT = _stems("pct percent percentage perc pc pp")
+_RATE = _stems("rate share margin ratio growth yoy mom qoq discount fraction proportion retention churn conversion")
+_CHANGE = _stems("change chg delta growth yoy mom qoq swing increase diff difference")
+_DECREASE = _stems("drop decline decrease loss lost fall reduction shortfall")
+_MEAN = _stems("avg average mean median")
+_SYNONYMS = {"revenue": "sale", "rev": "sale", "qty": "quantity", "unit": "quantity", "profitable": "profit"}
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """What a column of numbers holds."""
+
+    name: str
+    key: frozenset[str]
+    """The words of its name, less any period: the same for `profit_2019` and `profit_2020`."""
+    words: frozenset[str]
+    """Those by which a text may name it."""
+    percent_scales: tuple[int, ...] = ()
+    """What turns a value into a percentage: 100 for a fraction, 1 for a percentage, both if it may be either."""
+
+    @classmethod
+    def read(cls, name: str, key: frozenset[str], sql: str, numbers: Sequence[float]) -> "Measure":
+        """From a column's name, those of its words that are no period, its SQL and its values."""
+        naming = key - FILLERS - _PERCENT - _CHANGE
+        return cls(name, key - {"total", "sum"}, naming - _MEAN or naming, _percent_scales(name, sql, numbers))
+
+    @cached_property
+    def is_change(self) -> bool:
+        return bool(self.key & _CHANGE)
+
+    @cached_property
+    def is_decrease(self) -> bool:
+        """Whether a positive value means a fall or a loss."""
+        return bool(self.key & _DECREASE)
+
+    @cached_property
+    def is_rate(self) -> bool:
+        return bool(self.percent_scales and self.key & (_PERCENT | _RATE))
+
+    @cached_property
+    def adds_up(self) -> bool:
+        return not self.key & _MEAN
+
+
+@dataclass(slots=True, eq=False)
+class Value:
+    """A cell, or a number worked out from cells."""
+
+    number: float
+    measure: Measure
+    tags: Tags
+    result: str
+    operation: str = "cell"
+    parts: tuple["Value", ...] = ()
+    """The operands, if there are two. A sum or an average of rows has none."""
+    scope: str = ""
+    """Which rows were added up, if not all that have its tags: "the top 3", or "all of" or "all but" its tags."""
+    exact: Decimal | None = None
+    """The cell, if it has more digits than a float."""
+
+
+def measure_words(text: str) -> frozenset[str]:
+    """The words of a text as measures have them: in the singular, with "revenue" as "sale"."""
+    return frozenset(_SYNONYMS.get(word, word) for word in words(text))
+
+
+def _percent_scales(name: str, sql: str, numbers: Sequence[float]) -> tuple[int, ...]:
+    named, largest = set(words(name)), max(map(abs, numbers))
+    if re.search(r"\b100(\.0*)?\s*\*|\*\s*100\b(?!\.0*[1-9])", sql):
+        return (1,)
+    if named & _PERCENT or "%" in name:
+        return (100,) if "/" in sql and "100" not in sql and largest <= 1 else (1,)
+    whole = all(number.is_integer() for number in numbers)
+    if largest <= 1:
+        return (100,)
+    if named & _RATE:
+        return (100,) if "/" in sql and "100" not in sql else (1, 100) if largest < 10 else (1,)
+    return () if whole or largest > 100 or sql or named & {"sale", "profit", "price", "cost", "revenue"} else (1,)
+
+
+class Peers(NamedTuple):
+    """Values of one measure that differ along one axis only, in order of time."""
+
+    axis: str
+    shared: Tags
+    values: list[Value]
+
+
+class Series:
+    """The values of one measure in one result, with their totals for each group of rows."""
+
+    def __init__(self, result: "Result", cells: list[Value]) -> None:
+        self.result, self.cells = result, cells
+        self.common: Tags = frozenset.intersection(*(cell.tags for cell in cells))
+        self.tags, self.measure = tags_of(cells), cells[0].measure
+
+    @cached_property
+    def totals(self) -> list[Value]:
+        if not self.result.whole:
+            return [total for total in self.result.totals_of_all_rows if total.measure is self.cells[0].measure]
+        groups: dict[Tags, list[Value]] = defaultdict(list)
+        for cell in self.cells:
+            for tags in _groups_of(cell.tags - self.common):
+                groups[tags | self.common].append(cell)
+        return [total for tags, cells in groups.items() if len(cells) > 1 for total in added_up(cells, tags)]
+
+    @cached_property
+    def extremes(self) -> list[Value]:
+        return [pick(self.cells, key=lambda cell: cell.number) for pick in (min, max)]
+
+    @cached_property
+    def peers(self) -> list[Peers]:
+        found: dict[tuple[str, Tags, frozenset[str]], list[Value]] = defaultdict(list)
+        for value in [*self.cells, *(total for total in self.totals if total.operation == "sum")]:
+            own = value.tags - self.common
+            grain = frozenset(tag.dimension for tag in own)
+            if len(labels := axes(own) - {"time"}) > 1 and value.operation == "cell":  # Also all the rows of a period.
+                found[min(labels) + max(labels), value.tags - {t for t in own if t.dimension in labels}, grain].append(
+                    value
+                )
+            for axis in axes(own) or ([""] if value.operation == "cell" else []):
+                along = {tag for tag in own if axes([tag]) == {axis}}
+                found[axis, value.tags - along, grain].append(value)
+                if len(along) > 1 and "year" in grain:  # Also the months of each year.
+                    found[axis, value.tags - {tag for tag in along if tag.dimension != "year"}, grain].append(value)
+        return [
+            Peers(axis, shared, sorted(alike, key=lambda v: moment(v.tags)))
+            for (axis, shared, _), alike in found.items()
+        ]
+
+    @cached_property
+    def earlier(self) -> dict[Value, list[Value]]:
+        """For each value, the same thing in the period before and, if it is there, a year before."""
+        found: dict[Value, list[Value]] = {}
+        for peers in (peers for peers in self.peers if peers.axis == "time"):
+            by_tags = {value.tags: value for value in peers.values}
+            for before, value in pairwise(peers.values):
+                then = frozenset(Tag("year", int(t.value) - 1) if t.dimension == "year" else t for t in value.tags)
+                last_year = by_tags.get(then, before)
+                found.setdefault(value, [before] if last_year in (before, value) else [before, last_year])
+        return found
+
+
+def read_series(results: Iterable["Result"]) -> list[Series]:
+    found: dict[tuple[Result, frozenset[str]], list[Value]] = defaultdict(list)
+    for result in results:
+        for cell in result.cells:
+            found[result, cell.measure.key].append(cell)
+    return [Series(result, cells) for (result, _), cells in found.items()]
+
+
+def _groups_of(tags: Tags) -> set[Tags]:
+    """The groups that a row belongs to: by any of its labels, and by its year, half, quarter or month."""
+    labels = sorted(tag for tag in tags if tag.dimension not in PERIODS)[:_MOST_DIMENSIONS]
+    when = {tag.dimension: int(tag.value) for tag in tags if tag.dimension in PERIODS}
+    if "month" in when:
+        when["quarter"] = (when["month"] + 2) // 3
+    if "quarter" in when:
+        when["half"] = (when["quarter"] + 1) // 2
+    spans = [
+        (),
+        ("year",),
+        ("step",),
+        ("year", "half"),
+        ("year", "quarter"),
+        ("year", "month"),
+        ("quarter",),
+        ("month",),
+    ]
+    periods = {frozenset(Tag(name, when[name]) for name in span if name in when) for span in spans}
+    return {span.union(some) for span in periods for n in range(len(labels) + 1) for some in combinations(labels, n)}
+
+
+def added_up(values: Sequence[Value], tags: Tags, scope: str = "") -> Iterator[Value]:
+    first, total = values[0], sum(value.number for value in values)
+    yield Value(total, first.measure, tags, first.result, "sum", scope=scope)
+    yield Value(total / len(values), first.measure, tags, first.result, "average", scope=scope)
+
+
+def kind_of(value: Value, dated: bool = True) -> Hashable:
+    """What values must share to be compared: their measure, or how they were worked out and over which periods."""
+    if not value.parts:
+        return value.measure.key
+    a, b = value.parts
+    periods = (moment(a.tags), moment(b.tags)) if dated and value.operation != "ratio" else ()
+    return value.operation, kind_of(a, dated), kind_of(b, dated), periods
+
+
+def scope_of(value: Value) -> str:
+    return scope_of(value.parts[0]) if value.parts else value.scope
+
+
+def is_part(a: Value, b: Value) -> bool:
+    """Whether the rows of `a` are some of those of `b`."""
+    if a.operation == "cell" and b.scope:
+        return a.tags <= b.tags and b.scope != "all but"
+    if b.scope in BY_SIGN and not a.parts:
+        return b.tags <= a.tags and a.number * b.number > 0 and abs(a.number) < abs(b.number)
+    if scope_of(b) or not b.tags <= a.tags:
+        return False
+    return not axes(a.tags - b.tags) & axes(b.tags) - {"time"} and (
+        not scope_of(a) or b.operation != "cell" or a.result != b.result
+    )
+
+
+def is_later(a: Value, b: Value) -> bool:
+    """Whether two values are of the same thing, the first in a later period."""
+    return len(a.tags) == len(b.tags) and axes(a.tags ^ b.tags) == {"time"} and moment(a.tags) > moment(b.tags)
+
+
+def is_rate(value: Value) -> bool:
+    if value.operation in ("ratio", "change"):
+        return abs(value.number) <= 1 or value.operation == "change"
+    return is_rate(value.parts[0]) if value.parts else value.measure.is_rate
+
+
+def percent_scales(value: Value) -> tuple[int, ...]:
+    """What turns a value into a percentage, if it can be one."""
+    if value.operation in ("ratio", "change"):
+        return (100,)
+    return percent_scales(value.parts[0]) if value.parts else value.measure.percent_scales
+
+
+_WORDING = {
+    "difference": "{} less {}",
+    "change": "the change to {} from {}",
+    "ratio": "{} divided by {}",
+    "total": "{} plus {}",
+    "product": "{} times {}",
+}
+
+
+def describe(value: Value, inside: str = "") -> str:
+    """Such as "r2: profit of December 2020 less profit of December 2019". `inside` is a result already named."""
+    prefix = "" if value.result == inside else f"{value.result}: "
+    if value.parts:
+        parts = (f"({describe(p, value.result)})" if p.parts else describe(p, value.result) for p in value.parts)
+        return prefix + _WORDING[value.operation].format(*parts)
+    name = value.measure.name
+    what = {"cell": name, "count": f"the count of rows, by {name},"}.get(
+        value.operation, f"the {value.operation} of {name}"
+    )
+    rows = f"{value.scope} {describe_tags(value.tags)}".strip()
+    return f"{prefix}{what} for {rows}" if rows else prefix + what
