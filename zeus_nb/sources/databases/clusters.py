@@ -11,7 +11,7 @@ import re
 import threading
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import time
@@ -194,8 +194,7 @@ class SparkDriver(Driver):
 
     def start(self, job: Job) -> None:
         ((self.catalog, self.schema, user),) = self.rows("SELECT current_catalog(), current_schema(), user()", job)
-        is_connect = type(self._spark).__module__.startswith("pyspark.sql.connect")
-        place = self._spark.client._builder.endpoint if is_connect else self._spark.sparkContext.master
+        place = self._spark.client._builder.endpoint if self._is_connect else self._spark.sparkContext.master
         self.address, self.is_in_memory = f"spark://{user}@{place}/{self.catalog}", place.startswith("local[")
         self.label = self.label if self._owned else f"Spark ({self.schema})"
 
@@ -228,19 +227,33 @@ class SparkDriver(Driver):
         return replace(table, columns=tuple(replace(c, comment=comments.get(c.name, "")) for c in table.columns))
 
     def read(self, sql: str, job: Job) -> Batches:
-        tag = f"zeus_nb-{uuid.uuid4().hex}"
-        with self._translated(), job.cancelled_by(lambda: self._spark.interruptTag(tag)):
+        with self._translated(), self._tagged() as cancel, job.cancelled_by(cancel):
             # Spark would then end a string at a quote that the guard took to be escaped.
             if "\\" in sql and self._spark.conf.get("spark.sql.parser.escapedStringLiterals").lower() == "true":
                 raise QueryError("Text cannot hold a quote or a backslash while escapedStringLiterals is on in Spark.")
-            self._spark.addTag(tag)  # Tags belong to the thread, so the user's own jobs get none.
-            try:
-                frame = self._spark.sql(sql)
-                names = frame.columns
-                data = frame.toDF(*(f"c{n}" for n in range(len(names)))).toArrow()
-            finally:
-                self._spark.removeTag(tag)
+            frame = self._spark.sql(sql)
+            names = frame.columns
+            data = frame.toDF(*(f"c{n}" for n in range(len(names)))).toArrow()
         yield data.rename_columns(names)
+
+    @property
+    def _is_connect(self) -> bool:
+        return type(self._spark).__module__.startswith("pyspark.sql.connect")
+
+    @contextmanager
+    def _tagged(self) -> Iterator[Callable[[], object]]:
+        """Tag the jobs of this thread, and so none of the user's. Gives the way to cancel them."""
+        tag, spark = f"zeus_nb-{uuid.uuid4().hex}", self._spark
+        if self._is_connect:
+            add, remove, cancel = spark.addTag, spark.removeTag, spark.interruptTag
+        else:  # A classic session's own tags do not reach the thread that collects Arrow.
+            context = spark.sparkContext
+            add, remove, cancel = context.addJobTag, context.removeJobTag, context.cancelJobsWithTag
+        add(tag)
+        try:
+            yield lambda: cancel(tag)
+        finally:
+            remove(tag)
 
     def close(self) -> None:
         if self._owned:

@@ -30,8 +30,7 @@ Batches = Generator[pa.Table, None, None]
 BATCH_ROWS = 50_000
 
 # A cancel reaches only a statement that has started, so it is repeated until the work has ended.
-_CANCEL_EVERY_SECONDS = 0.1
-_CANCEL_ATTEMPTS = 100
+_CANCEL_EVERY_SECONDS = 0.2
 
 # The engines' names for types, and DuckDB's. Others are kept, in capitals.
 _TYPES = {
@@ -116,7 +115,7 @@ class Job:
         finally:
             if not thread.done():
                 job.cancelled = True
-                threading.Thread(target=job._keep_cancelling, name="zeus_nb cancel").start()
+                threading.Thread(target=job._keep_cancelling, name="zeus_nb cancel", daemon=True).start()
 
     @contextmanager
     def cancelled_by(self, cancel: Callable[[], object]) -> Iterator[None]:
@@ -139,12 +138,11 @@ class Job:
             thread.exception()  # Nobody may be waiting for it any more.
 
     def _keep_cancelling(self) -> None:
-        for _ in range(_CANCEL_ATTEMPTS):
+        while not self._ended.is_set():
             with self._cancelling, suppress(Exception):  # If the engine is out of reach, there is no more to do.
                 if self._cancel:
                     self._cancel()
-            if self._ended.wait(_CANCEL_EVERY_SECONDS):
-                return
+            self._ended.wait(_CANCEL_EVERY_SECONDS)
 
 
 class Driver(ABC):
