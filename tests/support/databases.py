@@ -8,13 +8,16 @@ An engine that is not installed raises Absent. ZEUS_NB_TEST_TRINO and ZEUS_NB_TE
 host and port of a server that is already running, which saves its start.
 """
 
+import datetime
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -23,6 +26,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 import zeus_nb as zn
+from zeus_nb.sql import Limits
 
 PASSWORD = "s3cret-Pa55"
 _TYPES = {"int64": "BIGINT", "double": "DOUBLE", "bool": "BOOLEAN", "date32[day]": "DATE", "string": "TEXT"}
@@ -38,7 +42,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_until(condition, seconds=150):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "It never happened."
@@ -188,7 +192,7 @@ def start_trino():
         ):
             try:
                 server = Trino(f"127.0.0.1:{port}")
-                wait_until(lambda: process.poll() is not None or server.is_up())
+                wait_until(lambda: process.poll() is not None or server.is_up(), 300)
                 assert process.poll() is None, (folder / "log").read_text()[-3000:]
                 yield server
             finally:
@@ -230,6 +234,8 @@ class Spark(Server):
         return zn.connect(self.session, **options)
 
     def running(self):
+        if not self._context:
+            raise Absent("Only a Spark that the tests started can say what it is running.")
         return self._context.statusTracker().getActiveJobsIds()
 
     @contextmanager
@@ -291,3 +297,49 @@ class DuckDb(Server):
     def connect(self, schema, **options):
         self.run(f"USE {schema}")
         return zn.connect(self.connection, **options)
+
+    def running(self):
+        return [thread for thread in threading.enumerate() if thread.name == "zeus_nb cancel"]
+
+
+@contextmanager
+def start_duckdb():
+    server = DuckDb()
+    with server.connection:
+        yield server
+
+
+def shop():
+    """60 orders over 14 months, with nulls, ties, a zero, a mixed-case name and one that has a space."""
+    count = range(60)
+    days = [datetime.date(2023, 11, 27) + datetime.timedelta(7 * n + n % 5) for n in count]
+    orders = {
+        "order_id": [n + 1 for n in count],
+        "customer_id": [None if n == 17 else n * 7 % 6 + 1 for n in count],
+        "Region": [None if n % 19 == 18 else ("North", "South", "East", "West", "North")[n % 5] for n in count],
+        "product": [("Kettle", "Lamp", "Desk", "Chair")[n * n % 7 % 4] for n in count],
+        "Order Date": days,
+        "shipped_at": [
+            datetime.datetime.combine(day, datetime.time(n % 24, 30)) + datetime.timedelta(n % 4)
+            for n, day in enumerate(days)
+        ],
+        "quantity": [None if n == 9 else n * 3 % 7 for n in count],
+        "sales": pa.array(
+            [None if n == 23 else Decimal(n * 3711 % 9000 + 100) / 100 for n in count], pa.decimal128(10, 2)
+        ),
+        "profit": [(n * 37 % 50 - 12) / 4 for n in count],
+        "returned": [None if n == 4 else n % 6 == 0 for n in count],
+    }
+    customers = {
+        "customer_id": list(range(1, 8)),
+        "name": ["Ann Lee", "Bob O'Neil", "Cleo Leeds", "Dev Rao", "Eve Zoë", "Finn Berg", "Gus Idle"],
+        "city": ["Oslo", "Lima", "Oslo", "Pune", None, "Lima", "Pune"],
+        "age": [31, 45, 28, 45, None, 52, 39],
+    }
+    return {"orders": pa.table(orders), "customers": pa.table(customers)}
+
+
+def agent_query(client, sql, results=None, variables=None, **limits):
+    """A query as a model's or the planner's runs."""
+    work = client.source.backend.query(sql, results, variables, Limits(**limits))
+    return client.start(work).result()
