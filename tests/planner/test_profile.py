@@ -2,6 +2,7 @@ import re
 from datetime import date
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -114,6 +115,14 @@ def test_every_type_and_any_name_can_be_profiled():
     assert report.df.distinct.tolist() == [2, 1, 2, 2, 2, 2, 2, 2, 0]
     assert report.df.missing.tolist() == [1] * 8 + [3]
     assert "Always empty: nothing." in str(report)
+
+
+def test_a_database_gives_the_same_report_as_data_in_memory(people):
+    people.loc[:9, ["city", "age"]] = None
+    with duckdb.connect() as connection:
+        connection.from_df(people).create("people")
+        with zn.connect(connection) as z:
+            pd.testing.assert_frame_equal(z.profile().df.drop(columns="type"), profile(people).df.drop(columns="type"))
 
 
 def test_a_table_with_no_rows_says_so(people):

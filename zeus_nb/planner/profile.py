@@ -103,7 +103,7 @@ async def profile_moves(turn: Turn, name: str | None = None) -> AsyncIterator[Ca
     others = [other for other in roles.tables if other != table.name and not name]
     yield Finish(
         text=f"{table.name} has {counted(found[0]['rows'], 'row')} and {counted(len(table.columns), 'column')}. "
-        + (f"Values are missing in {first_few(gaps, 5)}." if gaps else "No column listed has missing values.")
+        + (f"Values are missing in {first_few(gaps, 5)}." if gaps else "None below has missing values.")
         + (f" Other tables: {first_few(others, 8)}." if others else ""),
         outputs=(OutputChoice(result=outcome.name, chart=ChartSpec(kind="none")),),
         reading=f"a summary of each column of {table.name}; %zeus profile adds distributions, duplicates and outliers",

@@ -16,6 +16,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from zeus_nb.core.roles import ColumnRole, Role, TableRoles
+from zeus_nb.core.table import Table, is_string
 from zeus_nb.core.text import fold
 from zeus_nb.core.wording import NumberFormat
 from zeus_nb.errors import CallError
@@ -88,10 +89,9 @@ class ProfileQueries:
                 "rows": exp.Count(this=exp.Star()),
                 "missing": figures["missing"],
                 "distinct": figures["distinct"] if self._compares(column) else exp.cast(exp.null(), "BIGINT"),
-                **{
-                    name: figures[figure] if is_number else exp.cast(exp.null(), "DOUBLE")
-                    for name, figure in (("min", "low"), ("mean", "mean"), ("max", "high"))
-                },
+                "min": figures["low"] if is_number else exp.cast(exp.null(), "DOUBLE"),
+                "mean": figures["mean"] if is_number and column.is_measure else exp.cast(exp.null(), "DOUBLE"),
+                "max": figures["high"] if is_number else exp.cast(exp.null(), "DOUBLE"),
                 "earliest": exp.Min(this=day) if day else exp.cast(exp.null(), "DATE"),
                 "latest": exp.Max(this=day.copy()) if day else exp.cast(exp.null(), "DATE"),
                 "place": exp.convert(place),
@@ -125,10 +125,13 @@ class ProfileQueries:
                 "(SELECT SUM(n) AS present, COUNT(*) AS different FROM value_counts WHERE v IS NOT NULL) b",
                 join_type="CROSS",
             )
-            .with_("value_counts", counts)
             .order_by("2 DESC", "1")
         )
-        values, sizes, present, different = (await self._fetch(query)).columns
+        if counted_here := await asyncio.to_thread(self._count_values_in_memory, column):
+            found = await self._fetch(query, value_counts=counted_here)
+        else:
+            found = await self._fetch(query.with_("value_counts", counts))
+        values, sizes, present, different = found.columns
         return ColumnProfile(
             role=column,
             missing=rows - int(present[0].as_py()) if len(values) else rows,
@@ -187,14 +190,14 @@ class ProfileQueries:
         low, high = max(column.low, fences[0]), min(column.high, fences[1])
         step = (high - low) / (_BINS - 1e-6) or 1
         if column.role.role is Role.TIME or "INT" in column.role.column.type.upper():
-            step = math.ceil(
-                (high - low + 1) / _BINS
-            )  # Otherwise some steps would hold more whole numbers than others.
+            # Otherwise some steps would hold more whole numbers than others.
+            step = math.ceil((high - low + 1) / _BINS)
         last = math.floor((high - low) / step + 1e-9)
-        place = (
-            f"CASE WHEN v < {low:.17e} THEN -1 WHEN v > {high:.17e} THEN {_BINS} "
-            f"ELSE FLOOR((v - ({low:.17e})) * {1 / step:.17e} + 1e-9) END"
-        )
+        place = f"FLOOR((v - ({low:.17e})) * {1 / step:.17e} + 1e-9)"
+        if low > column.low:
+            place = f"CASE WHEN v < {low:.17e} THEN -1 ELSE {place} END"
+        if high < column.high:
+            place = f"CASE WHEN v > {high:.17e} THEN {_BINS} ELSE {place} END"
         numbers = self._select(self._number(column.role).as_("v")).subquery("numbers")
         query = exp.select(place, "COUNT(*)").from_(numbers).group_by("1")
         counts = dict(zip(*(part.to_pylist() for part in (await self._fetch(query)).columns), strict=True))
@@ -207,14 +210,24 @@ class ProfileQueries:
 
     def _distinct_in_memory(self, columns: Sequence[ColumnRole]) -> dict[str, int]:
         """Sorting counts a million different numbers six times as fast as DuckDB's hash table does."""
-        data = self.backend.relations[self.table.name] if isinstance(self.backend, LocalBackend) else None
         counts = {}
-        for name in (column.name for column in columns if column.name not in self.not_finite):
-            kind = data[name].type if isinstance(data, pa.Table) else pa.null()
-            if isinstance(data, pa.Table) and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-                ordered = np.sort(data[name].drop_null().to_numpy())
-                counts[name] = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(ordered))
+        for column in (column for column in columns if column.name not in self.not_finite):
+            values = self._in_memory(column)
+            if values is not None and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+                ordered = np.sort(values.drop_null().to_numpy())
+                counts[column.name] = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(ordered))
         return counts
+
+    def _count_values_in_memory(self, column: ColumnRole) -> Table | None:
+        """Arrow counts text that has few values in less time than DuckDB takes to read it."""
+        values = self._in_memory(column)
+        if values is None or not is_string(values.type) or (column.column.distinct or 0) > _LISTED_VALUES:
+            return None
+        return Table(pa.Table.from_struct_array(values.value_counts()).rename_columns(["v", "n"]))
+
+    def _in_memory(self, column: ColumnRole) -> pa.ChunkedArray | None:
+        data = self.backend.relations[self.table.name] if isinstance(self.backend, LocalBackend) else None
+        return data[column.name] if isinstance(data, pa.Table) else None
 
     def _figures(self, column: ColumnRole) -> dict[str, exp.Expr]:
         value, number = self._column(column), self._number(column)
@@ -259,8 +272,8 @@ class ProfileQueries:
         found = iter((await self._fetch(query.where(exp.Rand() < share, copy=False) if share else query)).columns)
         return [{name: next(found)[0].as_py() for name in figures} for figures in wanted]
 
-    async def _fetch(self, query: exp.Select) -> pa.Table:
-        table = await self.backend.query(query.sql(self.backend.dialect, copy=False))
+    async def _fetch(self, query: exp.Select, **results: Table) -> pa.Table:
+        table = await self.backend.query(query.sql(self.backend.dialect, copy=False), results)
         if table.cut:
             raise CallError(f"The profile could not be finished. {table.cut[0]}")
         return table.data
