@@ -59,6 +59,7 @@ MONTHS = table(
         "In 2020 profit was {$9,402 lower|$9,402 higher} than in 2019.",
         "2019 was {2.1|2.4} times as profitable as 2020.",
         "The two years made {$26,369|$26,963} together, or {$13,184|$13,481} a year on average.",
+        "Profit was {47%|57%} of the 2019 level.",
         "Profit in 2020 was {$8,483|$17,885}.",
         "Profit {fell from $17,885|rose from $17,885} to $8,483.",
     ],
@@ -75,6 +76,7 @@ def test_a_rise_is_marked_if_the_rows_have_it_the_other_way_round():
     "text",
     [
         "Sales total {$152,985|$152,895}.",
+        "The median of sales is {$39,643|$38,643}.",
         "The North makes up {40%|32%} of sales.",
         "North and East together account for {71.6%|60.3%} of sales.",
         "The top three regions bring in {$140,525|$109,550}.",
@@ -122,11 +124,14 @@ def test_arithmetic_over_months(text):
         (table(churn_rate=[0.4]), "Churn is {40%|0.4%}."),
         (table("select a / b as churn_pct from t", churn_pct=[0.4]), "Churn is {40%|0.4%}."),
         (table("select 100 * a / b as share from t", share=[0.4]), "The share is {0.4%|40%}."),
+        (table(year=[2022, 2023], rate=[0.021, 0.026]), "It rose from 2.1% to 2.6%, up {50|5} basis points."),
+        (table(year=[2017, 2020], sales=[484_247, 733_215]), "Sales grew {14.8%|17.1%} a year from 2017 to 2020."),
+        (table(hour=[3, 8, 17], rides=[11, 477, 525]), "Hour 8 has {477|525}."),
         (table(sales_k=[12.5]), "Sales were {$12.5k|$12.5M}."),
         (table(avg_days=[5.02]), "Shipping takes {5.0 days|5.0 weeks}."),
     ],
 )
-def test_direction_and_scale(result, text):
+def test_direction_scale_and_unit(result, text):
     assert_tells_apart(text, result)
 
 

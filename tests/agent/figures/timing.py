@@ -14,16 +14,16 @@ from zeus_nb.core.table import Table
 
 def result(rows):
     rng = np.random.default_rng(0)
-    columns = {"item": pa.array(np.arange(rows)).cast(pa.string()), "units": rng.integers(0, 50_000, rows)}
+    columns = {"item": [f"item{n}" for n in range(rows)], "units": rng.integers(0, 50_000, rows)}
     return Table(pa.table(columns | {name: rng.normal(100, 30, rows) for name in ("price", "cost", "weight")}))
 
 
 if __name__ == "__main__":
-    for rows, repeats in ((16, 200), (500_000, 5), (5_000_000, 5)):
+    for rows, repeats in ((16, 200), (1_000_000, 5)):
         table = result(rows)
         first = table.data.slice(0, 1).to_pylist()[0]
-        true = f"Of {rows:,} items, the first sold {first['units']:,} units at {first['price']:.2f}."
-        for kind, text in (("true", true), ("wrong", "Of 171 items, the first sold 4,321 units at 98.76.")):
+        true = f"Of {rows:,} items, item0 sold {first['units']:,} units at {first['price']:.2f}."
+        for kind, text in (("true", true), ("wrong", "Of 171 items, item0 sold 4,321 units at 98.76.")):
             timer = timeit.Timer(partial(check_figures, text, [table]), timer=time.process_time)
             seconds = statistics.median(timer.repeat(repeats, number=1))
             print(f"{rows:>9,} rows, three {kind} figures: {seconds * 1000:.2f} ms")

@@ -1,8 +1,10 @@
 """Works out the sums, averages, differences, changes, ratios and counts that a sentence could be stating."""
 
 import re
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from heapq import nsmallest
 from itertools import permutations
@@ -36,6 +38,7 @@ _GATHERS = re.compile(
     r"\b(?:together|combined|both|these|those|they|them|their|pair|two|three|four|five|others?|rest|add\w*|plus)\b",
     re.I,
 )
+_YEARLY = re.compile(r"\b(?:compound\w*|cagr|annual\w*|(?:a|per) year)\b", re.IGNORECASE)
 _OPERATIONS = {
     "percent": ("change", "ratio"),
     "points": ("difference",),
@@ -146,7 +149,12 @@ class Arithmetic:
         return tags_of(found)
 
     def totals(self) -> list[Value]:
-        return [value for series in self._series for value in (*series.totals, *self._subtotals[series])]
+        """The sums and averages of groups of rows, and the median of all of them."""
+        found = [value for series in self._series for value in (*series.totals, *self._subtotals[series])]
+        for series in self._series if "median" in self._sentence.words else ():
+            middle = statistics.median(cell.number for cell in series.cells)
+            found += [Value(middle, series.measure, series.common, series.result.name, "median")] * series.result.whole
+        return found
 
     def one_step(self, search: Search) -> Iterator[Value]:
         """The results of one operation on two values."""
@@ -154,6 +162,9 @@ class Arithmetic:
         yield from _across_rows(operands, self._operations, self._may_compare, search)
         yield from _across_columns(operands, self._operations, search)
         yield from self._with_stated(operands, search)
+        if _YEARLY.search(self._sentence.text):
+            changes = _across_rows(operands, ("change",), is_later, Search(breadth=search.breadth))
+            yield from filter(None, map(_compounded, changes))
 
     def two_steps(self, search: Search) -> Iterator[Value]:
         """Margins, shares and changes over time, compared between rows."""
@@ -272,6 +283,14 @@ class Arithmetic:
         claims = [*self._sentence.claims, *(self._sentence.previous.claims if self._sentence.previous else ())]
         counts = (claim.numeral for claim in claims if claim.numeral.unit == "plain" and claim is not self._claim)
         return sorted({int(count.roundings[0].value) for count in counts if count.roundings[0].value in range(2, 51)})
+
+
+def _compounded(change: Value) -> Value | None:
+    """A change over several years, as the same rate in each."""
+    now, then = (int(dict(part.tags).get("year", 0)) for part in change.parts)
+    if now - then < 2 or min(part.number for part in change.parts) <= 0:
+        return None
+    return replace(change, number=(1 + change.number) ** (1 / (now - then)) - 1, scope="a year, compounded")
 
 
 def _tallies(values: Sequence[Value], series: Series, lines: Iterable[float]) -> Iterator[tuple[str, int]]:

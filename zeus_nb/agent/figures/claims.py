@@ -171,8 +171,8 @@ class Claim:
     def moved(self) -> int:
         """1 or -1 if it is the size of a rise or of a fall, as in "fell by 200"."""
         match = _MOVED_BEFORE.search(self.before) or (not self.level and _MOVED_AFTER.match(self.after))
-        if not match and self.previous and re.fullmatch(r"\s*(?:\(|,? or )\s*[$€£]?", self.before):
-            is_restated = self.previous.numeral.unit != self.numeral.unit and re.match(r"\s*[),.]|$", self.after)
+        if not match and self.previous and re.fullmatch(r"(?: \w+)?\s*(?:\(|,? or )\s*[$€£]?", self.before):
+            is_restated = self.previous.numeral.unit != self.numeral.unit and re.match(r"\s*[),.;]|$", self.after)
             return self.previous.moved if is_restated else 0  # "Fell 25% ($300)".
         return (1 if match[1] else -1) if match and self.numeral.unit != "times" else 0
 

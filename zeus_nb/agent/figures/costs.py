@@ -19,6 +19,7 @@ _EACH = r"per|each|apiece|averag\w+|a (?:day|week|month|quarter|year)"
 _CUE_WORDS = {
     "sum": r"total\w*|together|combined|overall|all|across|between|add\w*|sum|cumulative|annual|whole|entire|of",
     "average": rf"{_EACH}|mean|typical\w*",
+    "median": r"median",
     "difference": r"gap|differ\w+|swing|chang\w+|by|than|range|spread|lead|advantage|add\w*|rest|remain\w*|other",
     "change": r"chang\w+|grow\w*|grew|yoy|than|by|within|improv\w+|cut\w*|versus|vs",
     "total": r"total\w*|together|combined|plus|both|add\w*",
@@ -195,7 +196,9 @@ class Costs:
             return 0
         if is_part(part, whole) and whole.operation != "average":
             return 1.5 * (whole.operation == "sum" and self._results[whole.result].limited)
-        return 2 + _mismatch(part, whole) + (not whole.tags & self._sentence.tags)
+        after = tags_of(one for one in self._sentence.mentions if one.start > self._claim.numeral.start)
+        is_named = self._claim.after.startswith(" of ") and after & (whole.tags - part.tags)
+        return _mismatch(part, whole) + (0.5 if is_named else 2 if whole.tags & self._sentence.tags else 3)
 
     def _names_another_whole(self, whole: Value) -> bool:
         """Whether words such as "of total sales" say that a share is of something else."""

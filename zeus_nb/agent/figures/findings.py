@@ -194,24 +194,26 @@ class Findings:
             if not before or not value or value.operation != "cell" or value.tags & sentence.tags:
                 continue
             labelled = any(isinstance(tag.value, str) for result in self.results for tag in result.row_tags)
-            if labelled and self._is_unknown(before, sentence, start):
+            if (labelled or value.tags) and self._is_unknown(before, sentence, start):
                 yield start + before.start("name"), start + before.end("name")
                 yield claim.numeral.start, claim.numeral.end
 
     def _is_unknown(self, match: re.Match[str], sentence: Sentence, offset: int) -> bool:
         name, start, end = match["name"], offset + match.start("name"), offset + match.end("name")
-        if any(mention.start < end and start < mention.end for mention in sentence.mentions) or self._has_codes:
+        if any(mention.start < end and start < mention.end for mention in sentence.mentions) or self._may_spell_code(
+            name
+        ):
             return False
         words = measure_words(name)
         is_form_of_word = re.search(r"(?:est|ly|ed|ing)$", name) and len(name) > 5
         known = words <= _ORDINARY | {"s"} or words & self._known_words or name.casefold() in self._known_words
         return not is_form_of_word and not name.isupper() and not known
 
-    @cached_property
-    def _has_codes(self) -> bool:
-        """Whether rows are labelled by codes, which a writer may rightly spell out: Newark for EWR."""
-        labels = (tag.value for result in self.results for tag in result.row_tags if isinstance(tag.value, str))
-        return any(len(label) <= 4 and (label.isupper() or label.isdigit()) for label in labels)
+    def _may_spell_code(self, name: str) -> bool:
+        """Whether rows are labelled by codes, which a writer may rightly spell out: Newark for EWR, Texas for TX."""
+        labels = {tag.value for result in self.results for tag in result.row_tags if isinstance(tag.value, str)}
+        codes = (label for label in labels if len(label) <= 4 and (label.isupper() or label.isdigit()))
+        return any(len(code) > 2 or not code.isalpha() or code[0] == name[0] for code in codes)
 
     @cached_property
     def _known_words(self) -> frozenset[str]:

@@ -100,7 +100,7 @@ _FRACTION = rf"""
     (?:(?<!first\ )(?<!second\ )(?<!the\ )half | (?:a|{_WORD})[ -](?:third|quarter|fifth|tenth)s?)
     (?=\ (?:of|the)\ (?!a\b|{_YEAR}))
 """
-_UNIT = r"(?:[a-z]{3,}|x|s|ms|h|hr|d|yr|km|cm|mi|ft|kg|g|lb|oz|ml|[kmgt]b|p[pct]|pts)"
+_UNIT = r"(?:[a-z]{3,}|x|s|ms|h|hr|d|yr|km|cm|mi|ft|kg|g|lb|oz|ml|[kmgt]b|p[pct]|pts|bp)"
 _TOKEN = re.compile(
     rf"""
     (?<![{_LETTER}\d])(?:
@@ -129,13 +129,14 @@ _ABOVE = _before(r"\b(?:over|above|(?:more|greater|higher|longer) than|at least|
 _BELOW = _before(r"\b(?:under|below|(?:less|fewer|lower|shorter) than|at most|up to|within|nearly|almost)|[<≤]")
 _OR_MORE = re.compile(r"\+|(?: \w+)? or (?:more|over|above|longer|higher)\b")
 _OR_LESS = re.compile(r"(?: \w+)? or (?:less|fewer|under|below|lower)\b")
-_PICKS = _before(r"\b(?:top|bottom|first|last|next|other|remaining|these|those)[ -]")
+_PICKS = _before(r"\b(?:top|bottom|first|last|next|past|previous|prior|other|remaining|these|those)[ -]")
 _PICKED = re.compile(r" (?:others?\b|more[.,;)]|(?:most|least|best|worst|(?!interest|west)\w{3,}est)\b)")
 _SURELY_YEAR = _before(r"\b(?:in|since|during|until|through(?:out)?|years?|before|after|early|late|mid|fiscal)[ -]")
 _PERHAPS_YEAR = _before(rf"\b(?:(?<!total )(?<!count )of|for|from|between|the|{_YEAR} ?(?:to|and|vs\.?|[-–/,]))")
 _PLUS = re.compile(r"(?<![\w%])\+[$€£¥₹]?$")
 _CURRENCY = re.compile(r"[$€£¥₹]")
 _POINTS = re.compile(r"[ -]?(?:(?:percentage|margin)[ -])?(?:points?|pts?|pp)\b")
+_BASIS_POINTS = re.compile(r" ?(?:basis points?|bps?)\b")
 _TIMES = re.compile(r" ?(?:×|x\b|times\b)|-?fold\b")
 _PLURAL = re.compile(r" (?!was\b|is\b|has\b|as\b)[a-z]+s\b")
 _RANGE = re.compile(r" ?[-–—] ?[$€£¥₹]?| (?:to|and) [$€£¥₹]?")
@@ -191,7 +192,7 @@ def _number(match: re.Match[str], english: bool) -> Numeral:
         rounding = _rounding(value, rough, above, below)
         if value == 1 and scale > 1:  # 600,000 rounds to "1 million" only in arithmetic.
             rounding = replace(rounding, low=max(rounding.low, Decimal("0.9")))
-        roundings.append(rounding.times(scale))
+        roundings.append(rounding.times(Decimal("0.01") if _BASIS_POINTS.match(after) else scale))
     return Numeral(
         text=match[0],
         start=match.start(),
@@ -227,7 +228,7 @@ def _kind(match: re.Match[str], before: str, after: str) -> Kind:
 def _unit(match: re.Match[str], before: str, after: str) -> Unit:
     if match["percent"]:
         return "percent"
-    if _POINTS.match(after):
+    if _POINTS.match(after) or _BASIS_POINTS.match(after):
         return "points"
     if _TIMES.match(after):
         return "times"

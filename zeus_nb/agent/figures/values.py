@@ -262,7 +262,7 @@ def describe(value: Value, inside: str = "") -> str:
     prefix = "" if value.result == inside else f"{value.result}: "
     if value.parts:
         parts = (f"({describe(p, value.result)})" if p.parts else describe(p, value.result) for p in value.parts)
-        return prefix + _WORDING[value.operation].format(*parts)
+        return f"{prefix}{_WORDING[value.operation].format(*parts)} {value.scope}".strip()
     name = value.measure.name
     what = {"cell": name, "count": f"the count of rows, by {name},"}.get(
         value.operation, f"the {value.operation} of {name}"
