@@ -54,10 +54,11 @@ async def gather_evidence(finish: Finish, turn: Turn) -> Evidence:
     if not finish.text or not finish.by_model:
         return evidence
     checked = await _checked(finish.text, turn)
-    if checked.unverified and (recent := _latest_earlier_result(turn)) and recent not in turn.results:
-        with suppress(NotApprovedError):  # A follow-up may compare with the answer before it.
-            await result_named(turn, recent)
-            checked = await _checked(finish.text, turn)
+    if checked.unverified and (earlier := [name for name in _last_turns_results(turn) if name not in turn.results]):
+        with suppress(NotApprovedError):  # A follow-up may quote the answer before it.
+            for name in reversed(earlier):
+                await result_named(turn, name)
+        checked = await _checked(finish.text, turn)
     return replace(
         evidence,
         # With no query of its own, a follow-up has evidence only if it quotes the earlier rows.
@@ -128,12 +129,12 @@ def neutral_titles(outputs: Sequence[OutputChoice], turn: Turn) -> tuple[OutputC
 
 def _default_output(turn: Turn) -> tuple[OutputChoice, ...]:
     """The last result or, for a follow-up that made no call, that of the turn before."""
-    last = turn.successes[-1].name if turn.successes else None if turn.outcomes else _latest_earlier_result(turn)
-    return (OutputChoice(result=last),) if last else ()
+    names = [str(outcome.name) for outcome in turn.successes] if turn.outcomes else _last_turns_results(turn)
+    return tuple(OutputChoice(result=name) for name in names[-1:])
 
 
-def _latest_earlier_result(turn: Turn) -> str | None:
-    return next((name for past in turn.history[-1:] if not past.stop for name in reversed(list(past.results))), None)
+def _last_turns_results(turn: Turn) -> list[str]:
+    return [name for past in turn.history[-1:] if not past.stop for name in past.results]
 
 
 def _is_read(table: Table) -> bool:

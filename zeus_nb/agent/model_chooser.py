@@ -23,8 +23,8 @@ _NO_CALL = (
     f"You have not queried the data. Call a tool now. Only if no query could help, reply '{CANNOT_ANSWER}' and why."
 )
 _WRONG_FIGURES = (
-    "Not in the results, or from another row: {}. Give the whole answer again with the results' figures only, "
-    "for a user who has seen neither your draft nor this note."
+    "Not found in the results, or given to another row: {}. Correct each, or name its row as the result does, or query "
+    "for it, or leave it out. Then give the whole answer again, for a user who has seen neither draft nor note."
 )
 _REPEATING = "The model began to repeat itself, so it was stopped. Ask again in other words, or use another model."
 _ONLY_FAILURES = "No call has succeeded, so there is nothing to answer from. Correct the call and run it again."
