@@ -1,9 +1,13 @@
-"""The files that the cases read, written into the working folder."""
+"""The files that the cases read, written into the working folder, and the way from a file to a first answer."""
 
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 import duckdb
 import numpy as np
@@ -12,10 +16,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.benchmarks import data
+from tests.benchmarks.measure import Line, in_turn
 from tests.zeus.lint.catalogs import catalog, effect
 from zeus_nb.zeus.protocol.verbs import VERBS
 
 _ROWS_AT_ONCE = 1_000_000
+
+# A whole process. It prints its milliseconds, its megabytes at the peak above the imports, and the totals by city.
+_PROCESS = """
+import json, re, time
+started = time.perf_counter()
+{imports}
+def megabytes(field):
+    return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
+before = megabytes("VmRSS")
+totals = {totals}
+print(json.dumps([(time.perf_counter() - started) * 1000, megabytes("VmHWM") - before, totals]))
+"""
+_OURS = "dict(zn.connect({name!r}, replay=False{more}).ask('What is the total quantity by city?').df.values.tolist())"
 
 
 def parquet(rows):
@@ -72,3 +90,42 @@ def lint_rules(rules):
             else effect("forbid" if clashes else "require", tool, when={"intent": f"topic_{place % 100}"})
         )
     Path("catalog.json").write_text(json.dumps(catalog(*written)))
+
+
+def first_answer():
+    """From a file to the planner's answer in a new process, beside pandas reading and grouping it. Linux only."""
+    orders = data.orders(2_000_000)
+    orders.to_csv("orders.csv", index=False)
+    yield from _beside_pandas("CSV, 2M rows", "orders.csv", "read_csv('orders.csv')", times=1.5, memory=2)
+    as_shown = {"amount": (orders.amount * 7).map("${:,.2f}".format), "placed": orders.placed.dt.strftime("%m/%d/%Y")}
+    orders.assign(order_id="ORD-" + orders.order_id.astype(str), **as_shown).to_csv("orders.csv", index=False)
+    yield from _beside_pandas("The same with $1,234.50 and 1/31/2024", "orders.csv", "read_csv('orders.csv')", memory=2)
+    json_lines(500_000)
+    read = "read_json('orders.jsonl', lines=True)"
+    yield from _beside_pandas("JSON lines, 500,000 rows", "orders.jsonl", read, times=0.4)
+
+
+def larger_than_memory():
+    csv(20_000_000)
+    _, peak, totals = _ours("orders.csv", ", limits=zn.Limits(memory='200MB')")
+    assert totals == dict(duckdb.sql("select city, sum(quantity) from 'orders.parquet' group by city").fetchall())
+    size = Path("orders.csv").stat().st_size / 1e6
+    yield Line("CSV, 20M rows, a limit of 200 MB: peak memory", peak, "the file's size", size, times=1, unit="MB")
+
+
+def _beside_pandas(work, name, read, times=None, memory=None):
+    theirs = partial(_in_new_process, "import pandas", f"pandas.{read}.groupby('city').quantity.sum().to_dict()")
+    ours, theirs = (list(zip(*runs, strict=True)) for runs in in_turn(5, partial(_ours, name), theirs))
+    assert ours[2] == theirs[2]
+    yield Line(f"{work}: a first answer", median(ours[0]), "pandas", median(theirs[0]), times=times)
+    size = Path(name).stat().st_size / 1e6
+    yield Line("  its peak memory above the imports", median(ours[1]), "the file's size", size, times=memory, unit="MB")
+
+
+def _ours(name, more=""):
+    return _in_new_process("import duckdb, pandas, pyarrow, zeus_nb as zn", _OURS.format(name=name, more=more))
+
+
+def _in_new_process(imports, totals):
+    command = [sys.executable, "-c", _PROCESS.format(imports=imports, totals=totals)]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)

@@ -247,3 +247,9 @@ def test_no_object_changes_its_value(connect, objects, expected):
 
 def test_sparse_numbers_are_numbers(connect):
     assert connect(pd.DataFrame({"v": pd.arrays.SparseArray([1.5, np.nan])})).columns() == {"v": [1.5, None]}
+
+
+def test_times_with_different_offsets_keep_their_days(connect):
+    written = ["2024-01-31T22:00:00-05:00", "2024-07-01T00:30:00-04:00"]
+    data = connect(pd.DataFrame({"v": pd.Series(map(dt.datetime.fromisoformat, written), dtype=object)}))
+    assert [moment.isoformat() for moment in data.columns()["v"]] == written

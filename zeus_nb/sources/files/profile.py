@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import duckdb
@@ -126,19 +127,33 @@ def _sample(workspace: Workspace, snapshot: Snapshot) -> pa.Table:
     return pa.concat_tables(relation.slice(start, size // _SAMPLE_PIECES + 1) for start in starts)
 
 
-def _pieces(workspace: Workspace, snapshot: Snapshot, name: str) -> Iterator[pa.ChunkedArray]:
-    """The first SCAN_ROWS values of a column, a piece at a time, so that a file's column is never held whole."""
-    relation, sample = snapshot.relation, snapshot.derive(_sample, workspace)
-    if isinstance(relation, pa.Table) or len(sample) == snapshot.derive(count_rows, workspace):
-        yield decoded((relation if isinstance(relation, pa.Table) else sample)[name].slice(0, SCAN_ROWS))
+def _pieces(workspace: Workspace, snapshot: Snapshot, name: str, most: int = SCAN_ROWS) -> Iterator[pa.ChunkedArray]:
+    """The first values of a column, a piece at a time, so that a long file's column is never held whole."""
+    relation, length = snapshot.relation, snapshot.derive(count_rows, workspace)
+    if not isinstance(relation, pa.Table) and length <= _COUNTED_ROWS:
+        at_once = _COUNTED_CELLS // max(length, 1) or 1
+        start = relation.schema.get_field_index(name) // at_once * at_once
+        relation = (
+            snapshot.derive(_sample, workspace)
+            if at_once >= len(relation.schema)
+            else _columns(snapshot, start, at_once)
+        )
+    if isinstance(relation, pa.Table):
+        yield decoded(relation[name].slice(0, most))
         return
     rows = 0
     for batch in relation.to_batches(columns=[name], batch_readahead=2, fragment_readahead=1):
         if workspace.interrupted:
             raise duckdb.InterruptException("Interrupted")
         yield decoded(pa.chunked_array([batch[0]]))
-        if (rows := rows + len(batch)) >= SCAN_ROWS:
+        if (rows := rows + len(batch)) >= most:
             return
+
+
+@lru_cache(maxsize=1)
+def _columns(snapshot: Snapshot, start: int, count: int) -> pa.Table:
+    """Opening a wide file is slow, so its columns are read many at a time."""
+    return snapshot.relation.to_table(snapshot.relation.schema.names[start : start + count])
 
 
 def _with_range(workspace: Workspace, snapshot: Snapshot, column: Column) -> Column:
@@ -206,11 +221,13 @@ def _with_examples(workspace: Workspace, snapshot: Snapshot, column: Column) -> 
 
 def _value_counts(pieces: Iterable[pa.ChunkedArray]) -> pa.Table:
     """Each `value` but null with its `count`, in the order of their first rows."""
-    found = pa.chunked_array([pc.value_counts(piece) for piece in pieces])
-    found = found.filter(pc.struct_field(found, "values").is_valid()).combine_chunks()
-    values = found.field("values").dictionary_encode()
-    counts = np.bincount(values.indices.to_numpy(), found.field("counts").to_numpy(), len(values.dictionary))
-    return pa.table({"value": values.dictionary, "count": counts})
+    counted = [pc.value_counts(piece) for piece in pieces]
+    found = pa.concat_arrays(counted)
+    values, counts = found.filter(found.field("values").is_valid()).flatten()
+    if len(counted) > 1:
+        numbered = values.dictionary_encode()
+        values, counts = numbered.dictionary, np.bincount(numbered.indices.to_numpy(), counts.to_numpy())
+    return pa.table({"value": values, "count": counts})
 
 
 def _all_value_counts(workspace: Workspace, snapshot: Snapshot, name: str) -> pa.Table:
@@ -306,9 +323,8 @@ def _values(workspace: Workspace, snapshot: Snapshot, name: str, varied: bool, m
     """A column's different values or, where they hardly repeat, simply its first rows."""
     if not varied:
         return snapshot.derive(_all_value_counts, workspace, name)["value"].slice(0, most).cast(pa.string())
-    relation = snapshot.relation
-    first = relation.slice(0, most) if isinstance(relation, pa.Table) else relation.head(most, columns=[name])
-    return decoded(first[name]).cast(pa.string())
+    pieces = _pieces(workspace, snapshot, name, most)
+    return pa.chunked_array([chunk for piece in pieces for chunk in piece.cast(pa.string()).chunks], pa.string())
 
 
 def _is_varied(sample: pa.ChunkedArray) -> bool:

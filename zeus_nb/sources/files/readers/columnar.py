@@ -34,13 +34,7 @@ def open_parquet(name: str, root: Path, paths: Sequence[Path]) -> Relation:
         parts = list(ds.dataset([str(path) for path in paths], format="parquet").get_fragments())
         schemas = [part.physical_schema for part in parts]
         keys = _partition_columns([readers.partition(path, root) for path in paths])
-        names = [name for schema in (*schemas, keys.schema) for name in schema.names]
-        repeated = any(len(set(schema.names)) < len(schema) for schema in schemas)
-        if (
-            repeated
-            or len(set(names)) > len(set(map(str.lower, names)))
-            or any(_FOREIGN.search(str(kind)) for schema in schemas for kind in schema.types)
-        ):
+        if _needs_converting([*schemas, keys.schema]):
             return pa.concat_tables(spilled(_converted(parts, keys)), promote_options="permissive")
         # Left alone, Arrow would take the first file's columns for those of all.
         stored = pa.unify_schemas(schemas, promote_options="permissive")
@@ -48,7 +42,7 @@ def open_parquet(name: str, root: Path, paths: Sequence[Path]) -> Relation:
         schema = pa.unify_schemas([stored, keys.schema], promote_options="permissive")
         return ds.FileSystemDataset.from_paths(
             [str(path) for path in paths],
-            pa.schema([_with_order(field, parts[0]) for field in schema]),
+            pa.schema([_with_order(field, parts) for field in schema]),
             ds.ParquetFileFormat(),
             LocalFileSystem(),
             [_condition(keys, place) for place in range(len(paths))],
@@ -56,6 +50,14 @@ def open_parquet(name: str, root: Path, paths: Sequence[Path]) -> Relation:
     except pa.ArrowException as error:
         reason = str(error).rpartition("': ")[2]
         raise DataError(f"{name} cannot be read as Parquet: {reason}") from None
+
+
+def _needs_converting(schemas: Sequence[pa.Schema]) -> bool:
+    """Whether the files cannot be queried in place, for a type, or for names that SQL cannot tell apart."""
+    names = {name for schema in schemas for name in schema.names}
+    kinds = {kind for schema in schemas for kind in schema.types}
+    repeated = any(len(set(schema.names)) < len(schema) for schema in schemas)
+    return repeated or len(names) > len(set(map(str.lower, names))) or any(_FOREIGN.search(str(kind)) for kind in kinds)
 
 
 def _partition_columns(partitions: Sequence[dict[str, str | None]]) -> pa.Table:
@@ -81,10 +83,12 @@ def _condition(keys: pa.Table, place: int) -> ds.Expression:
     return reduce(operator.and_, tests) if tests else ds.scalar(True)
 
 
-def _with_order(field: pa.Field, part: ds.Fragment) -> pa.Field:
-    if not (pa.types.is_dictionary(field.type) and field.type.ordered and field.name in part.physical_schema.names):
+def _with_order(field: pa.Field, parts: Sequence[ds.Fragment]) -> pa.Field:
+    """An ordered categorical's order, which each file's first row carries in its dictionary."""
+    if not (pa.types.is_dictionary(field.type) and field.type.ordered):
         return field
-    return annotated(field, ORDER, category_order(part.to_table(columns=[field.name])[0]))
+    firsts = (part.head(1, columns=[field.name])[0] for part in parts if field.name in part.physical_schema.names)
+    return annotated(field, ORDER, list(dict.fromkeys(value for first in firsts for value in category_order(first))))
 
 
 def _converted(parts: Sequence[ds.Fragment], keys: pa.Table) -> Iterator[pa.Table]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,6 +51,7 @@ _SEASONAL_ZONES = (
 )
 
 
+@lru_cache(maxsize=8192)
 def is_date(text: str) -> bool:
     found = re.match(_PARTS, text) if len(text) < 50 else None
     return bool(found and (_day(found["day"], "dmy") or _day(found["day"], "mdy")))

@@ -205,14 +205,10 @@ def _is_units(row: Row, below: Sequence[Row]) -> bool:
 
 def _is_heading(row: Row, below: Sequence[Row]) -> bool:
     """A row with different words over each of several columns of values."""
+    if len(below) < 2 or not _is_labels(row):
+        return False
     cells = [cell for at, cell in enumerate(row) if _holds_values(below, at)]
-    return (
-        len(below) > 1
-        and len(set(cells)) == len(cells) > 1
-        and all(cells)
-        and _is_labels(row)
-        and not any(is_value(cell) for cell in cells if cell)
-    )
+    return len(set(cells)) == len(cells) > 1 and all(cell and not is_value(cell) for cell in cells)
 
 
 def _is_remark(row: Row) -> bool:

@@ -27,6 +27,8 @@ _GAPS = " \u00a0\u202f'’"
 _UNITS = "$€£¥₹₩₽%"
 _UNIT = f"[ \u00a0\u202f]?[{_UNITS}][ \u00a0\u202f]?"
 _LOOSE = re.compile(rf"[-+−(]?(?:{_UNIT})?[-−(]?[.,]?[0-9][0-9.,{_GAPS}]*(?:[eE][-+]?\d+)?\)?(?:{_UNIT})?[-)]?")
+_DOTTED = re.compile(r"\.\d\d?\.")
+"""A date, a version or an address."""
 _INFINITY = r"[-+]?(?i:inf|infinity)"
 _PLAIN_WHOLE = r"-?(?:0|[1-9]\d*)"
 
@@ -66,7 +68,7 @@ class Marks:
 
 
 def is_number(text: str) -> bool:
-    return bool(_LOOSE.fullmatch(text)) and not re.search(r"\.\d\d?\.", text)  # A date, a version or an address.
+    return bool(_LOOSE.fullmatch(text)) and not (text.count(".") > 1 and _DOTTED.search(text))
 
 
 def parse_plain(column: pa.ChunkedArray, marks: Marks) -> Typed | None:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from zeus_nb.core.json_values import as_text
-from zeus_nb.core.table import ORDER, annotated, is_number
+from zeus_nb.core.table import ORDER, annotated, is_number, is_string
 from zeus_nb.errors import DataError
 from zeus_nb.sql import Relation
 from zeus_nb.sql.quoting import unique_names
@@ -201,20 +201,27 @@ def _from_pandas(values: Any) -> pa.Array | pa.ChunkedArray | None:
     array = to_array(values)
     if array is None and isinstance(values.dtype, pd.CategoricalDtype):  # Such as the intervals of `pd.cut`.
         return to_array(values.array.rename_categories(column_names(map(as_text, values.dtype.categories))))
-    if values.dtype != "object" or (
-        array is not None and (pa.types.is_string(array.type) or pa.types.is_nested(array.type))
-    ):
+    if values.dtype != "object" or (array is not None and (is_string(array.type) or pa.types.is_nested(array.type))):
         return array
     # Arrow goes by the first object, and forces the others into its type.
     present = values[~np.asarray(values.isna())]
     kinds = set(map(type, present))
-    if kinds and all(issubclass(kind, dt.date | np.datetime64) for kind in kinds):
-        if not any(issubclass(kind, dt.datetime) for kind in kinds):
-            return array
-        zones = {str(getattr(value, "tzinfo", None)) for value in present}
-        return None if len(zones) > 1 else to_array(pd.Series(map(pd.Timestamp, values))) if len(kinds) > 1 else array
+    if any(issubclass(kind, dt.datetime) for kind in kinds) and all(issubclass(kind, dt.date) for kind in kinds):
+        alike = dt.date not in kinds and len({value.tzinfo for value in present}) == 1
+        return array if alike else _as_times(values)
     numbers = array is not None and is_number(array.type) and not kinds & {bool, np.bool_}
-    return array if numbers or len({kind.__name__.lower() for kind in kinds}) <= 1 else None
+    return array if numbers or len({kind.__name__.lower().rstrip("_") for kind in kinds}) <= 1 else None
+
+
+def _as_times(values: Any) -> pa.ChunkedArray | None:
+    """Dates among times, or times with different offsets, read as they would be in a file."""
+    from zeus_nb.sources.files.readers import dates, patterns
+
+    try:
+        found = dates.parse(pa.chunked_array([_as_texts(values).cast(pa.string())]), None, "")
+    except patterns.UnclearError:
+        return None
+    return found and (found.values if found.instants is None else found.instants)
 
 
 def _as_texts(values: Any) -> pa.Array:

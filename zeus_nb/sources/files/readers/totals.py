@@ -49,7 +49,7 @@ _KEY_WORDS = frozenset({"id", "no", "nr", "code", "zip", "rank", "year", "quarte
 _TELLING_DIGITS = 6
 """So many digits do not add up by chance."""
 _FOOT_ROWS = 8
-_EDGE_ROWS = 1_000
+_EDGE_ROWS, _EDGE_COLUMNS = 1_000, 60
 _NESTED_GROUPS = 50
 
 
@@ -83,9 +83,11 @@ def find_totals(grid: pa.Table, marks: numbers.Marks) -> Totals:
     """The summary rows of a grid of text whose columns have their names."""
     if len(grid) < 2 or grid.num_columns < 2:
         return Totals()
-    if len(grid) > 2 * _EDGE_ROWS:  # A long table that has any shows one near its start or its end.
-        ends = _Sheet(pa.concat_tables([grid[:_EDGE_ROWS], grid[-_EDGE_ROWS:]]), marks)
-        if not ends.may_have_totals():
+    if len(grid) > 2 * _EDGE_ROWS or grid.num_columns > _EDGE_COLUMNS:
+        # A large table that has any shows one near its start or its end.
+        left = grid.select(range(min(grid.num_columns, _EDGE_COLUMNS)))
+        ends = pa.concat_tables([left[:_EDGE_ROWS], left[max(_EDGE_ROWS, len(left) - _EDGE_ROWS) :]])
+        if not _Sheet(ends, marks).may_have_totals():
             return Totals()
     return _Sheet(grid, marks).totals()
 
