@@ -113,7 +113,9 @@ class _Traits(Generic[T]):
         self._by_name = {column: trait for (_, column), trait in reversed(self._qualified.items())}
         nodes = list(walk(statement.node)) if given else []
         tables = (node for node in nodes if node.get("type") == "BASE_TABLE")
-        self._tables = {(node.get("alias") or node["table_name"]).lower(): node["table_name"].lower() for node in tables}
+        self._tables = {
+            (node.get("alias") or node["table_name"]).lower(): node["table_name"].lower() for node in tables
+        }
         # The walk meets outer queries first, and names flow outwards.
         for item in (item for node in reversed(nodes) for item in node.get("select_list", ()) if "alias" in item):
             if trait := self.of(item):

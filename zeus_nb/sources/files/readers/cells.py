@@ -63,8 +63,8 @@ class Cells:
         return _assemble(self, self.typed_columns(order))
 
     def typed_columns(self, order: str | None) -> list[Typed]:
-        """Every value is checked. A long table is shared among the cores, and a large one is kept on disk."""
-        names, large = self.table.column_names, self.table.nbytes > SPILL_BYTES
+        """Every value is checked. The columns of a large CSV file are shared among the cores, and kept on disk."""
+        names, large = self.table.column_names, bool(self.delimiter) and self.table.nbytes > SPILL_BYTES
         null_words: set[str] = set()
 
         def with_type(place: int) -> Typed:
