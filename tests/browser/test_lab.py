@@ -1,8 +1,11 @@
 """A notebook in real JupyterLab, with no network: run, used, interrupted, saved and exported."""
 
+import re
+
 import nbformat
 import pytest
-from nbconvert import HTMLExporter
+from bs4 import BeautifulSoup
+from nbconvert import HTMLExporter, LatexExporter
 from playwright.sync_api import expect
 
 from tests.browser.lab import offline_page
@@ -30,6 +33,10 @@ box, label = z.typeahead(), ipywidgets.Label()
 ipywidgets.dlink((box, "selected"), (label, "value"), lambda hit: f"Picked {hit and hit.name}")
 ipywidgets.VBox([box, label])""",
     "figure": "best.chart",
+    "warning": 'import warnings\nwarnings.warn("A title row was passed over.", zn.ZeusWarning)',
+    "background": "%zeus ask --background Which shops sell best?",
+    "grid": """grid = z.explore(pd.DataFrame({"n": range(100_000), "name": ["even", "odd"] * 50_000}))
+grid""",
     "doctor": "%zeus doctor",
 }
 AT = {name: index for index, name in enumerate(CELLS)}
@@ -68,12 +75,11 @@ def reply_to(messages):
 
 def check_report(page):
     """What a reader must see, wherever the notebook is opened."""
-    card = page.locator(".zn:has(.zn-sentence)").first
+    card = page.locator(".jp-OutputArea:has(.zn-sentence)").first
     expect(card.locator(".zn-sentence")).to_have_text("Denver sold $30 and Dover $20, against a goal of 99.")
     expect(card.locator(".zn-warning")).to_contain_text("99")
-    expect(card.locator(".zn-rows td")).to_have_text(["Denver", "30", "Dover", "20", MARKUP, "10"])
-    expect(card.get_by_alt_text("Bar chart of sales by name")).to_have_js_property("naturalWidth", 540)
-    expect(card.get_by_alt_text("Bar chart of sales by name")).to_be_visible()
+    expect(card.locator(".zn-rows td")).to_have_text(["name", "sales", "Denver", "30", "Dover", "20", MARKUP, "10"])
+    expect(card.locator("img:visible, .js-plotly-plot").first).to_be_visible()
     expect(page.locator(".zn > .zn-timeline").first).to_contain_text(RANKING, use_inner_text=True)
     expect(page.locator(".zn-rules").first).to_contain_text(f"Never use find. {MARKUP}", use_inner_text=True)
     expect(page.locator(".zn-sentence").nth(1)).to_have_text(HOSTILE)
@@ -83,14 +89,44 @@ def check_report(page):
 def test_run_all_shows_every_view_and_fetches_nothing(lab, notebook):
     check_report(notebook.panel)
     answer = notebook.output(AT["ask"])
-    expect(answer.locator(".jp-OutputArea-child")).to_have_count(1)
+    expect(answer.locator(".jp-OutputArea-child")).to_have_count(3)
     expect(answer.locator("mark")).to_have_text("99")
     query = answer.locator("details pre").first
     expect(query).to_be_hidden()
     answer.locator("summary").first.click()
     expect(query).to_be_visible()
-    expect(notebook.output(AT["figure"]).locator(".ytick")).to_contain_text([MARKUP[:40], "Dover", "Denver"])
+    expect(notebook.output(AT["figure"]).locator(".ytick")).to_contain_text(["Denver", "Dover", MARKUP[:20]])
+    expect(notebook.output(AT["warning"]).locator(".zn-warning")).to_have_text("Warning: A title row was passed over.")
+    expect(notebook.output(AT["background"]).locator(".js-plotly-plot .point")).to_have_count(3)
     assert lab.refused == []
+
+
+def test_the_chart_hovers_and_zooms(notebook):
+    chart = notebook.output(AT["ask"]).locator(".js-plotly-plot")
+    chart.locator(".point").first.hover(force=True)
+    expect(chart.locator(".hovertext")).to_contain_text("name: Denversales: 30")
+    chart.locator("[data-title='Zoom in']").click()
+    expect(chart.locator(".ytick")).to_have_text(["Dover"])
+
+
+def test_the_grid_sorts_filters_searches_and_turns_pages(notebook):
+    grid = notebook.output(AT["grid"])
+    place, first = grid.get_by_role("status"), grid.locator("tbody td").first
+    expect(place).to_have_text("1–50 of 100,000")
+    grid.get_by_label("Last page").click()
+    expect(first).to_have_text("99,950")
+    grid.get_by_label("Search all columns").fill("odd")
+    expect(place).to_have_text("1–50 of 50,000")
+    grid.get_by_label("Filter n", exact=True).fill("lots")
+    expect(grid).to_contain_text("The filter on n takes")
+    grid.get_by_label("Filter n", exact=True).fill("<120")
+    for expected in ("ascending", "descending"):
+        grid.locator("th button").first.click()
+        expect(grid.locator("th").first).to_have_attribute("aria-sort", expected)
+    expect(first).to_have_text("119")
+    grid.get_by_label("Next page").click()
+    expect(place).to_have_text("51–60 of 60")
+    expect(notebook.run_new_cell("len(grid.df), int(grid.df.n[0])")).to_contain_text("(60, 119)")
 
 
 def test_type_pick_and_ask(notebook, model):
@@ -132,6 +168,27 @@ def test_the_exported_notebook_is_the_report_offline(browser, notebook, tmp_path
     assert refused == []
 
 
+def test_jupyterlabs_own_export_has_the_words_the_chart_and_the_rows_and_no_css(notebook):
+    notebook.save()
+    with notebook.page.expect_download() as download:
+        notebook.choose("File", "Save and Export Notebook As", "HTML")
+        notebook.page.locator(".jp-Dialog .jp-mod-accept").click()
+    exported = BeautifulSoup(download.value.path().read_text(encoding="utf-8"), "html.parser")
+    answer = exported.select(".jp-CodeCell")[AT["ask"]].select_one(".jp-OutputArea")
+    assert "&lt;details&gt;" in str(answer), "This is not the sanitised export."
+    assert "Denver sold $30 and Dover $20" in answer.get_text()
+    assert [cell.text for cell in answer.select(".zn-rows td")][:4] == ["name", "sales", "Denver", "30"]
+    assert answer.img["src"].startswith("data:image/svg+xml;base64,")
+    assert not re.search(r"\dpx|rgba\(", "".join(view.get_text() for view in exported.select(".zn")))
+
+
+def test_the_latex_export_has_the_chart_without_inkscape(notebook):
+    latex, resources = LatexExporter().from_notebook_node(notebook.save())
+    charts = [name for name in resources["outputs"] if name.endswith(".pdf")]
+    assert charts
+    assert all(name in latex for name in charts)
+
+
 def test_someone_elses_copy_shows_the_report_untrusted(lab, notebook):
     copy = notebook.save()
     copy.metadata["title"] = "A change that voids the signature"
@@ -140,3 +197,33 @@ def test_someone_elses_copy_shows_the_report_untrusted(lab, notebook):
     check_report(panel)
     expect(panel.locator(".zn style")).to_have_count(0)
     notebook.switch_to("report.ipynb")
+
+
+def test_the_ask_box_completes_clarifies_and_leaves_an_answer_that_is_saved_and_can_be_frozen(lab):
+    trips = '{"airline": ["Mesa", "Delta"], "departure_delay": [9, 3], "arrival_delay": [5, 7]}'
+    opening = f"%load_ext zeus_nb\nimport pandas as pd\ntrips = pd.DataFrame({trips})\n%zeus connect trips"
+    notebook = lab.open("box", [opening, "%zeus ask"])
+    notebook.choose("Run", "Run All Cells")
+    output = notebook.output(1)
+    box = output.get_by_role("combobox")
+    box.press_sequentially("average delay by air")
+    expect(output.get_by_role("option")).to_have_text(["airlinecolumn of trips"])
+    box.press("Tab")
+    expect(box).to_have_value("average delay by airline ")
+    box.press("Enter")
+    output.get_by_role("button", name="arrival").click()
+    expect(output.locator(".js-plotly-plot")).to_contain_text("arrival delay")
+    assert "Delta" in "".join(part.data.get("text/html", "") for part in notebook.save().cells[1].outputs)
+
+    notebook.run_new_cell("%zeus freeze")
+    expect(notebook.cells.nth(3).locator(".cm-content")).to_contain_text("%%zeus sql --chart bar --x airline")
+
+    refusal = notebook.run_new_cell("%zeus ask why is the sky blue?")
+    expect(refusal.locator(".zn-stop")).to_be_visible()
+    expect(refusal.locator("[data-mime-type$=error], [data-mime-type$=stderr]")).to_have_text("")
+
+    notebook.choose("Kernel", "Restart Kernel…")
+    notebook.page.locator(".jp-Dialog .jp-mod-accept").click()
+    box.fill("total")
+    expect(output).to_contain_text("The kernel is not answering")
+    notebook.page.close()

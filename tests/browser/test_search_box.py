@@ -12,8 +12,12 @@ pytestmark = pytest.mark.xdist_group("browser")
 MOUNT = """async (source) => {
   const widget = await import(`data:text/javascript,${encodeURIComponent(source)}`);
   window.sent = [];
-  window.listeners = {};
-  const model = { get: () => "", send: (message) => sent.push(message), on: (name, call) => (listeners[name] = call) };
+  window.listeners = [];
+  const model = {
+    get: () => "",
+    send: (message) => message.kind === "ping" || sent.push(message),
+    on: (name, call) => name === "msg:custom" && listeners.push(call),
+  };
   widget.default.render({ model, el: document.body });
 }"""
 
@@ -36,7 +40,7 @@ class Box:
     def reply(self, request, *names, error=None):
         hits = [{"id": name, "name": name, "subtitle": "a city", "entity_type": "cities", "score": 1} for name in names]
         self.page.evaluate(
-            "reply => listeners['msg:custom'](reply)", {"request": request, "hits": hits, "error": error}
+            "reply => listeners.forEach(call => call(reply))", {"request": request, "hits": hits, "error": error}
         )
 
 
@@ -73,6 +77,25 @@ def test_a_late_reply_is_dropped(box):
     box.reply(third, "Dallas")
     expect(box.options).to_have_count(0)
     expect(box.input).to_have_attribute("aria-expanded", "false")
+
+
+@pytest.mark.parametrize("late", [("Denton", "Denver"), ("Denton",)])
+def test_a_late_reply_keeps_the_highlight(box, late):
+    box.reply(box.search("den"), "Denver", "Denton")
+    box.input.fill("denv")
+    box.input.press("ArrowDown")
+    box.page.clock.run_for(280)
+    box.reply(box.sent[-1]["request"], *late)
+    box.input.press("Enter")
+    assert box.sent[-1]["hit"]["id"] == "Denver"
+
+
+def test_a_silent_kernel_is_told_until_it_answers(box):
+    request = box.search("de")
+    box.page.clock.run_for(3000)
+    expect(box.page.get_by_role("alert")).to_contain_text("The kernel is not answering")
+    box.reply(request, "Denver")
+    expect(box.page.get_by_role("alert")).to_be_empty()
 
 
 def test_the_match_is_highlighted_and_markup_stays_text(box):
