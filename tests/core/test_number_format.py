@@ -18,6 +18,7 @@ from zeus_nb.core.wording import NumberFormat, column_label
         ("price", [Decimal("1234.500")], "1,234.500"),
         ("average", [Decimal("1.3333333333333333")], "1.33"),
         ("order_id", [123456], "123456"),
+        ("dep_time", [517, 1004], "517 1004"),
         ("built", [1999, 2004], "1999 2004"),
         ("sales_per_year", [123456], "123,456"),
         ("latitude", [40.639751], "40.639751"),

@@ -206,6 +206,11 @@ def test_three_months_get_three_ticks():
     assert figure(months).layout.xaxis.dtick == "M1"
 
 
+def test_durations_are_measured_in_a_unit_that_is_named():
+    rows = duckdb.sql("select unnest(['air', 'sea']) as mode, to_hours(unnest([36, 240])) as took").to_arrow_table()
+    assert (described(rows), figure(rows).data[0].y) == ("bar: Took (days) by mode", (1.5, 10))
+
+
 def test_a_lone_point_can_be_drawn():
     assert figure({"on": DAYS[:1], "n": [4]}, kind="line").data[0].mode == "lines+markers"
 
@@ -297,15 +302,16 @@ def test_the_pdf_opens_and_holds_the_charts_words():
     assert (sheet.render().to_numpy()[..., :3] == (0xD6, 0x85, 0x42)).all(axis=2).mean() > 0.05
 
 
-def drawn_or_refused(columns):
+def drawn_or_refused(columns, **spec):
     """The words of each kind of chart that these rows allow. Any other must be refused in our own terms."""
     for kind in (None, *CHART_KINDS):
         try:
-            chart = choose_chart(output(columns, kind))
+            chart = choose_chart(output(columns, {"kind": kind, **spec}))
         except ConfigError:
             continue
         if chart:
             json.dumps(bundle := chart_bundle(chart), allow_nan=False)
+            go.Figure(bundle["application/vnd.plotly.v1+json"]["data"])
             yield chart_words(bundle)
 
 
@@ -353,5 +359,8 @@ COLUMNS = {
 @given(st.data(), st.lists(st.sampled_from(list(COLUMNS)), min_size=1, unique=True), st.integers(0, 5))
 def test_any_values_give_a_well_formed_chart_or_none(data, names, rows):
     columns = {name: data.draw(st.lists(st.none() | COLUMNS[name], min_size=rows, max_size=rows)) for name in names}
-    for title, *_ in drawn_or_refused(columns):
+    column = st.none() | st.sampled_from(names)
+    parts = {"x": column, "y": st.lists(st.sampled_from(names), max_size=2), "color": column, "facet": column}
+    spec = data.draw(st.just({}) | st.fixed_dictionaries(parts | {"stack": st.booleans()}))
+    for title, *_ in drawn_or_refused(columns, **spec):
         assert any(name in title.lower() for name in names)

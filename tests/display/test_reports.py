@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import replace
 
 import zeus_nb as zn
@@ -85,6 +86,14 @@ def test_part_of_a_schema_shows_the_keys_that_it_counts():
     schema = Schema(tables=(replace(schema_of(1, 2).tables[0], name="b"),), keys=tuple(keys))
     assert "1 table · 1 key" in str(schema)
     assert "t0 VARCHAR ← a.t1" in seen(bundle(schema))
+
+
+def test_the_schema_says_what_was_passed_over_in_a_file(tmp_path):
+    (tmp_path / "sales.csv").write_text("Quarterly report\n\nshop,sales\na,10\nb,20\nc,35\nTotal,65\n")
+    with warnings.catch_warnings(action="ignore"), zn.connect(tmp_path / "sales.csv") as z:
+        (table,) = z.schema.tables
+        assert table.notes
+        assert all(note in str(z.schema) for note in table.notes)
 
 
 def test_a_large_schema_is_folded_and_says_what_it_leaves_out():

@@ -127,10 +127,11 @@ class NumberFormat:
         signs = [sign for sign, code in _CURRENCIES.items() if sign in name or has_word(name, code)]
         money = len(signs) == 1 and not (points or fraction or has_word(name, "count|rank|rate|id"))
         years = all(isinstance(value, int) and 1900 <= value <= 2100 for value in known) and len(known) > 1
+        clock = name.lower().endswith("time") and all(isinstance(value, int) and 0 <= value <= 2400 for value in known)
         decimals = _decimals(name, [value * 100 for value in known] if fraction else known, points or fraction)
         return cls(
             decimals=2 if money and decimals == 1 else decimals,
-            commas=not (is_label(name) or (years and not money)),
+            commas=not (is_label(name) or (years and not money) or clock),
             currency=signs[0] if money else "",
             percent=points or fraction,
             fraction=fraction,

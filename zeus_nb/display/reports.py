@@ -34,7 +34,8 @@ class _Section:
     """The first column names, for when the table is folded."""
     columns: list[tuple[str, str, str, str]]
     """The name, type, role and examples of each column."""
-    omitted: int
+    notes: list[str]
+    """What was guessed or passed over in reading it, and how many columns are not shown."""
 
     @property
     def table(self) -> Preview:
@@ -60,8 +61,7 @@ def _schema_text(schema: Schema) -> str:
     parts = [f"Schema: {_summary(schema)}"]
     for section in _sections(schema):
         parts += ["", f"{section.name} ({section.size})", *(f"  {line}" for line in aligned(section.columns))]
-        if section.omitted:
-            parts.append(f"  {counted(section.omitted, 'more column')} in the schema's .df")
+        parts += [f"  {note}" for note in section.notes]
     return lines([*parts, "", schema.credit])
 
 
@@ -85,12 +85,15 @@ def _section(schema: Schema, table: TableSchema, limit: int) -> _Section:
         (one_line(column.name, 80), one_line(column.type, 40), _role(schema, table, column), _examples(column))
         for column in table.columns[:limit]
     ]
+    notes = dict.fromkeys([*table.notes, *(note for column in table.columns[:limit] for note in column.notes)])
+    if omitted := len(table.columns) - len(columns):
+        notes[f"{counted(omitted, 'more column')} in the schema's .df"] = None
     return _Section(
         name=one_line(table.name, 80),
         size=size if table.rows is None else f"{counted(table.rows, 'row')}, {size}",
         glance=one_line(", ".join(column.name for column in table.columns[:30]), 90),
         columns=columns,
-        omitted=len(table.columns) - len(columns),
+        notes=[one_line(note, 600) for note in notes],
     )
 
 
@@ -108,7 +111,8 @@ def _role(schema: Schema, table: TableSchema, column: Column) -> str:
 
 
 def _examples(column: Column) -> str:
-    shown = [one_line(example, 28) for example in column.examples[:_EXAMPLES]]
+    texts = [one_line(example, 28) for example in column.examples[:_EXAMPLES]]
+    shown = [text for place, text in enumerate(texts) if len(", ".join(texts[: place + 1])) <= 56]
     more = shown and max(column.distinct or 0, len(column.examples)) > len(shown)
     return ", ".join([*shown, "…"] if more else shown)
 

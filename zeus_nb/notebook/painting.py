@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import DisplayHandle
 
 from zeus_nb.client.run import wait_with_status
-from zeus_nb.core import outputs
+from zeus_nb.core.outputs import ChartSpec, Output
 from zeus_nb.display import Bundle, answer_outputs, status_bundle
 from zeus_nb.display.frontend import kernel, publish
 
@@ -52,10 +52,7 @@ class CellPainter:
             publish(rest)
 
 
-Output = CellPainter
-
-
-def show_chart(frame: pd.DataFrame, spec: outputs.ChartSpec) -> None:
+def show_chart(frame: pd.DataFrame, spec: ChartSpec) -> None:
     """Draw the rows of `%zeus sql` as its flags ask, or say why they cannot be."""
     import pyarrow as pa
 
@@ -65,18 +62,18 @@ def show_chart(frame: pd.DataFrame, spec: outputs.ChartSpec) -> None:
     from zeus_nb.zeus.arguments import reasons_incomplete
 
     table = Table(pa.Table.from_pandas(frame, preserve_index=False), cut=reasons_incomplete(frame))
-    if chart := chart_or_note(outputs.Output(table=table, asked=spec)):
+    if chart := chart_or_note(Output(table=table, asked=spec)):
         publish([status_bundle("", [chart]) if isinstance(chart, str) else chart_bundle(chart)])
 
 
-def follow(run: Run, output: CellPainter) -> Answer:
+def follow(run: Run, painter: CellPainter) -> Answer:
     """Show the run's progress until it ends, and then its answer."""
     try:
-        answer = wait_with_status(run, output.show if output.redraws else None)
+        answer = wait_with_status(run, painter.show if painter.redraws else None)
     except BaseException:
         run.stop()
-        if output.shown and output.redraws:
-            output.show(status_bundle("No answer."))
+        if painter.shown and painter.redraws:
+            painter.show(status_bundle("No answer."))
         raise
-    output.show_answer(answer)
+    painter.show_answer(answer)
     return answer

@@ -6,7 +6,8 @@ import re
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import traitlets
@@ -34,9 +35,12 @@ if TYPE_CHECKING:
 
 _COMPLETIONS = 8
 # The values of a text column are read for completion if it has at most so many, in a table that is cheap to scan.
-_LISTED_VALUES = 1000
+_LISTED_VALUES = 5000
 _SCANNED_ROWS = 5_000_000
 _SCANNED_COLUMNS = 60
+
+_Vocabulary = dict[str, tuple[str, str]]
+"""By its lower case: each word that can be completed, and what kind of thing it is."""
 
 
 class _Box(QueryingWidget):
@@ -87,10 +91,13 @@ class _Box(QueryingWidget):
 
     def _ask(self, question: str) -> None:
         def show(answer: Answer) -> None:
-            if self._painter:
+            # A question that stopped leaves nothing to save, and its choices are buttons.
+            if self._painter and answer.ok:
                 self._painter.show_answer(answer)
+                self._panel = ""
+            else:
+                self._panel = str(answer_bundle(replace(answer.result, choices=()))["text/html"])
             self._bind(answer.df if answer.outputs and self._bindings and self._bindings.out else None, answer)
-            self._panel = "" if self._painter else str(answer_bundle(answer.result)["text/html"])
             self._offers, self.answer = answer.choices, answer
 
         options = self._options
@@ -174,7 +181,7 @@ class AskBox(_Box):
             raise ConfigError("--follow and --background need a question. The ask box takes --session.")
         checked = client.options.updated({name: value for name, value in options.items() if name != "session"})
         self._glossary = client.source.glossary + checked.glossary
-        self._words: tuple[Schema, dict[str, str]] | None = None
+        self._words: tuple[Schema, _Vocabulary] | None = None
         hint = f"Ask a question about {client.source.label}, and press Enter"
         super().__init__(client, options, placeholder=hint, _completes=True)
 
@@ -186,14 +193,12 @@ class AskBox(_Box):
         words, found = await self._vocabulary(), dict[str, Hit]()
         for start in [word.start() for word in re.finditer(r"\w+", text)][-4:]:
             typed = text[start:].casefold()
-            for word, kind in words.items() if len(typed) > 1 else ():
-                if len(found) < _COMPLETIONS and word.casefold().startswith(typed) and word.casefold() != typed:
-                    hit = Hit(id=text[:start] + word, name=word, subtitle="", entity_type=kind, score=1)
-                    found.setdefault(word, hit)
-        return list(found.values())
+            longer = (words[key] for key in words if key.startswith(typed) and key != typed)
+            for word, kind in islice(longer, _COMPLETIONS if len(typed) > 1 else 0):
+                found.setdefault(word, Hit(id=text[:start] + word, name=word, subtitle="", entity_type=kind, score=1))
+        return list(found.values())[:_COMPLETIONS]
 
-    async def _vocabulary(self) -> dict[str, str]:
-        """Each word that can be completed, and what kind of thing it is."""
+    async def _vocabulary(self) -> _Vocabulary:
         schema = await self._client.aio.schema()
         if self._words and self._words[0] is schema:
             return self._words[1]
@@ -205,9 +210,9 @@ class AskBox(_Box):
         for place, (table, column) in enumerate(texts):
             values = [*column.examples, *(await self._values(table, column) if place < _SCANNED_COLUMNS else ())]
             named += [(value, column_label(column.name)) for value in values if len(value) <= 60]
-        words: dict[str, str] = {}
+        words: _Vocabulary = {}
         for word, kind in named:
-            words.setdefault(word, kind)
+            words.setdefault(word.casefold(), (word, kind))
         self._words = schema, words
         return words
 

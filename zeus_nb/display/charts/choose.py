@@ -13,7 +13,7 @@ from zeus_nb.core.outputs import ChartSpec, Output
 from zeus_nb.core.wording import did_you_mean, first_few, has_word
 from zeus_nb.display.charts.build import Encoding, build
 from zeus_nb.display.charts.chart import Chart
-from zeus_nb.display.charts.columns import Field, combinations, joined_calendar
+from zeus_nb.display.charts.columns import Field, combinations, fields_of, joined_calendar
 from zeus_nb.errors import ConfigError
 
 # A wider result is a list of records, which a chart would not sum up.
@@ -38,17 +38,21 @@ def choose_chart(output: Output) -> Chart | None:
     asked, suggested = output.asked, output.spec
     if (asked.kind or (suggested.kind if asked == ChartSpec() else None)) == "none" or not len(output.table):
         return None
-    fields = [Field(*pair) for pair in zip(output.table.data.column_names, output.table.data.columns, strict=True)]
     question = output.question.lower()
     in_words = next((kind for kind, pattern in _KINDS_ASKED_FOR.items() if re.search(pattern, question)), None)
     worded = ChartSpec(kind=in_words, stack="stacked" in question)
+    table = output.table
+    summary = len(table) > 1 and not table.entity_type and table.data.num_columns <= _SUMMARY_COLUMNS
+    if not summary and asked == suggested == worded == ChartSpec():
+        return None
+    fields = fields_of(output.table.data)
     for fallback in dict.fromkeys([suggested, worded]):
         if fallback != ChartSpec() and fallback.kind != "none":
             with suppress(ConfigError):
                 return _chart(output, fields, _merged(asked, fallback))
     if asked != ChartSpec():
         return _chart(output, fields, asked)
-    if len(output.table) > 1 and not output.table.entity_type and len(fields) <= _SUMMARY_COLUMNS:
+    if summary:
         with suppress(ConfigError):
             return _chart(output, fields, asked)
     return None

@@ -4,6 +4,7 @@ import calendar
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import Literal
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zeus_nb.core.table import decoded, is_number, is_string
+from zeus_nb.core.table import ORDER, annotation, decoded, is_number, is_string, python_values
 from zeus_nb.core.wording import NumberFormat, column_label, has_word, is_label
 from zeus_nb.display.cells import FORMAT_SAMPLE, written_columns
 from zeus_nb.display.charts.chart import Grain, Scale, Values
@@ -33,6 +34,7 @@ _MONTH_NUMBERS, _DAY_NUMBERS = (
 )
 _QUARTER_NUMBERS = {f"q{number + 1}": number for number in range(4)}
 _NAMED_PERIODS = 2000
+_SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +60,12 @@ class Groups:
 class Field:
     name: str
     data: pa.ChunkedArray
+    unit: str = ""
+    """What a column of durations has been converted to."""
 
     @property
     def label(self) -> str:
-        return column_label(self.name)
+        return column_label(self.name) + (f" ({self.unit})" if self.unit else "")
 
     @cached_property
     def role(self) -> Literal["time", "measure", "category", "other"]:
@@ -204,6 +208,30 @@ class Field:
                 months = np.array(list(map(_month_of, self.texts)), dtype="datetime64[M]")
                 return np.asarray(months.astype("datetime64[ms]")[self.groups_as_given.codes])
         return None
+
+
+def fields_of(data: pa.Table) -> list[Field]:
+    """Each column. Categories that have an order become an ordered dictionary, and durations become numbers."""
+    fields = []
+    for described, column in zip(data.schema, data.columns, strict=True):
+        if is_string(column.type) and (order := annotation(described, ORDER)):
+            places = pc.index_in(column, pa.array(order, column.type)).combine_chunks()
+            if places.null_count == column.null_count:
+                column = pa.chunked_array([pa.DictionaryArray.from_arrays(places, order, ordered=True)])
+        timed = pa.types.is_duration(column.type) or pa.types.is_interval(column.type)
+        fields.append(_in_one_unit(described.name, column) if timed else Field(described.name, column))
+    return fields
+
+
+def _in_one_unit(name: str, column: pa.ChunkedArray) -> Field:
+    """Durations in the largest unit that suits them. Months have no fixed length, so they stay as they are."""
+    spans = python_values(column)
+    if any(isinstance(span, str) for span in spans):
+        return Field(name, column)
+    seconds = np.array([span.total_seconds() if isinstance(span, timedelta) else np.nan for span in spans], float)
+    longest = np.nan_to_num(np.abs(seconds)).max(initial=0)
+    unit = next((unit for unit, size in _SECONDS.items() if longest >= 2 * size), "seconds")
+    return Field(name, pa.chunked_array([seconds / _SECONDS.get(unit, 1)]), unit)
 
 
 def _month_of(text: str) -> str:

@@ -45,7 +45,7 @@ class SearchBox {
     });
     this.list = element("div", "zn-search-list", { id: this.id, role: "listbox", "aria-label": "Suggestions" });
     this.status = element("div", "zn-widget-note", { role: "status" });
-    this.panel = element("div", "zn-search-panel", { "aria-live": "polite" });
+    this.panel = element("div", "zn-search-panel jp-RenderedHTMLCommon", { "aria-live": "polite" });
     this.offers = element("div", "zn-search-offers", { role: "group", "aria-label": "Questions to ask" });
     const parts = [this.input, this.list, this.status, this.watch.line, this.panel, this.offers];
     host.append(element("div", "zn-widget zn-search", {}, ...parts));

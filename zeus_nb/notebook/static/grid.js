@@ -70,12 +70,15 @@ class GridView {
   }
 
   /** The traits may also be set in Python. What is being typed is left alone. */
-  showTraits() {
+  showFilters() {
     const show = (input, text) => input.matches(":focus") || (input.value = text);
     const filters = new Map(Object.entries(this.model.get("filters")));
     show(this.search, this.model.get("search"));
+    this.columns.forEach(({ name }, index) => show(this.filters[index], filters.get(name) ?? ""));
+  }
+
+  showSort() {
     this.columns.forEach(({ name }, index) => {
-      show(this.filters[index], filters.get(name) ?? "");
       const order = this.model.get("descending") ? "descending" : "ascending";
       this.headings[index].setAttribute("aria-sort", this.model.get("sort") === name ? order : "none");
     });
@@ -99,9 +102,11 @@ class GridView {
 
 function render({ model, el }) {
   const grid = new GridView(model, el);
-  for (const trait of ["search", "filters", "sort", "descending"]) model.on(`change:${trait}`, () => grid.showTraits());
+  for (const trait of ["search", "filters"]) model.on(`change:${trait}`, () => grid.showFilters());
+  for (const trait of ["sort", "descending"]) model.on(`change:${trait}`, () => grid.showSort());
   model.on("change:_view", () => grid.showPage());
-  grid.showTraits();
+  grid.showFilters();
+  grid.showSort();
   grid.showPage();
 }
 
