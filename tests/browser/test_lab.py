@@ -106,7 +106,7 @@ def test_the_chart_hovers_and_zooms(notebook):
     chart.locator(".point").first.hover(force=True)
     expect(chart.locator(".hovertext")).to_contain_text("name: Denversales: 30")
     chart.locator("[data-title='Zoom in']").click()
-    expect(chart.locator(".ytick")).to_have_text(["Dover"])
+    expect(chart.locator(".ytick", has_text="Denver")).to_have_count(0)
 
 
 def test_the_grid_sorts_filters_searches_and_turns_pages(notebook):

@@ -90,11 +90,12 @@ def test_missing_values_sort_last_either_way(client):
 def test_every_row_is_on_one_page_though_the_sort_has_ties(client):
     grid, seen = grid_of(client, "many"), []
     grid.sort = "odd"
+    view(grid)
     for page in range(25):
         grid.page = page
         seen += [int(row[0].replace(",", "")) for row in view(grid)["rows"]]
     assert seen == [*range(0, 1230, 2), *range(1, 1230, 2)]
-    grid.search = "122"
+    grid.filters = {"n": "<12"}
     assert (grid.page, view(grid)["total"]) == (0, 12)
 
 

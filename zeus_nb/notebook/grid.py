@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Any
@@ -40,6 +41,7 @@ class _Rows:
     held: dict[str, Table]
     """The table itself, if it is a result rather than one of the source's own."""
     columns: pa.Schema = None
+    """Known once the first rows have been read."""
 
     async def fetch(self, query: exp.Select) -> Table:
         return await self.backend.query(query.sql(self.backend.dialect), self.held)
@@ -52,12 +54,28 @@ class _Rows:
         ]
         return exp.select("*").from_(exp.table_(self.name, quoted=True)).where(*conditions)
 
-    def sorted(self, query: exp.Select, by: str | None, descending: bool) -> exp.Select:
+    def sorted(self, query: exp.Select, by: str | None, descending: bool, backwards: bool = False) -> exp.Select:
         """The other columns put equal rows in one order, so that no row is on two pages."""
+        if not by:
+            return query
         others = [field.name for field in self.columns if _is_plain(field)][:_COLUMNS]
-        names = dict.fromkeys([self.field(by).name, *others]) if by else ()
-        keys = [exp.Ordered(this=_column(name), desc=descending and name == by, nulls_first=False) for name in names]
-        return query.order_by(*keys) if keys else query
+        names = dict.fromkeys([self.field(by).name, *others])
+        keys = [
+            exp.Ordered(this=_column(name), desc=(descending and name == by) != backwards, nulls_first=backwards)
+            for name in names
+        ]
+        return query.order_by(*keys)
+
+    async def block(
+        self, passing: exp.Select, by: str | None, descending: bool, offset: int, total: int | None
+    ) -> Table:
+        """The block of rows that starts at `offset`. A deep offset is slow, so late rows are read backwards."""
+        if not by or total is None or not total / 2 < offset < total:
+            query = self.sorted(passing, by, descending).limit(_BLOCK_ROWS)
+            return await self.fetch(query.offset(offset) if offset else query)
+        size = min(_BLOCK_ROWS, total - offset)
+        table = await self.fetch(self.sorted(passing, by, descending, True).limit(size).offset(total - offset - size))
+        return replace(table, data=table.data[::-1])
 
     def field(self, name: str) -> pa.Field:
         if name not in self.columns.names:
@@ -66,10 +84,13 @@ class _Rows:
         return self.columns.field(name)
 
     def _anywhere(self, word: str) -> exp.Expr:
-        """Turning numbers and dates into text is slow, so they are searched only for what could be in them."""
-        numeric = bool(re.fullmatch(r"[\d.:-]+", word))
-        fields = [one for one in self.columns if _is_plain(one) and (numeric or not _is_ordered(one))]
-        return exp.or_(exp.false(), *(_contains(field, word) for field in fields))
+        """Text holds a word anywhere. A number must equal it and a date lie in it, as writing them out is slow."""
+        matches = [_contains(field, word) for field in self.columns if _is_plain(field) and not _is_ordered(field)]
+        for field in filter(_is_ordered, self.columns):
+            if re.fullmatch(r"-?[\d,.]+" if is_number(field.type) else r"\d{4}(-\d\d){0,2}", word):
+                with suppress(ConfigError):
+                    matches.append(exp.and_(*_bounds(field, word)))
+        return exp.or_(exp.false(), *matches)
 
 
 def _column(name: str) -> exp.Column:
@@ -151,11 +172,13 @@ class Grid(QueryingWidget):
     _view = traitlets.Dict(help="The page as text, and where it lies among the rows.").tag(sync=True)
 
     def __init__(self, rows: _Rows, label: str) -> None:
-        first = rows.select().limit(_BLOCK_ROWS)
-        block = bridge.wait(lambda: rows.fetch(first))
+        first = (rows.select(), None, False, 0)
+        block = bridge.wait(lambda: rows.block(*first, None))
         fields = list(block.data.schema)[:_COLUMNS]
         self._rows = replace(rows, columns=block.data.schema)
-        self._label, self._block = label, (first, block)
+        self._label = label
+        self._block: tuple[object, Table] = first, block
+        """What was last fetched, and its rows."""
         self._totals = {rows.select(): len(table) for table in rows.held.values()}
         super().__init__(_columns=[{"name": field.name, "numeric": is_number(field.type)} for field in fields])
         self._refresh()
@@ -185,7 +208,7 @@ class Grid(QueryingWidget):
         """Show the page, and then count the rows, which may take a database much longer."""
 
         def show(block: Table) -> None:
-            self._block = query, block
+            self._block = wanted, block
             if len(block) < _BLOCK_ROWS and (len(block) or not offset):
                 self._totals[passing] = offset + len(block)
             self._view = self._page_view(block, start, self._totals.get(passing))
@@ -202,16 +225,15 @@ class Grid(QueryingWidget):
             offset = start - start % _BLOCK_ROWS
             try:
                 passing = self._rows.select(self.search, self.filters)
-                query = self._rows.sorted(passing, self.sort, self.descending).limit(_BLOCK_ROWS)
             except ConfigError as error:
                 self._fail(str(error))
                 return
-            query = query.offset(offset) if offset else query
-            if query == self._block[0]:
+            wanted = (passing, self.sort, self.descending, offset)
+            if wanted == self._block[0]:
                 show(self._block[1])
             else:
                 self._view = self._view | {"waiting": True}
-                self._await(self._rows.fetch(query), show)
+                self._await(self._rows.block(*wanted, self._totals.get(passing)), show)
 
     def _page_view(self, block: Table, start: int, total: int | None) -> dict[str, object]:
         page = block.data.select(range(len(self._columns))).slice(start % _BLOCK_ROWS, _PAGE_ROWS)

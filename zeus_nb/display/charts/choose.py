@@ -248,7 +248,7 @@ class _Chooser:
         # Columns that the spec leaves out still keep apart the rows that would fall on one another.
         for key in sorted((key for key in self._keys if key is not x), key=combinations, reverse=True):
             used = list(filter(None, [x, color, facet]))
-            apart = combinations(*used) < combinations(*used, key) and not counting
+            apart = not counting and combinations(*used) < self.rows and combinations(*used) < combinations(*used, key)
             if apart and not color and (not self.x or kind == "heatmap" or self._completes(key, used)):
                 color = key
             elif apart and not facet and not self.x and combinations(key) <= 9:

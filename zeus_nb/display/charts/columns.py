@@ -123,6 +123,11 @@ class Field:
         return bool((known[1:] >= known[:-1]).all() != (known[1:] <= known[:-1]).all())
 
     @cached_property
+    def is_rising(self) -> bool:
+        """Whether each value is above the last, which shows at little cost that none repeats."""
+        return self.is_continuous and bool((self.values[1:] > self.values[:-1]).all())
+
+    @cached_property
     def groups_as_given(self) -> Groups:
         """Its values in the order in which the rows first have them."""
         codes = np.asarray(decoded(self.data).combine_chunks().dictionary_encode(null_encoding="encode").indices)
@@ -277,6 +282,8 @@ def _part_numbers(field: Field) -> Values:
 
 def combinations(*fields: Field) -> int:
     """How many different rows these columns make together."""
+    if any(field.is_rising for field in fields):
+        return len(fields[0].data)
     if len(fields) == 1:
         return len(fields[0].groups_as_given)
     codes = np.zeros(len(fields[0].data), np.int64)
