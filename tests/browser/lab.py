@@ -75,7 +75,10 @@ class Lab:
 
     def stop(self):
         self._process.terminate()
-        self._process.wait()
+        try:
+            self._process.wait(30)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
 
 
 class Notebook:

@@ -200,7 +200,7 @@ def test_someone_elses_copy_shows_the_report_untrusted(lab, notebook):
 
 
 def test_the_ask_box_completes_clarifies_and_leaves_an_answer_that_is_saved_and_can_be_frozen(lab):
-    trips = '{"airline": ["Mesa", "Delta"], "departure_delay": [9, 3], "arrival_delay": [5, 7]}'
+    trips = '{"airline": ["Mesa", "Delta"] * 3, "departure_delay": [9, 3] * 3, "arrival_delay": [5, 7] * 3}'
     opening = f"%load_ext zeus_nb\nimport pandas as pd\ntrips = pd.DataFrame({trips})\n%zeus connect trips"
     notebook = lab.open("box", [opening, "%zeus ask"])
     notebook.choose("Run", "Run All Cells")
@@ -226,4 +226,6 @@ def test_the_ask_box_completes_clarifies_and_leaves_an_answer_that_is_saved_and_
     notebook.page.locator(".jp-Dialog .jp-mod-accept").click()
     box.fill("total")
     expect(output).to_contain_text("The kernel is not answering")
+    # The server cannot shut down while a kernel is restarting.
+    expect(notebook.run_new_cell("6 * 7")).to_contain_text("42")
     notebook.page.close()

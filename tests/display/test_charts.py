@@ -68,7 +68,7 @@ def grid(**keys):
         ({"year": [2023, 2023, 2024], "quarter": [3, 4, 1], "n": [1, 9, 5]}, "line: N by quarter"),
         ({"on": [*DAYS, DAYS[0]], "shop": list("aaab"), "n": [1, 9, 5, 2]}, "line: N by on and shop"),
         (grid(on=DAYS, shop="abcdefghijkl"), "heatmap: N by on and shop"),
-        (grid(item="abcdefghijklm", shop="abcdefghijkl"), "heatmap: N by item and shop"),
+        (grid(item="abcdefghijklm", shop="abcdefghijkl"), "heatmap: N by shop and item"),
         (grid(on=DAYS, shop="abc", size="xy"), "line: N by on, shop and size"),
         ({"weight": [1.5, 2.5, 2.0], "price": [1, 9, 5]}, "scatter: Price against weight"),
         ({"x": WAVE, "y": WAVE[::-1], "sort": list("ab") * 50}, "scatter: Y against x by sort"),

@@ -147,7 +147,8 @@ class Chart:
     def mark_labels(self, panel: Panel, series: Series) -> list[str]:
         """The figures to print on a series' bars or cells: whole, else rounded, else none, as there is room."""
         abreast = 1 if self.kind == "heatmap" else len(self.legend) or 1
-        letters = 8 if self.sideways else min(8, 88 / self.grid[1] / len(self.x.names) / abreast)
+        across = 88 if abreast == 1 else 62
+        letters = 8 if self.sideways else min(8, across / self.grid[1] / len(self.x.names) / abreast)
         numbers, values = panel.y.numbers, [y for each in panel.series for y in each.y.tolist() if not math.isnan(y)]
         whole = [replace(numbers, decimals=0)] if max(map(abs, values), default=0) >= 1000 else []
         writers: list[Callable[[float], str]] = [numbers, *whole, partial(_rounded, numbers=numbers)]

@@ -260,6 +260,9 @@ class _Chooser:
         crowded = color and (combinations(color) > _FEW_COLOURS or (kind == "bar" and self.rows > 2 * _FEW_BARS))
         if crowded and not (self.spec.kind or self.color or self.spec.stack or facet):
             kind = "heatmap"
+        if kind == "heatmap" and color and not (self.x or self.color or x.has_order):
+            # Many names read better down the page than across it.
+            x, color = sorted([x, color], key=combinations)
         if kind == "heatmap" and not color and len(y) < 2:
             raise ConfigError("A heatmap needs two columns to group by, and one of numbers.")
         kind = "area" if kind == "line" and self.spec.stack else kind
