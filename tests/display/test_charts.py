@@ -101,6 +101,7 @@ def test_the_users_spec_comes_before_the_models_which_comes_before_the_shape():
     assert described(SALES, None, suggested) == "line: Sales by segment and region"
     assert described(SALES, "bar", suggested) == "bar: Sales by segment and region"
     assert described(SALES, {"x": "region"}, suggested) == "line: Sales by region and segment"
+    assert described(SALES, "hist", suggested | {"y": "sales"}) == "hist: Distribution of sales"
     assert described(SALES, "none", suggested) is described(SALES, None, "none") is None
     assert described(SALES, "bar", "none") == "bar: Sales by region and segment"
 

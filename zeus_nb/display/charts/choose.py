@@ -35,17 +35,16 @@ _KINDS_ASKED_FOR = {
 
 def choose_chart(output: Output) -> Chart | None:
     """The output's chart, or None if none would help. Raises ConfigError if the user's own cannot be drawn."""
-    asked, suggested = output.asked, output.spec
-    if (asked.kind or (suggested.kind if asked == ChartSpec() else None)) == "none" or not len(output.table):
+    asked, suggested, table = output.asked, output.spec, output.table
+    if (asked.kind or (suggested.kind if asked == ChartSpec() else None)) == "none" or not len(table):
         return None
     question = output.question.lower()
     in_words = next((kind for kind, pattern in _KINDS_ASKED_FOR.items() if re.search(pattern, question)), None)
     worded = ChartSpec(kind=in_words, stack="stacked" in question)
-    table = output.table
     summary = len(table) > 1 and not table.entity_type and table.data.num_columns <= _SUMMARY_COLUMNS
     if not summary and asked == suggested == worded == ChartSpec():
         return None
-    fields = fields_of(output.table.data)
+    fields = fields_of(table.data)
     for fallback in dict.fromkeys([suggested, worded]):
         if fallback != ChartSpec() and fallback.kind != "none":
             with suppress(ConfigError):
@@ -60,7 +59,10 @@ def choose_chart(output: Output) -> Chart | None:
 
 def _merged(asked: ChartSpec, suggested: ChartSpec) -> ChartSpec:
     """The user's spec, with what it leaves open taken from another. Columns are never mixed from both."""
-    columns = asked if asked.columns else suggested
+    kinds = {asked.kind, suggested.kind} - {None}
+    # A scatter's x and y would mean something else to a histogram or to bars.
+    fitting = len(kinds) < 2 or kinds <= {"bar", "line", "area", "heatmap"}
+    columns = suggested if fitting and not asked.columns else asked
     return replace(columns, kind=asked.kind or suggested.kind, stack=asked.stack or suggested.stack)
 
 
