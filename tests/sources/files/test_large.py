@@ -16,6 +16,7 @@ from zeus_nb.errors import DataError
 def small_blocks(monkeypatch):
     """Files of a few thousand rows take the way of huge ones: many blocks, several threads and a temporary file."""
     monkeypatch.setattr("zeus_nb.sources.files.readers.delimited._BLOCK_BYTES", 2_000)
+    monkeypatch.setattr("zeus_nb.sources.files.readers.patterns._ROWS_IN_MEMORY", 2_500)
     for module in ("readers", "readers.cells"):
         monkeypatch.setattr(f"zeus_nb.sources.files.{module}.SPILL_BYTES", 1_000)
 
@@ -36,6 +37,11 @@ def small_blocks(monkeypatch):
 def test_the_last_value_of_a_large_file_counts_for_its_type(read, small_blocks, usual, last, expected):
     columns = read("k,v\n" + f"a,{usual}\n" * 3_000 + f"b,{last}\n")
     assert columns["v"] == [expected[0]] * 3_000 + expected[1:]
+
+
+def test_the_last_date_of_a_long_column_settles_the_order_of_them_all(read, small_blocks):
+    days = read("k,day\n" + "a,01/02/2024\n" * 11_000 + "b,31/01/2024\n")["day"]
+    assert [str(day) for day in days[-2:]] == ["2024-02-01", "2024-01-31"]
 
 
 @pytest.mark.parametrize(("line", "fault"), [("7,a,b,1", "more cells"), ('7,"a,1', "quotation mark")])

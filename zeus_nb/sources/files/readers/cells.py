@@ -120,7 +120,7 @@ class Cells:
         if "NA" in null_words and (_PLACES.search(name.lower()) or fits(values[:_SAMPLE], "[A-Z]{2,5}")):
             null_words = null_words - {"NA"}  # It is Namibia, or North America.
         if null_words:
-            values = null_where(values, pc.is_in(values, pa.array(null_words)))
+            values = _without_words(values, pa.array(null_words))
         if self.guessed_encoding and not found.note and first_match(values, _BEYOND_WESTERN):
             mend = 'If its letters look wrong, name the encoding, as in encoding="cp1252".'
             return Typed(values, f"was read as {self.guessed_encoding}, which is a guess. {mend}")
@@ -291,8 +291,8 @@ def _versions(column: pa.ChunkedArray, name: str, sample: Sequence[str]) -> Type
 
 def _first_values(column: pa.ChunkedArray) -> list[str]:
     found: list[str] = []
-    for piece in (column[:_SAMPLE], *column[_SAMPLE:].chunks):
-        found += _known(piece).drop_null()[: _SAMPLE - len(found)].to_pylist()
+    for piece in (*column[:_SAMPLE].chunks, *column[_SAMPLE:].chunks):
+        found += _known(pa.chunked_array([piece])).drop_null()[: _SAMPLE - len(found)].to_pylist()
         if len(found) == _SAMPLE:
             break
     return found
@@ -304,7 +304,13 @@ def _mostly(sample: Sequence[str], test: Callable[[str], bool]) -> bool:
 
 
 def _known(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return null_where(column, pc.is_in(column, _MISSING))
+    return _without_words(column, _MISSING)
+
+
+def _without_words(column: pa.ChunkedArray, null_words: pa.Array) -> pa.ChunkedArray:
+    if not pc.any(pc.is_in(column, null_words)).as_py():
+        return column
+    return by_chunk(column, lambda chunk: null_where(chunk, pc.is_in(chunk, null_words)))
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:

@@ -76,7 +76,8 @@ def parse(column: pa.ChunkedArray, order: str | None, name: str) -> Typed | None
         texts = pc.unique(column).drop_null()
         with suppress(UnclearError):  # Its counts would be of values, not of rows.
             if (found := _parse(pa.chunked_array([texts]), order, name)) and found.instants is None:
-                return replace(found, values=found.values.take(pc.index_in(column, texts)))
+                read = found.values.combine_chunks()
+                return replace(found, values=by_chunk(column, lambda chunk: read.take(pc.index_in(chunk, texts))))
     return _parse(column, order, name)
 
 

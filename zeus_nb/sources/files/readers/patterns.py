@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zeus_nb.core.text import as_typed
+from zeus_nb.sources.files.snapshot import release_pages, spilled
 
 INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff\u00ad\u202a\u202c"
 
 _SPACES = " \t\r\n\0\u00a0\u202f" + INVISIBLE
 _STRAY_SHARE = 0.05
+_ROWS_IN_MEMORY = 3_000_000
 
 
 class UnclearError(Exception):
@@ -51,7 +53,7 @@ def first_match(column: pa.ChunkedArray, pattern: str) -> str | None:
 def cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
     try:
         column.slice(0, 200).cast(kind)  # A cast that fails still goes through every row.
-        return column.cast(kind)
+        return by_chunk(column, lambda chunk: chunk.cast(kind))
     except pa.ArrowInvalid:
         return None
 
@@ -65,8 +67,13 @@ def name_strays(column: pa.ChunkedArray, understood: pa.ChunkedArray, kind: str)
 
 
 def by_chunk(column: pa.ChunkedArray, work: Callable[[pa.Array], pa.Array]) -> pa.ChunkedArray:
-    """`work` on each chunk in turn, so that its steps never hold a copy of the whole column."""
-    return pa.chunked_array([work(chunk) for chunk in column.chunks or [column.combine_chunks()]])
+    """`work` on each chunk in turn, so that no step copies the whole column. A very long result goes to disk."""
+    done = map(work, column.chunks or [column.combine_chunks()])
+    if len(column) <= _ROWS_IN_MEMORY:
+        return pa.chunked_array(list(done))
+    found = pa.concat_tables(spilled(pa.table([chunk], [""]) for chunk in done))[0]
+    release_pages()
+    return found
 
 
 def raw_text(chunk: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
