@@ -99,7 +99,7 @@ _CURRENCIES = {"$": "usd", "€": "eur", "£": "gbp", "¥": "jpy", "₹": "inr"}
 
 def is_label(column: str) -> bool:
     """Whether a column's numbers name things, as ids and years do, rather than measure them."""
-    return bool(_LABEL_LIKE.search(column)) and not has_word(column, "per|by")
+    return bool(_LABEL_LIKE.search(column)) and not has_word(column, "per|by|last|this|previous|prior")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -170,7 +170,9 @@ class _Chooser:
         if not keys or keys[0].role == "measure":
             return self._kind_for_measures([*keys, *measures])
         if self.x or self.color or self.facet or combinations(*keys[:3]) == self.rows:
-            if keys[0].role == "time" and combinations(keys[0]) > 1 and not self._is_ranking():
+            # Two periods of several things are a comparison, not a trend.
+            trend = combinations(keys[0]) > (2 if self.categories else 1)
+            if keys[0].role == "time" and trend and not self._is_ranking():
                 return "line"
             if self.x or len(measures) < 2 or self.rows <= 2 * _FEW_BARS or self._ranked_by or len(keys) > 1:
                 return "scatter" if self._is_cloud(keys) else "bar"
@@ -222,9 +224,8 @@ class _Chooser:
             return [first]
         # Such as sales_2019 and sales_2020.
         twins = [field for field in self.measures if re.sub(r"\d+", "", field.name) == re.sub(r"\d+", "", first.name)]
-        if len(twins) > 1 or (first is ranked and pool is self.measures):
-            return twins[:_FEW_COLOURS]
-        return [field for field in pool if _alike(field, first)][:_FEW_COLOURS]
+        alike = [field for field in pool if field is first or _alike(field, first, self.spec.stack)]
+        return (twins if len(twins) > 1 else alike)[: 2 * _FEW_COLOURS]
 
     def _histogram(self) -> Encoding:
         if self.x and not self.x.is_number:
@@ -281,12 +282,16 @@ class _Chooser:
             if len(self.measures) > (not self.y):
                 return self.measures.pop(0)
             return Field("row", pa.chunked_array([np.arange(1, self.rows + 1)]))
+        if kind == "bar" and len(keys) == 2 and self.categories and self.times and combinations(self.times[0]) == 2:
+            return keys[1]
         if self.times and not ranking and self.times[0] in keys:
             return max(self.times, key=lambda key: (combinations(key), not has_word(key.name, "year")))
         if telling := [key for key in keys if combinations(key) == self.rows]:
             # Of a code and a name, the name.
             return max(telling, key=lambda key: (not key.is_number, len("".join(key.names(np.arange(self.rows)[:5])))))
-        if kind == "bar" and ranking and len(keys) > 1 and not self.spec.stack:
+        # Such as the best three of each region, which grouped bars would draw with more gaps than bars.
+        sparse = self.rows <= min(2 * _FEW_BARS, 0.4 * math.prod(map(combinations, keys[:3])))
+        if kind == "bar" and (ranking or sparse) and len(keys) > 1 and not self.spec.stack:
             self.times = self.categories = []
             return _joined(keys[:3])
         return max(keys, key=combinations) if kind != "bar" or combinations(*keys[1:2] or keys) > 6 else keys[0]
@@ -294,14 +299,16 @@ class _Chooser:
 
 def _is_named(field: Field, words: set[str]) -> bool:
     own = set(re.findall(r"[^\W_]+", field.label.lower())) - _FILLERS
-    return bool(own) and own <= words
+    return bool(own) and (own <= words or any(word.isdigit() for word in own & words))
 
 
-def _alike(one: Field, other: Field) -> bool:
+def _alike(one: Field, other: Field, any_size: bool) -> bool:
     """Whether two measures can be read from one axis."""
     small, large = sorted(np.nan_to_num(np.abs(field.values)).max() for field in (one, other))
-    units = {(field.scale.numbers.currency, field.scale.numbers.percent, field.adds_up) for field in (one, other)}
-    return len(units) == 1 and bool(large <= 8 * small)
+    units = {
+        (each.scale.numbers.currency, each.scale.numbers.percent, each.adds_up, each.data.type) for each in (one, other)
+    }
+    return len(units) == 1 and (any_size or bool(large <= 8 * small and combinations(one) > 1))
 
 
 def _joined(keys: list[Field]) -> Field:

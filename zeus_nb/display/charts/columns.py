@@ -17,10 +17,11 @@ from zeus_nb.core.wording import NumberFormat, column_label, has_word, is_label
 from zeus_nb.display.cells import FORMAT_SAMPLE, written_columns
 from zeus_nb.display.charts.chart import Grain, Scale, Values
 
-_PERIOD = re.compile(r"(^|[\W_])(year|quarter|month|week|day|hour|decade|period)$", re.IGNORECASE)
+_PERIOD = re.compile(r"(^|[\W_])(year|yr|quarter|month|week|day|hour|decade|period)$", re.IGNORECASE)
 # "orders_per_day" and "avg_hour" end like a period, but measure something.
 _AGGREGATES = "per|avg|average|mean|median|sum|total|count|min|max|n|num|number.of"
 _AVERAGED = "per|avg|average|mean|median|min|max|rate|ratio|margin|pct|percent|growth|price|age|score|rating"
+_RELATIVE = "last|this|prev|previous|prior|next|current|over|on"
 _PLACINGS = {"rank", "rnk", "rn", "position", "row_number"}
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?")
 _EARLIEST, _LATEST = np.datetime64("0001-01-01", "ms"), np.datetime64("9999-12-31", "ms")
@@ -75,7 +76,8 @@ class Field:
         if self._dates is not None or self._places_in_cycle is not None:
             return "time"
         if _PERIOD.search(self.name) and not self.is_aggregate:
-            return "time"
+            # `last_year` and `sales_this_month` hold amounts.
+            return "measure" if self.is_number and has_word(self.name, _RELATIVE) else "time"
         if not self.is_number or self.name.lower() in _PLACINGS:
             return "category"
         return "category" if is_label(self.name) and not self.is_aggregate else "measure"
