@@ -215,6 +215,13 @@ def test_durations_are_measured_in_a_unit_that_is_named():
     assert (described(rows), figure(rows).data[0].y) == ("bar: Took (days) by mode", (1.5, 10))
 
 
+def test_one_row_of_figures_gives_a_bar_for_each():
+    assert [(bar.name, bar.y) for bar in figure({"sales": [9], "cost": [4]}, kind="bar").data] == [
+        ("sales", (9,)),
+        ("cost", (4,)),
+    ]
+
+
 def test_a_lone_point_can_be_drawn():
     assert figure({"on": DAYS[:1], "n": [4]}, kind="line").data[0].mode == "lines+markers"
 

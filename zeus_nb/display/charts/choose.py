@@ -192,7 +192,9 @@ class _Chooser:
     def _kind_for_measures(self, measures: list[Field]) -> str:
         if len(measures) > 1:
             key, measure = measures[:2]
-            tallied = pa.types.is_integer(key.data.type) and measure.is_aggregate and not key.is_aggregate
+            tallied = (
+                (pa.types.is_integer(key.data.type) or key.is_rising) and measure.is_aggregate and not key.is_aggregate
+            )
             return "bar" if tallied and combinations(key) <= _FEW_BARS else "scatter"
         if self.rows < _ROWS_FOR_A_SPREAD and self.spec == ChartSpec():
             raise ConfigError("A few lone numbers need no chart.")
@@ -279,7 +281,9 @@ class _Chooser:
     def _x(self, kind: str, ranking: bool) -> Field:
         keys = self._keys
         if not keys:
-            if len(self.measures) > (not self.y):
+            if self.rows == 1:
+                self.y = self.y or self.measures[:_FEW_COLOURS]
+            elif len(self.measures) > (not self.y):
                 return self.measures.pop(0)
             return Field("row", pa.chunked_array([np.arange(1, self.rows + 1)]))
         if kind == "bar" and len(keys) == 2 and self.categories and self.times and combinations(self.times[0]) == 2:
