@@ -9,6 +9,7 @@ host and port of a server that is already running, which saves its start.
 """
 
 import datetime
+import hashlib
 import os
 import shutil
 import socket
@@ -23,6 +24,7 @@ from pathlib import Path
 
 import httpx
 import pyarrow as pa
+import trustme
 from sqlglot import exp
 
 import zeus_nb as zn
@@ -143,12 +145,12 @@ def start_postgres():
 
 
 class Trino(Server):
-    """It has the catalogs `memory` and `tpch`."""
+    """It has the catalogs `memory` and `tpch`. `secure_url` needs the password."""
 
     dialect = "trino"
 
-    def __init__(self, address):
-        self.address = address
+    def __init__(self, address, secure_url=None):
+        self.address, self.secure_url = address, secure_url
 
     def run(self, sql):
         from trino.dbapi import connect
@@ -180,10 +182,10 @@ def start_trino():
     launcher = shutil.which("trino-server")
     if not (launcher and find_spec("trino")):
         raise Absent("Trino is not installed. Put conda-forge's trino-server on PATH")
-    prefix, port = Path(launcher).parent.parent, free_port()
+    prefix, port, secure_port = Path(launcher).parent.parent, free_port(), free_port()
     with tempfile.TemporaryDirectory(prefix="trino-") as name:
         folder = Path(name)
-        _configure_trino(folder, prefix / "opt/trino-server", port)
+        _configure_trino(folder, prefix / "opt/trino-server", port, secure_port)
         java = [prefix / "bin/java", "-Xmx2G", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true"]
         command = [*java, "-Dconfig=config", "-cp", prefix / "opt/trino-server/lib/*", "io.trino.server.TrinoServer"]
         with (
@@ -191,7 +193,8 @@ def start_trino():
             subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
         ):
             try:
-                server = Trino(f"127.0.0.1:{port}")
+                secure = f"127.0.0.1:{secure_port}/memory/shop?verify={folder / 'authority.pem'}"
+                server = Trino(f"127.0.0.1:{port}", f"trino://ann@{secure}")
                 wait_until(lambda: process.poll() is not None or server.is_up(), 300)
                 assert process.poll() is None, (folder / "log").read_text()[-3000:]
                 yield server
@@ -199,18 +202,32 @@ def start_trino():
                 process.kill()
 
 
-def _configure_trino(folder, home, port):
+def _configure_trino(folder, home, port, secure_port):
     (folder / "etc/catalog").mkdir(parents=True)
     (folder / "plugin").mkdir()
+    for plugin in ("memory", "tpch", "password-authenticators"):
+        (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
     for connector in ("memory", "tpch"):
-        (folder / "plugin" / connector).symlink_to(home / "plugin" / connector)
         (folder / f"etc/catalog/{connector}.properties").write_text(f"connector.name={connector}")
+    authority, digest = trustme.CA(), hashlib.pbkdf2_hmac("sha1", PASSWORD.encode(), b"salt", 1000)
+    authority.cert_pem.write_to_path(folder / "authority.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
+    (folder / "passwords").write_text(f"ann:1000:{b'salt'.hex()}:{digest.hex()}")
+    (folder / "etc/password-authenticator.properties").write_text(
+        "password-authenticator.name=file\nfile.password-file=passwords"
+    )
     settings = {
         "coordinator": "true",
         "node.environment": "test",
         "node.bind-ip": "127.0.0.1",
         "node.internal-address": "127.0.0.1",
         "http-server.http.port": port,
+        "http-server.https.enabled": "true",
+        "http-server.https.port": secure_port,
+        "http-server.https.keystore.path": "server.pem",
+        "http-server.authentication.type": "PASSWORD",
+        "http-server.authentication.allow-insecure-over-http": "true",
+        "internal-communication.shared-secret": "for-tests",
         "http-server.log.enabled": "false",
         "discovery.uri": f"http://127.0.0.1:{port}",
         "plugin.dir": folder / "plugin",

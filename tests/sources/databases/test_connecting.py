@@ -120,6 +120,8 @@ def test_spark_connect_is_reached_by_its_url(server):
     with zn.connect(server.url, tables="shop.customers") as z:
         assert z.sql("SELECT max(age) AS n FROM shop.customers").n[0] == 52
     assert server.run("SELECT 1") == [(1,)]
+    with pytest.raises(zn.ServiceError, match=r"cannot be reached: .*Connection refused"):
+        zn.connect(f"sc://127.0.0.1:{free_port()}")
 
 
 # Logins and broken connections
@@ -171,6 +173,20 @@ def test_a_wrong_password_is_told_and_not_repeated(server, scheme):
     with pytest.raises(zn.AuthError, match=r'did not accept the login: .*failed for user "ann"') as error:
         zn.connect(server.url.replace(PASSWORD, wrong).replace("postgresql", scheme, 1))
     assert wrong not in "".join(traceback.format_exception(error.value))
+
+
+@pytest.mark.engines("trino")
+def test_trino_logs_in_over_tls(server, monkeypatch):
+    if not server.secure_url:
+        pytest.skip("This Trino was started elsewhere, and has no login.")
+    with pytest.raises(zn.AuthError, match="did not accept the login") as error:
+        zn.connect(server.secure_url.replace("ann@", "ann:not%2Fit@"))
+    assert "not/it" not in str(error.value) and "not%2Fit" not in str(error.value)
+    monkeypatch.setenv("TRINO_PASSWORD", PASSWORD)
+    with pytest.raises(zn.ServiceError, match="certificate verify failed"):
+        zn.connect(server.secure_url.partition("?")[0])
+    with zn.connect(server.secure_url) as z:
+        assert z.sql("SELECT count(*) AS n FROM orders").n[0] == 60
 
 
 @pytest.mark.parametrize("url", ["postgresql://ann@127.0.0.1:{}/db", "trino://ann@127.0.0.1:{}/memory/shop"])
@@ -268,6 +284,7 @@ def test_sqlite_answers_through_sqlalchemy_and_stays_writable(tmp_path):
         ("sqlite://", "gives each thread a database of its own"),
         ("sqlite:///missing.db", "There is no database file missing.db"),
         ("nope+driver://ann:hidden@127.0.0.1/db", r"no driver for nope\+driver://ann@127.0.0.1/db"),
+        ("otherdb://ann:hidden@127.0.0.1/db", "no driver for otherdb://ann@127.0.0.1/db"),
         ("trino://127.0.0.1", "needs a user, a host and a catalog"),
         ("postgresql://ann:a@b@127.0.0.1/db", "@ is written %40"),
     ],

@@ -97,6 +97,14 @@ def test_a_models_averages_are_floats_and_its_sums_of_integers_are_integers(z):
     assert list(map(type, found)) == [float, float, int, Decimal]
 
 
+@pytest.mark.engines("postgres", "trino")
+def test_a_sum_of_reals_keeps_its_digits(server):
+    server.run("CREATE SCHEMA IF NOT EXISTS reals")
+    server.run("CREATE TABLE IF NOT EXISTS reals.t AS SELECT CAST(n AS REAL) AS n FROM (VALUES (16777216), (1)) v(n)")
+    with server.connect("reals") as z:
+        assert rows(agent_query(z, "SELECT sum(n) FROM t")) == [(16_777_217,)]
+
+
 def test_a_model_may_leave_a_mixed_case_name_unquoted(z):
     assert rows(agent_query(z, "SELECT Orders.Region FROM Orders WHERE order_id = 1 ORDER BY region")) == [("North",)]
 
@@ -129,6 +137,12 @@ def test_what_adbc_would_spoil_arrives_rightly(z):
     assert (str(found[3]), str(found[4])) == ("nan", f"{10**50}.5")
     assert found[5:] == ('(1,"Ann Lee",Oslo,31)', "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")
     assert agent_query(z, "SELECT 'infinity'::date AS d").data["d"].cast("int32").to_pylist() == [2**31 - 1]
+
+
+@pytest.mark.engines("postgres")
+def test_a_month_starts_on_its_first_in_the_sessions_zone(server):
+    with zn.connect(f"{server.url}?options=-cTimeZone%3DEurope/Oslo", tables="shop.*") as z:
+        assert str(z.sql("SELECT date_trunc('month', DATE '2024-03-15') AS m").m[0]) == "2024-03-01 00:00:00+01:00"
 
 
 def test_no_rows_still_have_their_columns(z):

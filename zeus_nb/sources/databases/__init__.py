@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from zeus_nb.sources.databases.driver import Driver
     from zeus_nb.sources.databases.source import DatabaseSource
 
-# Our own three, then those that go through SQLAlchemy, as does any URL that names its driver.
+# Our own three, then those that go through SQLAlchemy, as does any URL that names its driver or has a login.
 _SCHEMES = "postgres(ql)?|trino|sc|sqlite|duckdb|mysql|mariadb|mssql|oracle|snowflake|redshift|bigquery|databricks"
-_URL = re.compile(rf"({_SCHEMES}|clickhouse|presto|hive|\w+\+\w+)://", re.IGNORECASE)
+_URL = re.compile(rf"({_SCHEMES}|\w+\+\w+|jdbc:\w+)://|(?!https?:|abfss?:|wasbs?:)\w+://[^/]*@", re.IGNORECASE)
 _SECRET_PARAMETER = r"[?&;][\w.-]*(?:password|passwd|pwd|token|secret|key|credential|authorization|odbc_connect)\w*="
 _EXTRAS = {"adbc_driver_postgresql": "postgres", "trino": "trino", "pyspark": "spark", "sqlalchemy": "sqlalchemy"}
 

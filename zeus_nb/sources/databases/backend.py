@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import pyarrow as pa
 from sqlglot import exp
@@ -106,11 +107,12 @@ class _DatabaseQuery:
         tree = parse(sql, dialect)
         inputs = self.guard.check(tree, results)
         used = {name: results[name] for name, stored in inputs.items() if stored is None}
+        columns = [column for stored in inputs.values() if stored for column in stored.columns]
         if self.limits and dialect == "postgres":
-            stored_columns = (column.name for stored in inputs.values() if stored for column in stored.columns)
-            rewriting.match_case(tree, [*stored_columns, *(n for t in used.values() for n in t.data.column_names)])
-        if self.limits and dialect == "trino":
-            rewriting.average_as_floats(tree)
+            of_results = (name for result in used.values() for name in result.data.column_names)
+            rewriting.match_case(tree, [*(column.name for column in columns), *of_results])
+        if self.limits and dialect in ("postgres", "trino"):
+            rewriting.widen_aggregates(tree, columns, dialect)
         whole = tree.copy() if used else tree
         rewriting.add_results(whole, used, dialect)
         self.private = any("VALUES" in (result.query or "VALUES") for result in used.values())
@@ -123,9 +125,10 @@ class _DatabaseQuery:
         typed = [name for result in used.values() for name in result.constants]
         # A result that is written in as its query is computed again, so only one sent as rows passes on its cut.
         cuts = (reason for result in used.values() if not rewriting.can_run_again(result) for reason in result.cut)
+        data = _plain_numbers(table.data.rename_columns(names), rewriting.inexact_columns(whole, names))
         return replace(
             table,
-            data=_plain_numbers(table.data.rename_columns(names), rewriting.inexact_columns(whole, names)),
+            data=_in_zone(data, self.driver.zone),
             cut=tuple(dict.fromkeys([*table.cut, *cuts])),
             notes=tuple(dict.fromkeys([*table.notes, *(note for result in used.values() for note in result.notes)])),
             constants=rewriting.constant_columns(tree, names, typed) if self.limits else frozenset(),
@@ -232,4 +235,14 @@ def _plain_numbers(data: pa.Table, inexact: Collection[str]) -> pa.Table:
         data = data.set_column(
             index, pa.field(field.name, column.type, metadata=WHOLE_NUMBER if is_wide else None), column
         )
+    return data
+
+
+def _in_zone(data: pa.Table, zone: str) -> pa.Table:
+    """Instants in the session's zone, where the engine's months begin. In UTC, March might start in February."""
+    for index, field in enumerate(data.schema):
+        if getattr(field.type, "tz", None) not in (None, zone):
+            with suppress(ZoneInfoNotFoundError, ValueError):  # It may be a rule, such as `<+03>-03`, with no name.
+                column = data.column(index).cast(pa.timestamp(field.type.unit, ZoneInfo(zone).key))
+                data = data.set_column(index, field.name, column)
     return data

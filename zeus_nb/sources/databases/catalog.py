@@ -32,6 +32,8 @@ _SAMPLE_CELLS = 500_000
 _SAMPLED_CHARACTERS = 101
 _SAMPLE_LIFE_SECONDS = 300
 _SAMPLES_AT_ONCE = 4
+_TABLE_SECONDS = 30
+_VIEW_SECONDS = 3  # Even the first rows of a view may take a scan of the tables beneath it.
 _SAMPLED_TYPES = ("VARCHAR", "ENUM", "BOOLEAN", "DATE", "TIMESTAMP", "DECIMAL", "DOUBLE", "FLOAT", "UUID")
 # The catalog is trusted for this many times as long as it took to read: a small one is always fresh.
 _TRUST = 20
@@ -49,6 +51,12 @@ class _Sample:
     snapshot: Snapshot | None
     """None if the table could not be read, or not quickly."""
 
+    def describes(self, table: StoredTable | None) -> bool:
+        """A whole table's sample lapses with any write. A large table's is an estimate, which writes hardly move."""
+        if table and self.table.sampled:
+            table = replace(table, rows=self.of.rows, writes=self.of.writes)
+        return table == self.of
+
 
 class TableCatalog:
     def __init__(self, driver: Driver, patterns: object, keys: object) -> None:
@@ -64,7 +72,8 @@ class TableCatalog:
         self._trusted_until = 0.0
         self._samples: dict[str, _Sample] = {}
         self._key_finder = KeyFinder()
-        self._schema, self._outdated = Schema(tables=()), True
+        self._schema = Schema(tables=())
+        self._described: object = None
         self._updating = asyncio.Lock()
 
     def open(self, job: Job) -> None:
@@ -99,7 +108,7 @@ class TableCatalog:
                 full = f"{table.schema}.{table.name}"
                 for path in {name, full, f"{table.catalog}.{full}"}:
                     by_path.setdefault(path.lower(), []).append(name)
-            self.tables, self._by_path, self._outdated = tables, by_path, True
+            self.tables, self._by_path = tables, by_path
         self._trusted_until = time.monotonic() + _TRUST * (time.monotonic() - started)
 
     def find(self, path: tuple[str, ...]) -> tuple[str, StoredTable]:
@@ -118,10 +127,9 @@ class TableCatalog:
                 await Job.run(self.read)
             if len(self.tables) <= ALL_SAMPLED_UP_TO:
                 await self._sample(self.tables)
-            if self._outdated:
-                self._outdated = False
+            if (state := (self.tables, dict(self._samples))) != self._described:
                 schema = await shared_database().work(self._describe)
-                self._schema = self._schema if schema == self._schema else schema
+                self._schema, self._described = self._schema if schema == self._schema else schema, state
             return self._schema
 
     async def focus(self, text: str) -> None:
@@ -174,41 +182,41 @@ class TableCatalog:
     async def _sample(self, names: Iterable[str]) -> None:
         room = asyncio.Semaphore(_SAMPLES_AT_ONCE)
 
-        async def take(name: str, stored: StoredTable) -> None:
-            sample = _Sample(stored, time.monotonic(), _from_catalog(name, stored), None)
+        async def take(name: str) -> None:
             async with room:
                 notify(Working(f"Looking at a sample of {name}"))
-                with suppress(QueryError):  # It is denied, or slow. A query of it will say which.
-                    sample = await Job.run(lambda job: self._take(name, stored, job), self._driver.sample_seconds)
-            self._samples[name], self._outdated = sample, True
+                self._samples[name] = await self._take(name, self.tables[name])
 
         oldest = time.monotonic() - _SAMPLE_LIFE_SECONDS
         fresh = {name for name, sample in self._current_samples().items() if sample.taken > oldest}
-        await asyncio.gather(*(take(name, self.tables[name]) for name in names if name not in fresh))
+        await asyncio.gather(*(take(name) for name in names if name not in fresh))
 
-    def _take(self, name: str, stored: StoredTable, job: Job) -> _Sample:
-        driver, table = self._driver, _from_catalog(name, stored)
-        columns = [column for column in stored.columns if _can_be_sampled(column)]
-        if not columns:
-            return _Sample(stored, time.monotonic(), table, None)
-        most = min(driver.sample_rows, _SAMPLE_CELLS // len(columns))
-        spread = driver.sampling(stored, most)
+    async def _take(self, name: str, stored: StoredTable) -> _Sample:
+        driver, columns = self._driver, [column for column in stored.columns if _can_be_sampled(column)]
+        most = min(driver.sample_rows, _SAMPLE_CELLS // max(len(columns), 1))
+        spread, rows, detailed = driver.sampling(stored, most), None, stored
         query = exp.select(*map(_sampled, columns)).from_(stored.reference()).limit(most + 1)
-        written = stored.reference().sql(driver.dialect)
-        rows = driver.fetch(f"{written} {spread}".join(query.sql(driver.dialect).rsplit(written, 1)), job)
-        snapshot = Snapshot(lambda: rows.rename_columns([c.name for c in columns]), primary_key=stored.primary_key)
-        with shared_database().workspace() as workspace:
-            seen = profile(workspace, snapshot, name)
-        partial = bool(spread) or len(rows) > most
+        query.args["from_"].this.set("sample", spread)
+        with suppress(QueryError):  # It is denied, or slow. A query of it will say which.
+            if columns:
+                seconds = _VIEW_SECONDS if stored.is_view else _TABLE_SECONDS
+                rows = await Job.run(lambda job: driver.fetch(query.sql(driver.dialect), job), seconds)
+        partial = rows is None or bool(spread) or len(rows) > most
         with suppress(QueryError):
-            table = _from_catalog(name, driver.details(stored, job) if partial or driver.dialect == "spark" else stored)
+            detailed = await Job.run(lambda job: driver.details(stored, partial, job), _TABLE_SECONDS)
+        table = _from_catalog(name, detailed)
+        if rows is None:
+            return _Sample(stored, time.monotonic(), table, None)
+        named = rows.rename_columns([column.name for column in columns])
+        snapshot = Snapshot(lambda: named, primary_key=stored.primary_key)
+        seen = await shared_database().work(lambda workspace: profile(workspace, snapshot, name))
         table = replace(table, columns=tuple(_merged(c, seen.column(c.name), partial) for c in table.columns))
         if not partial:
             table = replace(table, rows=len(rows), sampled=False, id_column=seen.id_column)
         return _Sample(stored, time.monotonic(), table, snapshot)
 
     def _current_samples(self) -> dict[str, _Sample]:
-        return {name: sample for name, sample in self._samples.items() if sample.of == self.tables.get(name)}
+        return {name: sample for name, sample in self._samples.items() if sample.describes(self.tables.get(name))}
 
     def _snapshots(self) -> dict[str, Snapshot]:
         return {name: sample.snapshot for name, sample in sorted(self._current_samples().items()) if sample.snapshot}

@@ -36,6 +36,7 @@ _TRINO_TYPES = {
     "BIGINT": pa.int64(),
     "INTEGER": pa.int64(),
     "DOUBLE": pa.float64(),
+    "FLOAT": pa.float64(),
     "BOOLEAN": pa.bool_(),
     "VARCHAR": pa.string(),
     "DATE": pa.date32(),
@@ -83,7 +84,7 @@ class TrinoDriver(Driver):
         return self._trino.auth.BasicAuthentication(user, password) if password else None
 
     def start(self, job: Job) -> None:
-        """The URL has said it all."""
+        ((self.zone,),) = self.rows("SELECT current_timezone()", job)
 
     def schemas(self, job: Job) -> list[str]:
         return [name for (name,) in self.rows("SELECT schema_name FROM information_schema.schemata", job)]
@@ -109,10 +110,12 @@ class TrinoDriver(Driver):
             for (schema, name), rows in itertools.groupby(columns, key=lambda row: row[:2])
         ]
 
-    def details(self, table: StoredTable, job: Job) -> StoredTable:
+    def details(self, table: StoredTable, statistics: bool, job: Job) -> StoredTable:
+        if not statistics:
+            return table
         columns, total = {column.name: column for column in table.columns}, None
-        statistics = self.rows(f"SHOW STATS FOR {table.reference().sql('trino')}", job)
-        for name, _, distinct, missing, rows, *_ in statistics:
+        found = self.rows(f"SHOW STATS FOR {table.reference().sql('trino')}", job)
+        for name, _, distinct, missing, rows, *_ in found:
             if name in columns:
                 columns[name] = replace(columns[name], distinct=distinct and round(distinct), missing=missing)
             elif rows is not None:
@@ -193,7 +196,8 @@ class SparkDriver(Driver):
             atexit.register(self.close)  # Left to be collected as Python ends, a session hangs it.
 
     def start(self, job: Job) -> None:
-        ((self.catalog, self.schema, user),) = self.rows("SELECT current_catalog(), current_schema(), user()", job)
+        sql = "SELECT current_catalog(), current_schema(), current_timezone(), user()"
+        ((self.catalog, self.schema, self.zone, user),) = self.rows(sql, job)
         place = self._spark.client._builder.endpoint if self._is_connect else self._spark.sparkContext.master
         self.address, self.is_in_memory = f"spark://{user}@{place}/{self.catalog}", place.startswith("local[")
         self.label = self.label if self._owned else f"Spark ({self.schema})"
@@ -220,7 +224,7 @@ class SparkDriver(Driver):
             comment=comment[1] if comment else "",
         )
 
-    def details(self, table: StoredTable, job: Job) -> StoredTable:
+    def details(self, table: StoredTable, statistics: bool, job: Job) -> StoredTable:
         with self._translated():
             fields = self._spark.table(table.reference().sql("spark")).schema.fields
         comments = {field.name: field.metadata.get("comment", "") for field in fields}

@@ -64,7 +64,6 @@ class DuckDbDriver(Driver):
     engine_name = "DuckDB"
     label = "DuckDB"
     sample_rows = 50_000
-    sample_seconds = 3.0
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._connection = connection
@@ -75,7 +74,7 @@ class DuckDbDriver(Driver):
             found = self._connection.execute(f"{sql} WHERE database_name = current_database()").fetchall()
         except duckdb.Error as error:
             raise self.unreachable(error) from None
-        ((self.catalog, self.schema, self._zone, path),) = found
+        ((self.catalog, self.schema, self.zone, path),) = found
         self.label = f"DuckDB ({self.catalog})"
         self.address, self.is_in_memory = f"duckdb:///{Path(path).resolve() if path else self.catalog}", not path
 
@@ -104,7 +103,7 @@ class DuckDbDriver(Driver):
     def read(self, sql: str, job: Job) -> Batches:
         try:
             with self._connection.cursor() as cursor, job.cancelled_by(cursor.interrupt):
-                cursor.execute(f"SET TimeZone = {self.text_list([self._zone])}; BEGIN TRANSACTION READ ONLY")
+                cursor.execute(f"SET TimeZone = {self.text_list([self.zone])}; BEGIN TRANSACTION READ ONLY")
                 reader = cursor.sql(sql).to_arrow_reader(BATCH_ROWS)
                 yield pa.Table.from_batches([], reader.schema)
                 yield from map(pa.table, reader)
@@ -112,7 +111,7 @@ class DuckDbDriver(Driver):
             raise self.unreachable(error) from None
         except (duckdb.Error, OSError, pa.ArrowException) as error:
             rejected = isinstance(error, duckdb.BinderException | duckdb.CatalogException | duckdb.ParserException)
-            message = re.split(r"\n+LINE \d+:", str(error))[0]
+            message = re.sub(r"ENUM\('.*?'\)", "ENUM", re.split(r"\n+LINE \d+:", str(error))[0])
             raise self.failure(message, code=type(error).__name__, before_rows=rejected) from None
 
 

@@ -40,7 +40,8 @@ _TYPES = {
     r"(n?(var)?char(acter)?( varying)?2?|bpchar|(ci|tiny|medium|long|n)?text|string|name|clob)\b.*": "VARCHAR",
     r"bigint.*|long": "BIGINT",
     r"(tiny|small|medium)?int(eger)?\b.*|short|byte": "INTEGER",
-    r"real|(double|float)\b.*": "DOUBLE",
+    r"real": "FLOAT",
+    r"(double|float)\b.*": "DOUBLE",
     r"(numeric|decimal|number|money)( ?(\(.*\)))?": r"DECIMAL\3",
     r"timestamp.* with time zone|timestamp_?l?tz.*": "TIMESTAMP WITH TIME ZONE",
     r"(timestamp|datetime).*": "TIMESTAMP",
@@ -159,10 +160,10 @@ class Driver(ABC):
 
     catalog = ""
     schema = ""
+    zone = "UTC"
     """The current ones, known once `start` has run."""
 
     sample_rows = 20_000
-    sample_seconds = 20.0
 
     changing_functions: frozenset[str] | None = frozenset()
     """Functions that may change something, besides those that the guard knows. None if that cannot be told."""
@@ -171,7 +172,7 @@ class Driver(ABC):
 
     @abstractmethod
     def start(self, job: Job) -> None:
-        """Log in, and learn the current schema."""
+        """Log in, and learn the current schema and time zone."""
 
     @abstractmethod
     def schemas(self, job: Job) -> list[str]: ...
@@ -188,13 +189,13 @@ class Driver(ABC):
         """A query's columns, without running it."""
         return self.fetch(f"SELECT * FROM ({sql}) AS described WHERE 1 = 0", job).schema
 
-    def details(self, table: StoredTable, job: Job) -> StoredTable:
-        """A table with the statistics and comments that would take too long to read for every table."""
+    def details(self, table: StoredTable, statistics: bool, job: Job) -> StoredTable:
+        """A table with the comments, and if wanted the statistics, that would take too long to read for every table."""
         return table
 
-    def sampling(self, table: StoredTable, rows: int) -> str:
+    def sampling(self, table: StoredTable, rows: int) -> exp.TableSample | None:
         """A clause that spreads a sample of so many rows over a large table, if that can be done without a scan."""
-        return ""
+        return None
 
     def close(self) -> None:  # noqa: B027 - what the user opened is theirs to close
         """Release whatever this driver opened."""

@@ -60,8 +60,8 @@ ALLOWED = _names(
     json_object json_parse json_query json_size json_type json_typeof json_value jsonb_array_length jsonb_build_array
     jsonb_build_object jsonb_exists jsonb_extract_path jsonb_extract_path_text jsonb_path_exists jsonb_path_query_first
     jsonb_typeof list_contains list_distinct list_extract list_filter list_sort list_transform
-    list_value map map_entries map_keys map_values named_struct reduce row_to_json sequence size slice sort_array struct
-    struct_extract struct_pack to_json to_jsonb transform try_element_at zip_with
+    list_value map map_entries map_keys map_values named_struct parse_json reduce row_to_json sequence size slice
+    sort_array struct struct_extract struct_pack to_json to_jsonb transform try_element_at zip_with
     """
 )
 

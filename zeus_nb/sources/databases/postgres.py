@@ -15,6 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from sqlglot import exp
 
 from zeus_nb.core.schema import Column
 from zeus_nb.errors import ConfigError
@@ -22,7 +23,6 @@ from zeus_nb.sources.databases import split_secrets
 from zeus_nb.sources.databases.driver import Batches, Driver, ForeignKey, Job, StoredTable, array_of, duckdb_type
 
 _CONNECTIONS = 6
-_CONNECT_SECONDS = 10
 
 _TABLES = """
 SELECT n.nspname::text, c.relname::text, c.relkind IN ('v', 'f'), c.reltuples::float8, coalesce(d.description, ''),
@@ -55,10 +55,10 @@ class PostgresCatalog(Driver):
     dialect = "postgres"
     engine_name = "PostgreSQL"
     sample_rows = 50_000
-    sample_seconds = 3.0
 
     def start(self, job: Job) -> None:
-        ((self.schema,),) = self.rows("SELECT coalesce(current_schema(), 'public')::text", job)
+        sql = "SELECT coalesce(current_schema(), 'public')::text, current_setting('TimeZone')"
+        ((self.schema, self.zone),) = self.rows(sql, job)
 
     def schemas(self, job: Job) -> list[str]:
         return [name for (name,) in self.rows("SELECT nspname::text FROM pg_namespace WHERE nspname !~ '^pg_'", job)]
@@ -69,7 +69,9 @@ class PostgresCatalog(Driver):
         self.attribute_functions = frozenset(name for name, _, one_argument in functions if one_argument)
         return [_stored(row) for row in self.rows(_TABLES.format(schemas=self.text_list(schemas)), job)]
 
-    def details(self, table: StoredTable, job: Job) -> StoredTable:
+    def details(self, table: StoredTable, statistics: bool, job: Job) -> StoredTable:
+        if not statistics:
+            return table
         columns = {column.name: column for column in table.columns}
         found = self.rows(_STATISTICS.format(table=self.text_list([table.schema, table.name])), job)
         for name, missing, distinct in found:
@@ -79,10 +81,11 @@ class PostgresCatalog(Driver):
                 columns[name] = replace(columns[name], missing=missing, distinct=count or None)
         return replace(table, columns=tuple(columns.values()))
 
-    def sampling(self, table: StoredTable, rows: int) -> str:
+    def sampling(self, table: StoredTable, rows: int) -> exp.TableSample | None:
         if table.is_view or not table.rows or table.rows <= 2 * rows:
-            return ""
-        return f"TABLESAMPLE SYSTEM ({90 * rows / table.rows:.8f}) REPEATABLE (1)"
+            return None
+        percent = exp.Literal.number(f"{90 * rows / table.rows:.8f}")  # A little short, so that LIMIT cuts off no end.
+        return exp.TableSample(method=exp.var("SYSTEM"), percent=percent, seed=exp.Literal.number(1))
 
     def settings(self, job: Job) -> str:
         """The statement that follows BEGIN. The guard writes backslashes as the standard does."""
@@ -120,7 +123,13 @@ class PostgresDriver(PostgresCatalog):
             raise ConfigError("In a URL, a password's @ is written %40, and its / is %2F. Or set PGPASSWORD instead.")
         self.secrets = [*secrets, *filter(None, [os.environ.get("PGPASSWORD")])]
         self.label = self.address.partition("?")[0]
-        defaults = {"fallback_application_name": "zeus_nb", "connect_timeout": _CONNECT_SECONDS}
+        # The last two notice a connection that a firewall has dropped in silence.
+        defaults = {
+            "fallback_application_name": "zeus_nb",
+            "connect_timeout": 10,
+            "keepalives_idle": 60,
+            "tcp_user_timeout": 60_000,
+        }
         added = "&".join(f"{name}={value}" for name, value in defaults.items() if f"{name}=" not in url)
         self._url = f"{url}{'&' if '?' in url.rpartition('@')[2] else '?'}{added}"
         self._idle: list[Any] = []

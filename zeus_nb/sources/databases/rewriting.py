@@ -10,6 +10,7 @@ from uuid import UUID
 import pyarrow as pa
 from sqlglot import exp
 
+from zeus_nb.core.schema import Column
 from zeus_nb.core.table import Table, is_number, python_rows
 from zeus_nb.errors import QueryError
 from zeus_nb.sources.databases.guard import cte_of, function_name, parse, variable_name
@@ -121,22 +122,35 @@ def _time_type(value: datetime.date | datetime.time, dialect: str) -> str:
 def match_case(tree: exp.Query, columns: Iterable[str]) -> None:
     """PostgreSQL reads `Region` as `region`. Where only "Region" exists, that is what was meant."""
     spellings: dict[str, set[str]] = {}
-    names = [name for name in tree.find_all(exp.Identifier) if not isinstance(name.parent, exp.Table | exp.DataType)]
+    names = [name for name in tree.find_all(exp.Identifier) if _names_a_column(name)]
     for spelling in (*columns, *(name.name for name in names if name.quoted)):
         spellings.setdefault(spelling.lower(), set()).add(spelling)
-    tables = {table.name.lower() for table in tree.find_all(exp.Table)}
     for name in names:
         found = list(spellings.get(name.name.lower(), ()))
-        if not name.quoted and len(found) == 1 and name.name.lower() not in (*found, *tables):
+        if not name.quoted and len(found) == 1 and found[0] != name.name.lower():
             name.replace(exp.to_identifier(found[0], quoted=True))
 
 
-def average_as_floats(tree: exp.Query) -> None:
-    """Trino rounds the average of decimals to their own scale: that of 1 and 2 is 2."""
-    for call in [node for node in tree.find_all(exp.Anonymous) if function_name(node) == "avg" and node.expressions]:
-        value = call.expressions[0]
+def _names_a_column(name: exp.Identifier) -> bool:
+    return name.arg_key in ("alias", "columns", "using") or (
+        isinstance(name.parent, exp.Column) and name.arg_key == "this"
+    )
+
+
+def widen_aggregates(tree: exp.Query, columns: Iterable[Column], dialect: str) -> None:
+    """Work in doubles where the engine would lose digits.
+
+    Trino rounds the average of decimals to their own scale, so that of 1 and 2 is 2. Both it and PostgreSQL keep a sum
+    of REALs to seven digits, and PostgreSQL's drifts by a percent over a million rows.
+    """
+    reals = {column.name.lower() for column in columns if column.type == "FLOAT"}
+    for call in [node for node in tree.find_all(exp.Anonymous) if node.expressions]:
+        name, value = function_name(call), call.expressions[0]
         value = value.expressions[0] if isinstance(value, exp.Distinct) else value
-        if not (isinstance(value, exp.Cast) and value.is_type("double")):
+        sums_reals = name == "sum" and any(column.name.lower() in reals for column in value.find_all(exp.Column))
+        if (sums_reals or (name, dialect) == ("avg", "trino")) and not (
+            isinstance(value, exp.Cast) and (sums_reals or value.is_type("double"))
+        ):
             value.replace(exp.cast(value.copy(), "DOUBLE"))
 
 
@@ -268,10 +282,10 @@ def _inherited_order(query: exp.Query) -> list[exp.Ordered]:
     if summarises or any(query.args.get(part) for part in ("joins", "group", "distinct")):
         return []
     names = holder.args["alias"].columns if holder.alias_column_names else list(map(_name_of, inner.selects))
-    keys = []
+    renamed, keys = {item.alias.lower() for item in query.selects}, []
     for key in order.expressions if (order := inner.args.get("order")) else []:
         index = position(inner, key.this)
-        if index is None or index >= len(names) or not (name := names[index]):
+        if index is None or index >= len(names) or not (name := names[index]) or name.name.lower() in renamed:
             break
         keys.append(exp.Ordered(**key.args | {"this": exp.Column(this=name.copy())}))
     return keys
