@@ -135,6 +135,13 @@ def test_direction_scale_and_unit(result, text):
     assert_tells_apart(text, result)
 
 
+def test_the_total_of_a_pivots_row_and_a_count_times_an_average():
+    pivot = table(segment=["Home", "Trade"], desks=[39_104.0, 22_902.0], lamps=[16_395.0, 23_067.0])
+    assert_tells_apart("Home totals {$55,499|$45,969}, and lamps make up {50.2%|52.0%} of Trade's spending.", pivot)
+    freight = table(carrier=["Swift", "Union"], orders=[249, 326], avg_freight=[65.0, 86.64])
+    assert_tells_apart("Union's freight comes to {$28,245|$16,185}.", freight)
+
+
 def test_periods_are_read_from_the_names_of_columns_and_from_filters():
     wide = table(line=["Desks", "Lamps"], profit_2019=[7_170.0, 990.0], profit_2020=[-2_690.0, 2_541.0])
     assert_tells_apart("Lamps earned {$2,541|$990} in 2020, up {157%|61%}.", wide)

@@ -11,7 +11,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from zeus_nb.agent.figures.claims import Claim
-from zeus_nb.agent.figures.tags import PERIODS, Tags, axes, moment, tags_of
+from zeus_nb.agent.figures.tags import PERIODS, Tag, Tags, axes, moment, tags_of
 from zeus_nb.agent.figures.values import (
     BY_SIGN,
     Series,
@@ -35,10 +35,11 @@ _LATEST = re.compile(r"\b(?:last|latest|this|final|current|now|ended|ending)\b",
 _AVERAGE = re.compile(r"\b(?:averag\w+|mean|typical\w*|per|each|apiece|a (?:day|week|month|quarter|year))\b", re.I)
 _LEAVES_OUT = re.compile(r"\b(?:others?|rest|remain\w+|else\w*|outside|without|excluding|except|every|non)\b", re.I)
 _GATHERS = re.compile(
-    r"\b(?:together|combined|both|these|those|they|them|their|pair|two|three|four|five|others?|rest|add\w*|plus)\b",
+    r"\b(?:together|combined|both|these|those|they|them|their|pair|two|three|four|five|others?|rest|add\w*|plus|^with)\b",
     re.I,
 )
 _YEARLY = re.compile(r"\b(?:compound\w*|cagr|annual\w*|(?:a|per) year)\b", re.IGNORECASE)
+_YEAR_BEFORE = re.compile(r"\b(?:year (?:earlier|before|ago)|(?:last|prior|previous) year)\b", re.IGNORECASE)
 _OPERATIONS = {
     "percent": ("change", "ratio"),
     "points": ("difference",),
@@ -146,7 +147,8 @@ class Arithmetic:
                 if _LATEST.search(text) and series.earlier
                 else ()
             )
-        return tags_of(found)
+        years = (int(tag.value) for tag in self._near if tag.dimension == "year" and _YEAR_BEFORE.search(text))
+        return tags_of(found) | {Tag("year", year - 1) for year in years}
 
     def totals(self) -> list[Value]:
         """The sums and averages of groups of rows, and the median of all of them."""
@@ -184,6 +186,8 @@ class Arithmetic:
         """Whether they differ along one axis, or one is a part of the other, or they are a set and the rest."""
         if is_part(a, b) or is_part(b, a):
             return True
+        if a.scope and a.scope == b.scope:
+            return is_later(a, b)
         if scope_of(a) or scope_of(b):
             return a.tags == b.tags and "all but" in (scope_of(a), scope_of(b))
         return len(apart := axes(a.tags ^ b.tags)) <= 1 or ("time" not in apart and a.result == b.result)
@@ -229,9 +233,9 @@ class Arithmetic:
                 total for total in (*series.totals, *self._subtotals[series]) if averages or total.operation == "sum"
             ]
             ranked: dict[Value, float] = {}
-            for value in nsmallest(_MOST_OPERANDS, (*totals, *series.cells), key=self.row_cost):
+            for place, value in enumerate(nsmallest(_MOST_OPERANDS, (*totals, *series.cells), key=self.row_cost)):
                 wholes = [total for total in totals if total.tags <= value.tags and total.scope in ("", *BY_SIGN)]
-                for one in (value, *series.earlier.get(value, ()), *wholes):
+                for one in (value, *series.earlier.get(value, ()), *(wholes if place < 3 else ())):
                     ranked.setdefault(one, self.row_cost(value) + self.result_cost(value))
             found.append(ranked)
         return found
@@ -241,7 +245,8 @@ class Arithmetic:
         found: dict[Series, list[Value]] = defaultdict(list)
         for series in self._series:
             for axis, shared, values in series.peers:
-                if len(values) < 3 or not shared - series.common <= self._around | self._near:
+                unnamed = shared - series.common - self._around - self._near
+                if len(values) < 3 or (unnamed and (axes(unnamed) != {"time"} or len(series.cells) > 3 * _FEW_ROWS)):
                     continue
                 seen = set()
                 for scope, some, named in self._selections(values, shared, axis == "time"):
@@ -255,7 +260,11 @@ class Arithmetic:
         """The sets of rows that the sentence may mean, each with its description and the tags that name it."""
         sentence = self._sentence
         previous = sentence.previous.tags if sentence.previous else frozenset()
-        wider = (self._near, previous, frozenset(self._around)) if _GATHERS.search(sentence.text) else ()
+        wider = (
+            (self._near, previous, previous | sentence.tags, frozenset(self._around))
+            if _GATHERS.search(sentence.text)
+            else ()
+        )
         for tags in (*sentence.listed_tags, sentence.tags, *wider):
             if not (named := [value for value in values if _is_among(value.tags - shared, tags)]):
                 continue

@@ -54,7 +54,9 @@ _THAN = (
     r"|outside|except|excluding|without|besides|after|before|not|non"
 )
 _OBJECT = re.compile(
-    rf"\b(?:{_THAN}|trails?|leads|beats?|exceeds?|matches)[ -](?:(?:the|that|those|of|in|for|its|a) )*$", re.IGNORECASE
+    rf"\b(?:{_THAN}|trails?|leads|beats?|exceeds?|matches|overt\w+)[ -]"
+    r"(?:(?:the|that|those|of|in|for|its|a|\w+-\w+) )*$",
+    re.IGNORECASE,
 )
 _BASE_PERIOD = re.compile(r"\b(?:from|on|over|since) (?:the )?$", re.IGNORECASE)
 _BREAK = re.compile(
@@ -77,7 +79,7 @@ _GOES_ON = re.compile(r"(?: in \w+)?,? ?(?:(?:up |down )?to|→|->|from|vs\.?|ve
 _NOUN = re.compile(
     r"[\s°]*(?:(?:in|of) (?:(?:the|all|its|total) )*)?([^\W\d]+)(?: ([^\W\d]+))?(?![\w ]{0,4} [-$€£]*\d)"
 )
-_NOT_A_NOUN = _any(r"in|of|on|for|at|to|and|or|but|is|was|from|with|by|vs|versus|each|a|the|while|last|this|against")
+_NOT_A_NOUN = _any(r"in|of|on|for|at|to|and|or|but|is|was|from|with|by|vs|versus|each|an?|the|while|last|this|against")
 
 
 @dataclass(frozen=True)
@@ -192,8 +194,8 @@ class Claim:
         """What it is compared with, as in "up 5% on February" or "5 more than the East"."""
         mention = next((one for one in self.sentence.mentions if one.start >= self.numeral.end), None)
         gap = self.sentence.between(self.numeral.end, mention.start) if mention else ""
-        is_next = mention and mention.sure and re.fullmatch(r"[\sa-z]{0,30}", gap) and self.sentence.is_object(mention)
-        return self.sentence.listed_with(mention) if mention and is_next else frozenset()
+        is_next = mention and mention.sure and re.fullmatch(r"[-\sa-z]{0,30}", gap) and self.sentence.is_object(mention)
+        return self.sentence.listed_with(mention) if mention and is_next and self.is_comparison else frozenset()
 
     @cached_property
     def header_scales(self) -> list[float]:

@@ -205,7 +205,11 @@ class Costs:
         after, named = self._claim.after, self._claim.noun & self.measures
         if after.startswith(" of ") and named and named.isdisjoint(whole.measure.words):
             return True
-        is_one_row = whole.operation == "cell" and whole.tags and len(self._results[whole.result].table) > 1
+        is_one_row = (
+            whole.operation == "cell"
+            and whole.tags - self._sentence.tags
+            and len(self._results[whole.result].table) > 1
+        )
         return bool(_OF_ALL.match(after) and (whole.scope or is_one_row))
 
     def is_right_way_round(self, a: Value, b: Value) -> bool:

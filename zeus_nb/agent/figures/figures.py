@@ -227,11 +227,8 @@ class _Check:
         return find_numerals(self._question)
 
     def _is_in_label(self, numeral: Numeral) -> bool:
-        spans = ((one.start, one.end) for one in self._labels if one.sure)
-        return any(
-            start <= numeral.start < end and self._text[start:end] != numeral.text and numeral.end <= end + 1
-            for start, end in spans
-        )
+        spans = (range(one.start, one.end + 1) for one in self._labels if one.sure)
+        return any(numeral.start in span and numeral.end - 1 in span for span in spans)
 
     def _is_date(self, numeral: Numeral) -> bool:
         if numeral.kind in ("date", "year"):

@@ -44,7 +44,8 @@ _NAMED_BEFORE = re.compile(
     r"(?::|\(|\||[-–—] | (?:had|has|made|sold|earned|with|at|is|was)(?: \w+ of)? )\s*[$€£]?$"
 )
 _ORDINARY = measure_words(
-    "it this that there they these those he she we you i the a an one each both all none what which who answer result "
+    "yes no maybe it this that there they these those he she we you i the a an one each both all none what which who "
+    "answer result example conclusion caveat finding "
     "total subtotal grand overall combined together sum average mean median count number amount value other rest net "
     "change difference gap growth share rate ratio margin sales revenue profit loss cost price volume spend income "
     "top bottom best worst peak high low max min maximum minimum range note summary today now before after year month "
@@ -169,7 +170,11 @@ class Findings:
         unexplained = extreme.measured - value.measure.key
         if unexplained - dimensions - _ORDINARY - {"by"} or unexplained & _WORKED_OUT:
             return True  # It may be the highest by something that is no column.
-        own = [series for series in self.series if series.result.name == value.result]
+        own = [
+            series
+            for series in self.series
+            if series.result.name == value.result and (not series.implied or value in series.cells)
+        ]
         for series in [one for one in own if one.measure.words & extreme.measured] or own:
             groups = [peers.values for peers in series.peers if len(peers.values) > 1 and series.result.whole]
             for group in [series.cells, *groups]:

@@ -250,6 +250,7 @@ class Matcher:
         if claim.noun and not claim.noun & self._costs.measures:  # It may be the writer's own word for the column.
             return False
         named = [series for series in self._series if series.measure.words and series.measure.words <= claim.words]
+        named = [series for series in named if not series.implied]
         keys = {tag.dimension for tag in value.tags}  # "Hour 8" names a row.
         named = [series for series in named if f"[{series.measure.name.casefold()}]" not in keys]
         rivals = [c for one in named for c in one.cells if c.tags == value.tags and is_rate(c) == is_rate(value)]

@@ -230,7 +230,7 @@ def _unit(match: re.Match[str], before: str, after: str) -> Unit:
         return "percent"
     if _POINTS.match(after) or _BASIS_POINTS.match(after):
         return "points"
-    if _TIMES.match(after):
+    if _TIMES.match(after) or before.endswith(("multiple of ", "factor of ")):
         return "times"
     return "money" if _CURRENCY.search(before[-1:] + match[0]) else "plain"
 

@@ -133,7 +133,10 @@ class Result:
         is_first = name == self._columns[0][0] and len(self._columns) > 1 and len(cells) > 1
         is_flag = all(isinstance(cell, bool) for cell in cells)
         if is_flag or (is_first and all(isinstance(cell, int | float | Decimal) for cell in cells)):
-            return [frozenset([Tag(dimension, " ".join([*name.lower().split("_")[-1:], str(cell)]))]) for cell in cells]
+            return [
+                frozenset([Tag(dimension, " ".join([*((name,) if is_flag else words(name)[-1:]), str(cell)]))])
+                for cell in cells
+            ]
         return []
 
     def _filters(self) -> Tags:

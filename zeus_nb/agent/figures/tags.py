@@ -54,6 +54,7 @@ _PERIOD = re.compile(
 )
 _ISO_DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[ T]00:00:00\S*)?")
 _WORD = re.compile(r"[^\W_]+")
+_NEXT_NUMBER = re.compile(r"(?:, | and | to |[-–])(\d+)\b(?![.,]\d|%)")
 _LONGEST_LABEL = 12
 _COMMON = frozenset(words("a an the all no yes none other total in on at of to it is and or not new high low average"))
 
@@ -110,7 +111,7 @@ def find_labels(text: str, tags: Iterable[Tag]) -> list[Mention]:
     whole: dict[tuple[str, ...], set[Tag]] = {}
     partial: dict[str, set[Tag]] = {}
     for tag in tags:
-        if isinstance(tag.value, str) and not tag.value.isdigit():
+        if isinstance(tag.value, str) and not re.fullmatch(r"[-$€£]*[\d,.]+%?", tag.value):
             whole.setdefault(phrase(tag.value), set()).add(tag)
             if len(initials := re.findall(r"\b[A-Z](?=[a-z])", tag.value)) > 1:  # US, or R&D.
                 for short in (tuple(map(str.lower, initials)), ("".join(initials).lower(),)):
@@ -118,7 +119,18 @@ def find_labels(text: str, tags: Iterable[Tag]) -> list[Mention]:
                     partial.setdefault(short[0], set()).add(tag)
             for word in phrase(tag.value):
                 partial.setdefault(word, set()).add(tag)
-    return list(_label_mentions(text, whole, partial))
+    return [
+        one for mention in _label_mentions(text, whole, partial) for one in _with_numbers_after(mention, text, whole)
+    ]
+
+
+def _with_numbers_after(mention: Mention, text: str, whole: dict[tuple[str, ...], set[Tag]]) -> Iterator[Mention]:
+    """A mention such as "levels 4", and the "5" of a following "and 5"."""
+    yield mention
+    *name, number = phrase(text[mention.start : mention.end])
+    end = mention.end
+    while number.isdigit() and (more := _NEXT_NUMBER.match(text, end)) and (tags := whole.get((*name, more[1]))):
+        yield Mention(more.start(1), end := more.end(), frozenset(tags))
 
 
 def _label_mentions(

@@ -1,8 +1,9 @@
 """The numbers of a result and those worked out from them: what each measures, and how two are related."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -30,6 +31,7 @@ _RATE = _stems("rate share margin ratio growth yoy mom qoq discount fraction pro
 _CHANGE = _stems("change chg delta growth yoy mom qoq swing increase diff difference")
 _DECREASE = _stems("drop decline decrease loss lost fall reduction shortfall")
 _MEAN = _stems("avg average mean median")
+_UNLIKE = _stems("sales profit orders lines n count quantity customers employees")
 _SYNONYMS = {"revenue": "sale", "rev": "sale", "qty": "quantity", "unit": "quantity", "profitable": "profit"}
 
 
@@ -116,8 +118,8 @@ class Peers(NamedTuple):
 class Series:
     """The values of one measure in one result, with their totals for each group of rows."""
 
-    def __init__(self, result: "Result", cells: list[Value]) -> None:
-        self.result, self.cells = result, cells
+    def __init__(self, result: "Result", cells: list[Value], implied: bool = False) -> None:
+        self.result, self.cells, self.implied = result, cells, implied
         self.common: Tags = frozenset.intersection(*(cell.tags for cell in cells))
         self.tags, self.measure = tags_of(cells), cells[0].measure
 
@@ -173,7 +175,36 @@ def read_series(results: Iterable["Result"]) -> list[Series]:
     for result in results:
         for cell in result.cells:
             found[result, cell.measure.key].append(cell)
-    return [Series(result, cells) for (result, _), cells in found.items()]
+    columns = [Series(result, cells) for (result, _), cells in found.items()]
+    by_result = {result: [one for one in columns if one.result is result] for result, _ in found if result.whole}
+    return columns + [series for own in by_result.values() for series in _implied_columns(own)]
+
+
+def _implied_columns(columns: Sequence[Series]) -> Iterator[Series]:
+    """What a reader takes from a table at once: a count times an average, and the total of a pivot's row."""
+    labels = {tag.dimension for tag in columns[0].tags}
+    measured = [one for one in columns if f"[{one.measure.name.casefold()}]" not in labels]
+    amounts = [one for one in measured if one.measure.adds_up and not (one.measure.is_rate or one.measure.is_change)]
+    averages = [one for one in measured if one.measure.key & _MEAN - {"median"} and not one.measure.is_rate]
+    for count in [one for one in amounts if all(cell.number.is_integer() for cell in one.cells)][:1]:
+        for mean in averages:
+            yield from _column_of((count, mean), " × ", math.prod, mean.measure.words)
+    if len(amounts) > 1 and len(amounts) == len(measured) and not any(one.measure.key & _UNLIKE for one in amounts):
+        yield from _column_of(amounts, " + ", sum, frozenset())
+
+
+def _column_of(
+    columns: Sequence[Series], sign: str, work_out: Callable[[list[float]], float], naming: frozenset[str]
+) -> Iterator[Series]:
+    name, result = sign.join(one.measure.name for one in columns), columns[0].result
+    if all([cell.tags for cell in one.cells] == [cell.tags for cell in columns[0].cells] for one in columns):
+        measure = Measure(f"({name})", frozenset([name]), naming)
+        rows = zip(*(one.cells for one in columns), strict=True)
+        yield Series(
+            result,
+            [Value(work_out([c.number for c in row]), measure, row[0].tags, result.name) for row in rows],
+            implied=True,
+        )
 
 
 def _groups_of(tags: Tags) -> set[Tags]:
