@@ -142,6 +142,16 @@ def test_the_total_of_a_pivots_row_and_a_count_times_an_average():
     assert_tells_apart("Union's freight comes to {$28,245|$16,185}.", freight)
 
 
+def test_a_cell_of_four_digits_passes_under_a_paraphrase_but_not_under_another_rows_name():
+    bands = table(
+        band=["none", "light", "deep"], profit=[12_374.0, 3_309.0, -7_199.0], vs_nov=[-4_479.0, -307.0, 3_579.0]
+    )
+    assert_tells_apart(
+        "Deep discounts eased. The decline came from full-price lines, which fell {$4,479|$4,749}.", bands
+    )
+    assert unverified("The deep band had a profit of $3,309.", bands) == ["3,309"]
+
+
 def test_periods_are_read_from_the_names_of_columns_and_from_filters():
     wide = table(line=["Desks", "Lamps"], profit_2019=[7_170.0, 990.0], profit_2020=[-2_690.0, 2_541.0])
     assert_tells_apart("Lamps earned {$2,541|$990} in 2020, up {157%|61%}.", wide)

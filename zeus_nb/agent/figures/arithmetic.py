@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from heapq import nsmallest
-from itertools import permutations
+from itertools import chain, permutations, zip_longest
 from typing import NamedTuple
 
 from zeus_nb.agent.figures.claims import Claim
@@ -233,7 +233,9 @@ class Arithmetic:
                 total for total in (*series.totals, *self._subtotals[series]) if averages or total.operation == "sum"
             ]
             ranked: dict[Value, float] = {}
-            for place, value in enumerate(nsmallest(_MOST_OPERANDS, (*totals, *series.cells), key=self.row_cost)):
+            # Cells and totals take turns, or the many totals of a time series would crowd out its cells.
+            nearest = [nsmallest(_MOST_OPERANDS, values, key=self.row_cost) for values in (series.cells, totals)]
+            for place, value in enumerate(filter(None, chain.from_iterable(zip_longest(*nearest)))):
                 wholes = [total for total in totals if total.tags <= value.tags and total.scope in ("", *BY_SIGN)]
                 for one in (value, *series.earlier.get(value, ()), *(wholes if place < 3 else ())):
                     ranked.setdefault(one, self.row_cost(value) + self.result_cost(value))

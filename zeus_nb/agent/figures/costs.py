@@ -179,6 +179,8 @@ class Costs:
         is_more, is_percent = abs(a.number) > abs(b.number), self._unit == "percent"
         if self._unit == "times":
             return 0.5 * (not alike) + 2 * (not is_more) + _mismatch(a, b) / 2 + (alike and is_part(b, a))
+        if is_percent and self._is_of_stated(a, b):
+            return self._stated.get(a, 2) / 2
         if is_percent and is_rate(b) and b.operation != "difference":
             return _NEVER
         if _OF_A_CHANGE_OR_LOSS.match(self._claim.after):
@@ -189,6 +191,14 @@ class Costs:
             uncued = ("rate" if is_percent else "per") not in self._cues
             return uncued + 3.5 * (a.tags != b.tags) + 3 * (is_percent and is_more)
         return 1.5 * ("share" not in self._cues) + self._of_whole(a, b) + 2 * is_more if is_percent else 4
+
+    def _is_of_stated(self, a: Value, b: Value) -> bool:
+        """As in "45% of the $9,402 drop", or "a drop of $9,402 (53%), from $17,885"."""
+        if self._stated.get(b) != 0 or is_rate(b) or abs(a.number) > abs(b.number):
+            return False
+        restates = self._stated.get(a) == 0 and (a.operation == "difference" or a.measure.is_change)
+        of_next = re.fullmatch(r" of (?:the )?[$€£]", self._claim.after) and (a in self._stated or a.measure.is_change)
+        return bool(of_next or (restates and self._claim.before.strip() == "("))
 
     def _of_whole(self, part: Value, whole: Value) -> float:
         """The cost of taking a share of this whole."""

@@ -106,7 +106,9 @@ class Findings:
                 continue
             old, new = (self.values[claim] for claim in sorted((first, second), key=lambda claim: claim.level))
             trend = first.trend or second.trend or self._moved_before(first)
-            backwards = is_later(old, new)
+            # In a long series, either figure may also be another period's.
+            is_short = all(len(one.table) <= 12 for one in self.results if one.name in (old.result, new.result))
+            backwards = is_short and is_later(old, new)
             against = (new.number - old.number) * trend < 0 and max(old.number, new.number) > 0
             dated = bool((old.tags ^ new.tags) & sentence.tags)
             if trend and (against or (backwards and not dated and old.operation == new.operation == "cell")):

@@ -23,7 +23,7 @@ _STEEPNESS = 1.5  # Each unit of cost makes a value e to this power less likely 
 _LEAST_ODDS = 1.5
 _MOST_RIVALS, _RIVALS_BREADTH = 3, 6
 # However many digits match, the writer may have copied the wrong cell, so digits count for no more than this.
-_MOST_SLIPS_OF_CELL, _MOST_SLIPS = 150, 600
+_MOST_SLIPS_OF_CELL, _MOST_SLIPS = 150, 2_000
 
 _PRONOUN = re.compile(r"\b(?:it|its|they|their)\b", re.IGNORECASE)
 _EVERY = re.compile(r"\b(?:every|all|no|none|never|each)\b", re.IGNORECASE)
@@ -63,7 +63,7 @@ class Matcher:
         if not (cell := self._cheapest([self._cells])):
             return None
         is_named = cell.tags & self._sentence.tags and self._arithmetic.row_cost(cell) <= _SURE_COST
-        if is_named and self._slips >= 40 and not self._claim.is_comparison:
+        if self._is_precise or (is_named and self._slips >= 40 and not self._claim.is_comparison):
             return cell
         most = 2.5 * _SURE_COST if self._slips >= _MOST_SLIPS_OF_CELL else _SURE_COST
         return cell if self._cost(cell) <= most and self._is_likely(cell, [self._cells]) else None
@@ -123,6 +123,11 @@ class Matcher:
         costs = [*sorted(rivals.values())[:_MOST_RIVALS], _USUAL_COST]
         slips = min(self._slips, _MOST_SLIPS_OF_CELL if found.operation == "cell" else _MOST_SLIPS)
         return slips >= _LEAST_ODDS * sum(math.exp(_STEEPNESS * (cost - other)) for other in costs)
+
+    @property
+    def _is_precise(self) -> bool:
+        """Whether it has four digits or more. A cell that has them too is meant, unless it is given to another row."""
+        return self._slips >= 1_900
 
     @cached_property
     def _slips(self) -> float:
@@ -216,7 +221,8 @@ class Matcher:
         carried_over = not subject.firm and not subject.tags & sentence.tags
         if not subject.firm and (own & claim.free_tags or claim.points_elsewhere or (timed and claim.level == "from")):
             return False
-        if carried_over and own & sentence.around and (timed or not _PRONOUN.search(sentence.text)):
+        is_excused = own & sentence.around or (self._is_precise and value.operation == "cell")
+        if carried_over and is_excused and (timed or not _PRONOUN.search(sentence.text)):
             return False
         if value.operation != "cell":
             return not scope_of(value) and not (timed and carried_over)

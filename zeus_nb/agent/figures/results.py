@@ -32,7 +32,7 @@ _NEIGHBOURS, _MOST_NEIGHBOURS_FOUND = 20, 2
 
 
 _EARLIER = measure_words("prev previous prior before old py ly lag baseline")
-_LATER = measure_words("cur curr current this after cy ty")
+_LATER = measure_words("cur curr current this latest after cy ty")
 _COLUMN_SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "mm": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
 _PERIOD_COLUMNS = {
     "year": "year",

@@ -28,7 +28,7 @@ def _stems(text: str) -> frozenset[str]:
 FILLERS = _stems("total sum n num number count of the in by per to vs from for usd eur gbp value amount all y fy k m")
 _PERCENT = _stems("pct percent percentage perc pc pp")
 _RATE = _stems("rate share margin ratio growth yoy mom qoq discount fraction proportion retention churn conversion")
-_CHANGE = _stems("change chg delta growth yoy mom qoq swing increase diff difference")
+_CHANGE = _stems("change chg delta growth yoy mom qoq swing vs increase diff difference")
 _DECREASE = _stems("drop decline decrease loss lost fall reduction shortfall")
 _MEAN = _stems("avg average mean median")
 _UNLIKE = _stems("sales profit orders lines n count quantity customers employees")
