@@ -129,7 +129,8 @@ class Sentence:
         """Its mentions, with those together that it lists: "East, West and South"."""
         groups: list[list[Mention]] = []
         for mention in self.mentions:
-            if groups and _JOINED.fullmatch(self.between(groups[-1][-1].end, mention.start)):
+            is_alike = groups and (axes(groups[-1][-1].tags) == {"time"}) == (axes(mention.tags) == {"time"})
+            if is_alike and _JOINED.fullmatch(self.between(groups[-1][-1].end, mention.start)):
                 groups[-1].append(mention)
             else:
                 groups.append([mention])

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 
 from zeus_nb.agent.figures.arithmetic import Arithmetic
 from zeus_nb.agent.figures.claims import Claim
+from zeus_nb.agent.figures.numerals import Numeral
 from zeus_nb.agent.figures.tags import axes, tags_of
 from zeus_nb.agent.figures.values import Measure, Series, Value, is_later, is_part, is_rate, kind_of, scope_of
 
@@ -183,6 +184,8 @@ class Costs:
             return self._stated.get(a, 2) / 2
         if is_percent and is_rate(b) and b.operation != "difference":
             return _NEVER
+        if is_percent and self._next_figure and not self._next_figure.may_be(abs(b.number)):
+            return _NEVER
         if _OF_A_CHANGE_OR_LOSS.match(self._claim.after):
             return 0.5 * (not alike) + (not is_part(a, b)) + 3 * (a.tags < b.tags) if self._is_as_named(a, b) else 3
         if is_percent and self._names_another_whole(b):
@@ -192,12 +195,18 @@ class Costs:
             return uncued + 3.5 * (a.tags != b.tags) + 3 * (is_percent and is_more)
         return 1.5 * ("share" not in self._cues) + self._of_whole(a, b) + 2 * is_more if is_percent else 4
 
+    @cached_property
+    def _next_figure(self) -> Numeral | None:
+        """The whole, if a figure gives it: "45% of the $9,402"."""
+        following = next((one for one in self._sentence.claims if one.previous is self._claim), None)
+        return following.numeral if following and re.fullmatch(r" of (?:the )?[$€£]", self._claim.after) else None
+
     def _is_of_stated(self, a: Value, b: Value) -> bool:
         """As in "45% of the $9,402 drop", or "a drop of $9,402 (53%), from $17,885"."""
         if self._stated.get(b) != 0 or is_rate(b) or abs(a.number) > abs(b.number):
             return False
         restates = self._stated.get(a) == 0 and (a.operation == "difference" or a.measure.is_change)
-        of_next = re.fullmatch(r" of (?:the )?[$€£]", self._claim.after) and (a in self._stated or a.measure.is_change)
+        of_next = self._next_figure and self._next_figure.may_be(abs(b.number)) and a in self._stated
         return bool(of_next or (restates and self._claim.before.strip() == "("))
 
     def _of_whole(self, part: Value, whole: Value) -> float:
