@@ -99,7 +99,7 @@ def first_answer():
     yield from _beside_pandas("CSV, 2M rows", "orders.csv", "read_csv('orders.csv')", times=1.5, memory=2)
     as_shown = {"amount": (orders.amount * 7).map("${:,.2f}".format), "placed": orders.placed.dt.strftime("%m/%d/%Y")}
     orders.assign(order_id="ORD-" + orders.order_id.astype(str), **as_shown).to_csv("orders.csv", index=False)
-    yield from _beside_pandas("The same with $1,234.50 and 1/31/2024", "orders.csv", "read_csv('orders.csv')", memory=2)
+    yield from _beside_pandas("With $1,234.50 and 1/31/2024", "orders.csv", "read_csv('orders.csv')", memory=2)
     json_lines(500_000)
     read = "read_json('orders.jsonl', lines=True)"
     yield from _beside_pandas("JSON lines, 500,000 rows", "orders.jsonl", read, times=0.4)

@@ -54,14 +54,14 @@ class Engine:
             if statement.lists_tables:
                 return Table(pa.table({"name": pa.array(list(tables), pa.string())}), query=sql)
             inputs = {name: tables[name] for name in _resolve(statement.tables, list(tables))}
-            return _Query(workspace, statement, _bound(statement, variables or {}), limits).run(inputs)
+            return _QueryRun(workspace, statement, _bound(statement, variables or {}), limits).run(inputs)
 
         database = shared_database(limits.memory) if limits else shared_database()
         return await database.work(job, limits.seconds if limits else None)
 
 
 @dataclass
-class _Query:
+class _QueryRun:
     workspace: Workspace
     statement: Statement
     variables: dict[str, object]

@@ -86,7 +86,7 @@ class KeyFinder:
         """At most one key a column. Of those declared for it, the last wins."""
         live = {snapshot.version for snapshot in snapshots.values()}
         self._overlaps = {pair: kept for pair, kept in self._overlaps.items() if {pair[0], pair[2]} <= live}
-        search = _Search(workspace, tables, snapshots, self._overlaps)
+        search = _KeySearch(workspace, tables, snapshots, self._overlaps)
         keys = {(key.table, key.column): checked for key in declared if (checked := search.confirm(key))}
         for table in tables.values():
             for column in table.columns:
@@ -98,7 +98,7 @@ class KeyFinder:
         return tuple(keys.values())
 
 
-class _Search:
+class _KeySearch:
     def __init__(
         self,
         workspace: Workspace,

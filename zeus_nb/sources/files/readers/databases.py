@@ -27,7 +27,7 @@ _ISO_DATE = r"\d{4}-\d\d-\d\d.*"
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _StoredTable:
     """A table or a view, as its file describes it."""
 
     read: Callable[[], pa.Table]
@@ -66,7 +66,7 @@ def _announced(path: Path, name: str, read_rows: Callable[[], pa.Table]) -> pa.T
     return read_rows()
 
 
-def _keys(name: str, entries: dict[str, _Entry]) -> Iterator[Key]:
+def _keys(name: str, entries: dict[str, _StoredTable]) -> Iterator[Key]:
     """SQLite keeps a key as it was typed: in any case, and even to a table that does not exist."""
     for written, table, end in entries[name].references:
         if target := _spelled(table, list(entries)):
@@ -90,7 +90,7 @@ def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
         raise kind(f"{path.name} cannot be read as a SQLite database: {str(error)[:200]}.") from None
 
 
-def _sqlite_entries(path: Path, dates: str | None) -> dict[str, _Entry]:
+def _sqlite_entries(path: Path, dates: str | None) -> dict[str, _StoredTable]:
     entries = {}
     with _sqlite(path) as connection:
         listed = connection.execute("SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view')").fetchall()
@@ -107,7 +107,7 @@ def _sqlite_entries(path: Path, dates: str | None) -> dict[str, _Entry]:
                 continue
             key = connection.execute("SELECT name FROM pragma_table_info(?) WHERE pk", [name]).fetchall()
             references = 'SELECT "from", "table", "to" FROM pragma_foreign_key_list(?) GROUP BY id HAVING count(*) = 1'
-            entries[name] = _Entry(
+            entries[name] = _StoredTable(
                 partial(_read_sqlite, path, name, dates),
                 columns,
                 [column for (column,) in key],
@@ -175,7 +175,7 @@ def _duckdb(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         raise DataError(f"{path.name} cannot be read as a SQLite or DuckDB database: {reason}") from None
 
 
-def _duckdb_entries(path: Path) -> dict[str, _Entry]:
+def _duckdb_entries(path: Path) -> dict[str, _StoredTable]:
     entries = {}
     with _duckdb(path) as connection:
         listed = connection.execute(
@@ -196,7 +196,7 @@ def _duckdb_entries(path: Path) -> dict[str, _Entry]:
                 notify(Caution(f"The view {name} in {path.name} was left out, as it reads what is not in that file."))
                 continue
             own = [row[2:] for row in constraints if row[:2] == (schema, table)]
-            entries[name] = _Entry(
+            entries[name] = _StoredTable(
                 partial(_read_duckdb, path, sql),
                 columns,
                 [column for kind, column, *_ in own if kind == "PRIMARY KEY"],

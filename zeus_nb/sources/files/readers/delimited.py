@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from zeus_nb.errors import DataError
 from zeus_nb.sources.files import readers
 from zeus_nb.sources.files.readers.cells import Cells
-from zeus_nb.sources.files.readers.layout import HEAD_ROWS, Grid, Layout, find_tables
+from zeus_nb.sources.files.readers.layout import HEAD_ROWS, CellGrid, Layout, find_tables
 from zeus_nb.sources.files.readers.patterns import by_chunk, fits, tidy
 from zeus_nb.sources.files.snapshot import spilled
 
@@ -77,10 +77,10 @@ def _regularity(lines: Sequence[str], delimiter: str) -> tuple[float, int]:
 
 
 @dataclass
-class _Block:
+class _ParsedRows:
     """Some whole rows of a file."""
 
-    grid: Grid
+    grid: CellGrid
     lines: int
     lengths: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 4), np.int64))
     """Unless Arrow found the rows alike, each one's place, line, number of cells, and number up to its last value."""
@@ -88,7 +88,7 @@ class _Block:
     """The line of a quotation mark that ended the reading."""
 
 
-def _read_grid(file: IO[bytes], path: Path) -> tuple[Grid, str, NDArray[np.int64]]:
+def _read_grid(file: IO[bytes], path: Path) -> tuple[CellGrid, str, NDArray[np.int64]]:
     head, skipped = _read_head(file)
     text, sniffed = sniff(head)
     delimiter = sniffed or _NO_DELIMITER
@@ -116,7 +116,7 @@ def _read_grid(file: IO[bytes], path: Path) -> tuple[Grid, str, NDArray[np.int64
             yield block.grid.cells
 
     parts = spilled(tables()) if expected > readers.SPILL_BYTES else list(tables())
-    return Grid(pa.concat_tables(parts, promote_options="default"), gaps), delimiter, np.concatenate(lengths)
+    return CellGrid(pa.concat_tables(parts, promote_options="default"), gaps), delimiter, np.concatenate(lengths)
 
 
 def _read_head(file: IO[bytes]) -> tuple[str, int]:
@@ -149,7 +149,7 @@ def _count(data: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character))) if ord(character) in data else 0
 
 
-def _parse(data: bytes, delimiter: str, width: int) -> _Block:
+def _parse(data: bytes, delimiter: str, width: int) -> _ParsedRows:
     if not data.isascii():
         data.decode()  # Arrow's own complaint could not be told from one about the rows.
     quoted = b'"' in data
@@ -168,11 +168,11 @@ def _parse(data: bytes, delimiter: str, width: int) -> _Block:
                 ),
             )
             lines = max(len(table), _count(data, "\n")) if quoted else len(table)
-            return _Block(Grid.of([by_chunk(column, tidy) for column in table.columns]), lines)
+            return _ParsedRows(CellGrid.of([by_chunk(column, tidy) for column in table.columns]), lines)
     return _parse_with_csv(_requoted(data.decode(), delimiter), delimiter)
 
 
-def _parse_with_csv(text: str, delimiter: str) -> _Block:
+def _parse_with_csv(text: str, delimiter: str) -> _ParsedRows:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
     rows, lines, unclosed = [], [1], None
     try:
@@ -187,7 +187,9 @@ def _parse_with_csv(text: str, delimiter: str) -> _Block:
         filled[np.asarray(column.is_valid())] = count
     kept = filled > 0
     lengths = np.column_stack([np.cumsum(kept) - 1, lines[:-1], list(map(len, rows)), filled])[kept].astype(np.int64)
-    return _Block(Grid.of([pa.chunked_array([column]) for column in columns]), reader.line_num, lengths, unclosed)
+    return _ParsedRows(
+        CellGrid.of([pa.chunked_array([column]) for column in columns]), reader.line_num, lengths, unclosed
+    )
 
 
 def _is_well_quoted(data: bytes, delimiter: str) -> bool:

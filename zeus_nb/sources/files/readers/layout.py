@@ -30,7 +30,7 @@ _PLACEHOLDER = re.compile(r"tb[acd]|pending|unknown|missing|none|nil|error|absen
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """Cells of tidy text, without their blank rows."""
 
     cells: pa.Table
@@ -38,7 +38,7 @@ class Grid:
     """The rows that came after a blank one."""
 
     @classmethod
-    def of(cls, columns: Sequence[pa.ChunkedArray]) -> "Grid":
+    def of(cls, columns: Sequence[pa.ChunkedArray]) -> "CellGrid":
         cells = pa.table(list(columns), [str(place) for place in range(len(columns))])
         if not all(column.null_count for column in columns):
             return cls(cells)
@@ -48,7 +48,7 @@ class Grid:
         return cls(cells.filter(pc.invert(blank)) if gaps else cells, gaps)
 
 
-def find_tables(grid: Grid, name: str, where: str, delimiter: str = "") -> dict[str, "Layout"]:
+def find_tables(grid: CellGrid, name: str, where: str, delimiter: str = "") -> dict[str, "Layout"]:
     """The tables of a grid. The first is called `name`, and the others after it and their titles."""
     starts = [0]
     gaps = sorted({gap for gap in grid.gaps if 0 < gap < len(grid.cells)})

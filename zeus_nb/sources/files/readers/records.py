@@ -17,7 +17,7 @@ from zeus_nb.core.text import as_typed
 from zeus_nb.errors import DataError
 from zeus_nb.sources.files import readers
 from zeus_nb.sources.files.readers.cells import Cells, text_column
-from zeus_nb.sources.files.readers.layout import Grid, Layout, clean_name
+from zeus_nb.sources.files.readers.layout import CellGrid, Layout, clean_name
 from zeus_nb.sources.files.readers.objects import column_names, to_array
 from zeus_nb.sources.files.readers.patterns import by_chunk, cast, tidy
 
@@ -146,7 +146,7 @@ def _tables(value: Any, where: str) -> dict[str, Cells]:
 
 def _from_list(items: list[Any], where: str) -> Cells:
     if _all(items, list) and any(items):
-        grid = Grid.of([text_column(column) for column in zip_longest(*items)])
+        grid = CellGrid.of([text_column(column) for column in zip_longest(*items)])
         return Layout(grid.cells, 0, len(grid.cells), where, "").cells
     if any(isinstance(item, dict) for item in items):
         if stray := next((place for place, item in enumerate(items, 1) if not isinstance(item, dict | None)), 0):

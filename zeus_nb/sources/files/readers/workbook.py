@@ -18,7 +18,7 @@ from zeus_nb.core.notices import Working, notify
 from zeus_nb.errors import DataError
 from zeus_nb.sources.files import readers
 from zeus_nb.sources.files.readers.cells import UNSAVED, Cells, text_column
-from zeus_nb.sources.files.readers.layout import Grid, find_tables
+from zeus_nb.sources.files.readers.layout import CellGrid, find_tables
 from zeus_nb.sources.files.readers.objects import column_names
 
 Rows = list[list[Any]]
@@ -33,7 +33,7 @@ _ODS_SPAN = re.compile(r"(-?)PT(\d+)H(\d+)M([\d.]+)S")
 def read(path: Path, _: readers.ReadOptions) -> dict[str, Cells]:
     sheets = {}
     for title, rows in read_sheets(path).items():
-        grid = Grid.of([text_column(column) for column in zip(*rows, strict=True)])
+        grid = CellGrid.of([text_column(column) for column in zip(*rows, strict=True)])
         if len(grid.cells):
             sheets[title] = grid
     if not sheets:
