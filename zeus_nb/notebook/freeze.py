@@ -17,6 +17,7 @@ from zeus_nb.display.page import status_bundle
 from zeus_nb.errors import ConfigError
 
 _OPENING_WITH = re.compile(r"(?:\s|--[^\n]*\n|/\*.*?\*/)*+with\s+(recursive\s+)?", re.IGNORECASE | re.DOTALL)
+_DEFINITION = r"(?i)(with|recursive|,)\s+\W?{}\W?\s*(\([^)]*\)\s*)?as\s*\("
 
 
 def freeze(result: Result, words: list[str], variables: Collection[str]) -> None:
@@ -60,8 +61,9 @@ def _same(table: Table | None, shown: Table) -> bool:
 
 
 def _steps(outcome: Outcome, named: dict[str, Outcome]) -> list[Outcome]:
-    """An outcome, after those that it was computed from."""
-    inputs = [named[name] for name in (outcome.table.inputs if outcome.table else ()) if name in named]
+    """An outcome, after those that it was computed from. A database's query already holds them."""
+    query, names = (outcome.table.query or "", outcome.table.inputs) if outcome.table else ("", ())
+    inputs = [named[name] for name in names if name in named and not re.search(_DEFINITION.format(name), query)]
     return list(dict.fromkeys([*(step for one in inputs for step in _steps(one, named)), outcome]))
 
 
