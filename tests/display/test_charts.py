@@ -222,6 +222,11 @@ def test_one_row_of_figures_gives_a_bar_for_each():
     ]
 
 
+def test_a_histogram_takes_rows_that_are_bins_already_as_they_are():
+    assert figure({"age": ["20-29", "30-39"], "n": [4, 9]}, kind="hist").data[0].y == (4, 9)
+    assert described({"name": ["Ann", "Bob"], "n": [4, 9]}, "hist") == "hist: Distribution of n"
+
+
 def test_a_lone_point_can_be_drawn():
     assert figure({"on": DAYS[:1], "n": [4]}, kind="line").data[0].mode == "lines+markers"
 

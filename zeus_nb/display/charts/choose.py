@@ -136,12 +136,7 @@ class _Chooser:
         if kind == "scatter":
             return self._scatter()
         if kind == "box":
-            x = self.x if self.y or (self.x and self.measures and self.x.role != "measure") else None
-            y = self.y or [self.x if self.x and not x else self._measures(siblings=False)[0]]
-            if not y[0].is_number:
-                raise ConfigError("A box plot needs a column of numbers.")
-            x = x or next((key for key in self._keys if combinations(key) <= self.rows / 2), None)
-            return Encoding(kind=kind, x=x, y=y, color=self.color, facet=self.facet)
+            return self._box()
         return self._by_keys("bar" if kind == "hist" else kind)
 
     @property
@@ -160,10 +155,15 @@ class _Chooser:
 
     def _is_tally(self) -> bool:
         """Whether the rows are a histogram's bins already."""
-        counts = [field for field in self.y or self.measures if has_word(field.name, _COUNTS)]
-        return bool(self.x and self.y) or (bool(counts) and not self.x and len(self.measures + self._keys) == 2)
+        columns = self._keys + self.measures
+        if self.x or self.y or len(columns) != 2:
+            return bool(self.x and self.y)
+        bins, counts = columns
+        numbered = bins.role != "category" or bool(re.match(r"\W*\d", bins.names(np.arange(1))[0]))
+        return numbered and has_word(counts.name, _COUNTS) and self.rows <= 2 * _FEW_BARS
 
     def _kind(self) -> str:
+        """The kind that suits the rows. Where their keys repeat, they are records rather than a summary."""
         measures, keys = [*self.y, *self.measures], [self.x] if self.x else self._keys
         if self.spec.stack:
             return "area" if keys and keys[0].role == "time" and combinations(keys[0]) > 36 else "bar"
@@ -174,9 +174,8 @@ class _Chooser:
             trend = combinations(keys[0]) > (2 if self.categories else 1)
             if keys[0].role == "time" and trend and not self._is_ranking():
                 return "line"
-            if self.x or len(measures) < 2 or self.rows <= 2 * _FEW_BARS or self._ranked_by or len(keys) > 1:
-                return "scatter" if self._is_cloud(keys) else "bar"
-        if self._ranked_by:
+            return "scatter" if self._is_cloud(keys) else "bar"
+        if self._ranked_by and combinations(*keys[:3]) > 0.6 * self.rows:
             return "bar"
         if len(measures) > 1:
             return "scatter"
@@ -215,12 +214,8 @@ class _Chooser:
             raise ConfigError("A chart needs a column of numbers to measure.")
         words = set(re.findall(r"[^\W_]+", self.question.lower()))
         named = [field for field in self.measures if _is_named(field, words)]
-        workings = "|".join(_DERIVED.findall(self.question.lower())).replace("percent", "percent|percentage|pct")
-        derived = [field for field in self.measures if workings and has_word(field.name, workings)]
-        if workings and not derived:
-            derived = [field for field in self.measures if field.scale.numbers.percent or _DERIVED.search(field.label)]
         ranked = self._ranked_by
-        pool = derived or named or self.measures
+        pool = self._derived() or named or self.measures
         first = ranked if ranked and ranked in pool else pool[0]
         if not siblings:
             return [first]
@@ -229,11 +224,26 @@ class _Chooser:
         alike = [field for field in pool if field is first or _alike(field, first, self.spec.stack)]
         return (twins if len(twins) > 1 else alike)[: 2 * _FEW_COLOURS]
 
+    def _derived(self) -> list[Field]:
+        """If the question asks for a growth, a share or the like, the measures that hold it."""
+        wanted = "|".join(_DERIVED.findall(self.question.lower())).replace("percent", "percent|percentage|pct")
+        likely = [field for field in self.measures if field.scale.numbers.percent or _DERIVED.search(field.label)]
+        return ([field for field in self.measures if has_word(field.name, wanted)] or likely) if wanted else []
+
     def _histogram(self) -> Encoding:
         if self.x and not self.x.is_number:
             return self._by_keys("bar", counting=True)
         y = [self.x] if self.x else self._measures(siblings=False)
         return Encoding(kind="hist", x=None, y=y, color=self.color, facet=self.facet, stack=self.spec.stack)
+
+    def _box(self) -> Encoding:
+        """An x of numbers that is named alone is what to spread, not what to group by."""
+        x = self.x if self.y or (self.x and self.measures and self.x.role != "measure") else None
+        y = self.y or [self.x if self.x and not x else self._measures(siblings=False)[0]]
+        if not y[0].is_number:
+            raise ConfigError("A box plot needs a column of numbers.")
+        x = x or next((key for key in self._keys if combinations(key) <= self.rows / 2), None)
+        return Encoding(kind="box", x=x, y=y, color=self.color, facet=self.facet)
 
     def _scatter(self) -> Encoding:
         spare = [*self.measures] if self.x or self.y or len(self.measures) > 1 else [*self.times[:1], *self.measures]
@@ -279,6 +289,7 @@ class _Chooser:
         return combinations(key) <= 2 * _FEW_COLOURS and combinations(*used, key) == self.rows
 
     def _x(self, kind: str, ranking: bool) -> Field:
+        """The column that marks are placed by: a time, else one that names each row, else the one with most values."""
         keys = self._keys
         if not keys:
             if self.rows == 1:
