@@ -53,6 +53,15 @@ def test_an_answer_shows_its_chart_once_wherever_it_is_displayed(shell):
         assert [PLOTLY in output for output in shown(shell, cell)] == [False, True, False]
 
 
+def test_a_frozen_answer_from_a_database_defines_each_step_once(shell, llm):
+    shell.run("import duckdb\ndb = duckdb.connect()\ndb.execute('create table n as from range(5) r(v)')")
+    llm.script([sql("select v from n where v > 1"), sql("select sum(v) as total from r1"), finish("It is 9.")])
+    shell.run(f"%zeus connect db\n%zeus model scripted --base-url {llm.url}\n%zeus ask The total?")
+    cell = frozen(shell)
+    assert cell.startswith("%%zeus sql")
+    assert shell.run(cell).total[0] == 9
+
+
 def test_a_frozen_answer_gives_the_same_rows_and_chart_with_no_model(shell, llm):
     first, second = "select * from t where sales > $least", "-- both\nwith r as (from r1) from r order by all;"
     llm.script([sql(first), sql(second), finish("Here they are.")])
