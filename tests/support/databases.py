@@ -360,3 +360,35 @@ def agent_query(client, sql, results=None, variables=None, **limits):
     """A query as a model's or the planner's runs."""
     work = client.source.backend.query(sql, results, variables, Limits(**limits))
     return client.start(work).result()
+
+
+class Sqlite(Server):
+    """Each schema is a file, reached through SQLAlchemy."""
+
+    dialect = "sqlite"
+
+    def __init__(self, folder):
+        self._folder = folder
+
+    def load(self, schema, tables):
+        from sqlalchemy import create_engine
+
+        engine = create_engine(self._url(schema))
+        for name, data in tables.items():
+            frame = pa.table(data).to_pandas().convert_dtypes()
+            frame.map(lambda value: float(value) if isinstance(value, Decimal) else value).convert_dtypes().to_sql(
+                name, engine, index=False
+            )
+        engine.dispose()
+
+    def connect(self, schema, **options):
+        return zn.connect(self._url(schema), **options)
+
+    def _url(self, schema):
+        return f"sqlite:///{self._folder}/{schema}.db"
+
+
+@contextmanager
+def start_sqlite():
+    with tempfile.TemporaryDirectory(prefix="sqlite-") as folder:
+        yield Sqlite(folder)

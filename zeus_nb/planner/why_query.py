@@ -251,7 +251,9 @@ class WhyQuery:
     def _units(self) -> exp.Select:
         """Each fact once for every dimension, so that the table is read once."""
         names = ["", *self.labels()]
-        dimensions = exp.values(list(enumerate(names)), "dimensions", ["k", "dimension"])
+        # Not VALUES, whose columns SQLite cannot name.
+        rows = (exp.select(exp.convert(k).as_("k"), exp.convert(name).as_("dimension")) for k, name in enumerate(names))
+        dimensions = exp.union(*rows, distinct=False).subquery("dimensions")
         segment = f"CASE k {' '.join(f'WHEN {k} THEN d{k}' for k in range(1, len(names)))} END"
         query = (
             exp.select("k", "dimension", f"{segment} AS segment", "late")

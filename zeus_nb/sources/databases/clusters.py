@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import time
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -70,11 +71,11 @@ class TrinoDriver(Driver):
         self.secrets = [*secrets, *filter(None, [password])]
         self.label = public.partition("?")[0]
         self.address = f"trino://{parts.netloc}/{self.catalog}"
+        self._verify = {"true": True, "false": False}.get(verify := given.get("verify", "true"), verify)
         self._options = {
             "host": f"{scheme}://{parts.netloc.rpartition('@')[2]}",
             "user": user,
             "auth": self._login(user, password, token),
-            "verify": {"true": True, "false": False}.get(verify := given.get("verify", "true"), verify),
             "timezone": given.get("timezone"),
         }
 
@@ -142,12 +143,16 @@ class TrinoDriver(Driver):
         except (errors.Error, errors.HttpError, OSError) as error:
             if cursor and cursor.query_id:
                 raise self.dropped() from None
-            raise self.unreachable(re.sub(r".*\[Errno -?\d+\] ([^'\"]*).*", r"\1", str(error))) from None
+            raise self.unreachable(re.sub(r".*\[(?:Errno -?\d+|SSL: \w+)\] ([^'\"]*).*", r"\1", str(error))) from None
 
     def _connect(self, job: Job) -> Any:
         limit = {"query_max_run_time": f"{math.ceil(job.seconds * 1000)}ms"} if job.seconds else None
         place = {"catalog": self.catalog, "schema": self.schema or None}
-        return self._trino.dbapi.connect(**self._options, **place, source="zeus_nb", session_properties=limit)
+        # Set on the session, `verify` would yield to REQUESTS_CA_BUNDLE.
+        session = self._trino.client.TrinoRequest.http.Session()
+        session.request = partial(session.request, verify=self._verify)
+        more = {"source": "zeus_nb", "session_properties": limit, "http_session": session}
+        return self._trino.dbapi.connect(**self._options, **place, **more)
 
 
 def _trino_batch(rows: Sequence[Sequence[Any]], description: Sequence[Any]) -> pa.Table:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import re
+import statistics
 import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import Dialect
 
 from zeus_nb.core.json_values import as_text
 from zeus_nb.core.schema import Column
+from zeus_nb.core.table import is_string
 from zeus_nb.errors import ConfigError
 from zeus_nb.sources.databases import split_secrets
 from zeus_nb.sources.databases.driver import (
@@ -28,9 +34,14 @@ from zeus_nb.sources.databases.driver import (
     StoredTable,
     array_of,
     duckdb_type,
+    join_batches,
 )
 from zeus_nb.sources.databases.postgres import PostgresCatalog
 
+_DUCKDB_SESSION = """
+SELECT database_name, current_schema(), current_setting('TimeZone'), path FROM duckdb_databases()
+WHERE database_name = current_database()
+"""
 _DUCKDB_TABLES = """
 WITH tables AS (
   SELECT table_oid, schema_name, table_name, estimated_size, comment, false FROM duckdb_tables() WHERE {where}
@@ -49,34 +60,23 @@ SELECT * EXCLUDE (table_oid) FROM tables JOIN columns USING (table_oid) LEFT JOI
 # SQLAlchemy's names for dialects where sqlglot's differ, and the engines' own names.
 _DIALECTS = {"postgresql": "postgres", "mssql": "tsql", "mariadb": "mysql", "awsathena": "athena"}
 _ENGINE_NAMES = {"sqlite": "SQLite", "mysql": "MySQL", "tsql": "SQL Server", "duckdb": "DuckDB"}
-# What makes a connection read-only, and what undoes that if a rollback does not.
-_READ_ONLY = {
-    "postgres": ("SET TRANSACTION READ ONLY", None),
-    "sqlite": ("PRAGMA query_only = 1", "PRAGMA query_only = 0"),
-    "mysql": ("START TRANSACTION READ ONLY", None),
+# What the planner and the profile need, and SQLite lacks.
+_SQLITE_AGGREGATES: dict[str, tuple[int, Callable[..., float]]] = {
+    "percentile_cont": (2, lambda values, points: np.quantile(values, points[0])),
+    "stddev_samp": (1, statistics.stdev),
+    "var_samp": (1, statistics.variance),
+    "corr": (2, statistics.correlation),
 }
+_BEGIN_READ_ONLY = {"postgres": "SET TRANSACTION READ ONLY", "mysql": "START TRANSACTION READ ONLY"}
 
 
-class DuckDbDriver(Driver):
-    """Works on cursors of its own, so the user's transaction and pending results are left alone."""
-
+class _DuckDbCatalog(Driver):
     dialect = "duckdb"
     engine_name = "DuckDB"
-    label = "DuckDB"
     sample_rows = 50_000
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
-
     def start(self, job: Job) -> None:
-        sql = "SELECT database_name, current_schema(), current_setting('TimeZone'), path FROM duckdb_databases()"
-        try:
-            found = self._connection.execute(f"{sql} WHERE database_name = current_database()").fetchall()
-        except duckdb.Error as error:
-            raise self.unreachable(error) from None
-        ((self.catalog, self.schema, self.zone, path),) = found
-        self.label = f"DuckDB ({self.catalog})"
-        self.address, self.is_in_memory = f"duckdb:///{Path(path).resolve() if path else self.catalog}", not path
+        ((self.catalog, self.schema, self.zone, _),) = self.rows(_DUCKDB_SESSION, job)
 
     def schemas(self, job: Job) -> list[str]:
         sql = f"SELECT schema_name FROM duckdb_schemas() WHERE database_name = {self.text_list([self.catalog])}"
@@ -99,6 +99,23 @@ class DuckDbDriver(Driver):
             )
             for schema, name, rows, comment, is_view, columns, keys in found
         ]
+
+
+class DuckDbDriver(_DuckDbCatalog):
+    """Works on cursors of its own, so the user's transaction is left alone."""
+
+    label = "DuckDB"
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection = connection
+
+    def start(self, job: Job) -> None:
+        try:  # A new cursor would not know what the user has chosen with USE and SET.
+            ((self.catalog, self.schema, self.zone, path),) = self._connection.execute(_DUCKDB_SESSION).fetchall()
+        except duckdb.Error as error:
+            raise self.unreachable(error) from None
+        self.label = f"DuckDB ({self.catalog})"
+        self.address, self.is_in_memory = f"duckdb:///{Path(path).resolve() if path else self.catalog}", not path
 
     def read(self, sql: str, job: Job) -> Batches:
         try:
@@ -153,7 +170,8 @@ class SqlAlchemyDriver(Driver):
             engine = sqlalchemy.create_engine(value) if isinstance(value, str) else value
         except (sqlalchemy.exc.ArgumentError, ValueError):
             raise ConfigError(f"SQLAlchemy has no driver for {split_secrets(value)[0]}, or cannot read it.") from None
-        driver = (_PostgresEngineDriver if engine.dialect.name == "postgresql" else SqlAlchemyDriver)(engine)
+        special = {"postgresql": _PostgresEngineDriver, "sqlite": _SqliteEngineDriver, "duckdb": _DuckDbEngineDriver}
+        driver: SqlAlchemyDriver = special.get(engine.dialect.name, SqlAlchemyDriver)(engine)
         driver._owned = isinstance(value, str)
         return driver
 
@@ -250,13 +268,8 @@ class SqlAlchemyDriver(Driver):
         return connection
 
     def _protect(self, connection: Any, stack: ExitStack, job: Job) -> None:
-        begin, undo = _READ_ONLY.get(self.dialect, (None, None))
-        if undo and connection.exec_driver_sql(undo.partition(" =")[0]).scalar():
-            return  # The user has made it read-only, and it stays so.
-        if begin:
+        if begin := _BEGIN_READ_ONLY.get(self.dialect):
             connection.exec_driver_sql(begin)
-        if undo:
-            stack.callback(connection.exec_driver_sql, undo)
 
 
 class _PostgresEngineDriver(PostgresCatalog, SqlAlchemyDriver):
@@ -269,6 +282,52 @@ class _PostgresEngineDriver(PostgresCatalog, SqlAlchemyDriver):
     def _protect(self, connection: Any, stack: ExitStack, job: Job) -> None:
         super()._protect(connection, stack, job)
         connection.exec_driver_sql(self.settings(job))
+
+
+class _DuckDbEngineDriver(_DuckDbCatalog, SqlAlchemyDriver):
+    """duckdb-engine reflects with PostgreSQL's catalog queries, which DuckDB cannot run."""
+
+
+class _SqliteEngineDriver(SqlAlchemyDriver):
+    def read(self, sql: str, job: Job) -> Batches:
+        """SQLite has no type for dates, so a column whose every value is written as one becomes one."""
+        data = join_batches(list(super().read(sql, job)))
+        yield pa.table(list(map(_with_dates, data.columns)), names=data.column_names)
+
+    def _protect(self, connection: Any, stack: ExitStack, job: Job) -> None:
+        sqlite = connection.connection.dbapi_connection
+        # SQLAlchemy's own `floor` fails on NULL.
+        sqlite.create_function("floor", 1, lambda value: None if value is None else math.floor(value))
+        for name, (arguments, figure) in _SQLITE_AGGREGATES.items():
+            sqlite.create_aggregate(name, arguments, partial(_Aggregate, figure))
+        if not connection.exec_driver_sql("PRAGMA query_only").scalar():
+            connection.exec_driver_sql("PRAGMA query_only = 1")
+            stack.callback(connection.exec_driver_sql, "PRAGMA query_only = 0")
+
+
+class _Aggregate:
+    """One of _SQLITE_AGGREGATES, in the form that sqlite3 calls. Rows with a null are left out."""
+
+    def __init__(self, figure: Callable[..., float]) -> None:
+        self._figure = figure
+        self._rows: list[tuple[float | None, ...]] = []
+
+    def step(self, *row: float | None) -> None:
+        if None not in row:
+            self._rows.append(row)
+
+    def finalize(self) -> float | None:
+        with suppress(statistics.StatisticsError):  # There are too few rows.
+            return float(self._figure(*zip(*self._rows, strict=True))) if self._rows else None
+        return None
+
+
+def _with_dates(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if is_string(column.type) and pc.all(pc.match_substring_regex(column, r"^\d{4}-\d\d-\d\d")).as_py():
+        for kind in (pa.date32(), pa.timestamp("us")):
+            with suppress(pa.ArrowInvalid):
+                return column.cast(kind)
+    return column
 
 
 def _canceller(connection: Any) -> Callable[[], object]:

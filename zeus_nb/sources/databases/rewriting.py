@@ -55,7 +55,7 @@ def _values(name: str, data: pa.Table, dialect: str) -> exp.Query:
     typed = exp.select(*(_typed_null(field.type) for field in data.schema)).where("1 = 0")
     if not rows:
         return typed
-    values = exp.values([tuple(row) for row in rows], "v", [f"c{n}" for n in range(data.num_columns)])
+    values = exp.values([tuple(row) for row in rows], "v")
     return exp.union(typed, exp.select("*").from_(values, copy=False), distinct=False, copy=False)
 
 
