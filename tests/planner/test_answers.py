@@ -48,6 +48,8 @@ FIGURES = {
     "How many loans on Tuesdays?": 3,
     # Joins count nothing twice.
     "How many members have loans?": 3,
+    "How many member loans are there?": 6,
+    "How many members have a loan in 2024 but no loan in 2023?": 1,
     "How many members have Crime books?": 3,
     "What is the total age of members with loans?": 107,
     "What is the total amount of loans of members in Lima?": 280,
@@ -97,16 +99,18 @@ ROWS = {
     "List the genres of books in descending order of frequency": [["Crime", 2], ["Poetry", 1], ["Travel", 1]],
     "In which cities do members live?": [["Oslo"], ["Lima"], [None]],
     "How many loans for each member name?": [["Ann", 5], ["Bob", 1]],
+    "Which genre has the highest fees?": [["Crime", 11]],
     "Top genres by amount": [["Crime", 230], ["Poetry", 5]],
     "List the name and active of members in Oslo": [["Ann", True], ["Eli", False]],
     "Which book has the highest price in each genre?": [["Tides"], ["Ash"], ["Salt"]],
 }
 
 
-def test_figures(z):
-    answers = {question: z.ask(question) for question in FIGURES}
-    found = {question: answer.df.iloc[0, -1] if answer.ok else answer.text for question, answer in answers.items()}
-    assert {question: figure for question, figure in found.items() if figure != pytest.approx(FIGURES[question])} == {}
+@pytest.mark.parametrize("question", FIGURES)
+def test_figures(z, question):
+    answer = z.ask(question)
+    assert answer.ok, answer.text
+    assert answer.df.iloc[:, -1].tolist() == pytest.approx([FIGURES[question]])
 
 
 @pytest.mark.parametrize("question", ROWS)
@@ -183,7 +187,7 @@ def test_names_are_found_without_their_units_and_housekeeping():
     with zn.connect({"dim_house": df}, replay=False) as z:
         assert z.ask("How many houses have a budget over 5?").df.iloc[0, 0] == 1
         assert z.ask("How many houses were sold in 2020?").df.iloc[0, 0] == 1
-        assert z.ask("How many houses have a budget over 5 million?").stop == "declined"
+        assert z.ask("How many houses have a budget over 5 million?").df.iloc[0, 0] == 1
         assert z.ask("How many houses were built in 2020?").stop == "declined"
 
 

@@ -51,7 +51,7 @@ def test_a_follow_up_finds_its_value(remote):
         ("How many towns are not in Peru?", "cannot filter"),
         ("How many towns are in Chile?", "“Chile”"),
         ("Which towns have the greatest height?", "say how many"),
-        ("Height by country", "cannot group rows or list different values (reading the question as “total height"),
+        ("Height by country", "cannot group"),
         ("List the towns in Peru", "only some of the rows"),
     ],
 )

@@ -33,6 +33,7 @@ def z():
         ("How many ovens were built in 2015?", [[1]]),
         ("How many bakers are trained?", [[2]]),
         ("Which bakers are not trained?", [["Bob"]]),
+        ("Show the makers that have built more than 1 oven", [["Acme"]]),
         ("Total wage by trained", [["Y", 120], ["N", 50]]),
     ],
 )
@@ -45,7 +46,6 @@ def test_it_answers(z, question, rows):
 @pytest.mark.parametrize(
     "question",
     [
-        "Show the makers that have built more than 1 oven",
         "Which maker has the most ovens built?",
         "How many ovens were built in March?",
         "What is the wage of the boss of Bob?",
@@ -69,10 +69,11 @@ def test_a_number_on_a_sheet_names_its_things():
         assert z.ask("How many invoices are there?").df.iloc[0, 0] == 2
 
 
-def test_the_latest_of_two_dates_offers_each():
+def test_the_latest_is_by_the_main_date_and_says_so():
     dates = {"start_date": ["2020-01-01", "2021-01-01"], "end_date": ["2024-01-01", "2022-01-01"]}
     leases = pd.DataFrame({"name": ["long", "short"], "lease_type_code": "A", **dates})
     with zn.connect({"leases": leases}, replay=False) as z:
-        choices = z.ask("What is the name of the latest lease?").choices
-        assert [z.ask(choice).df.iloc[0, 0] for choice in choices] == ["short", "long"]
+        answer = z.ask("What is the name of the latest lease?")
+        assert answer.df.iloc[0, 0] == "short"
+        assert "start date" in answer.text
         assert holds(z.ask("Number of leases by lease type").df, [["A", 2]])

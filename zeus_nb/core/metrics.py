@@ -34,6 +34,12 @@ class Metric:
         return self.row.name if isinstance(self.row, exp.Column) and self.grouped is None else None
 
     @property
+    def columns(self) -> list[tuple[str, str]]:
+        """Each column that it uses, after its table."""
+        trees = filter(None, (self.row, self.grouped))
+        return list(dict.fromkeys((each.table, each.name) for tree in trees for each in tree.find_all(exp.Column)))
+
+    @property
     def is_condition(self) -> bool:
         return self.grouped is None and self.column is None
 

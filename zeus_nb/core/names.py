@@ -25,6 +25,7 @@ def spoken(name: str) -> str:
     return " ".join(split(name)) or name
 
 
+@lru_cache(maxsize=16_384)
 def singular(word: str) -> str:
     """The singular of an English noun in lower case, or of the last word of a phrase."""
     if word in _IRREGULAR:

@@ -26,16 +26,19 @@ def _set(text: str) -> frozenset[str]:
 
 
 _ID = _set("id key code zip zipcode postcode uid uuid guid no nr sku phone fax isbn ssn ref fips number num")
+_REUSED = _set("postal zip row phone flight train bus")  # Their numbers name no one thing.
 _NAMES = _set("first last middle full given family")
 _COUNTING = _set("count num number n nb cnt no qty quantity total tot sum")
 _ADDS_UP = _set(
-    """amount amt sale revenue profit loss cost spend spent spending expense expenditure payment paid earning gross net
-    turnover value volume unit sold qty quantity count total tax fee freight tip toll budget funding fund raised
-    donation refund charge premium claim bonus commission pnl gmv mrr arr subtotal population pop visit visitor view
-    pageview click impression session conversion download install signup order booking transaction case death birth
-    injury injured killed fatality casualty goal win medal vote passenger rider ride trip rental stock inventory
-    emission production output consumption usage generation precipitation rainfall rain snowfall export import
-    attendance enrollment like share stream play assist headcount billing billed usd eur gbp dollar cent"""
+    """amount amt sale revenue profit loss cost spend spent spending expense expenditure payment paid earning gross
+    net turnover value volume unit sold qty quantity count total tax fee freight tip toll budget funding fund
+    raised donation refund charge premium claim bonus commission pnl gmv mrr arr subtotal population pop visit
+    visitor view pageview click impression session conversion download install signup order booking transaction
+    case death birth injury injured killed fatality casualty goal win medal vote passenger rider ride trip rental
+    stock inventory emission production output consumption usage generation precipitation rainfall rain snowfall
+    export import attendance enrollment point pts wicket yard rebound lead call ticket message comment arrest
+    crime accident incident dose confirmed recovered award like share stream play assist headcount billing billed
+    usd eur gbp dollar cent"""
 )
 _AVERAGED = _set(
     """price rate ratio percent percentage pct perc avg average mean median per age score rating rank ranking grade
@@ -43,7 +46,7 @@ _AVERAGED = _set(
     weight mass height length width depth size area density duration delay tenure time distance satisfaction quality
     probability prob expectancy lat latitude lon lng long longitude altitude alt elevation bmi mpg gpa horsepower
     acceleration displacement carat magnitude mag popularity experience runtime limit max min maximum minimum star
-    capita ph abv involvement efficiency accuracy latency frequency"""
+    capita percap exp ph abv involvement efficiency accuracy latency frequency"""
 )
 _RATES = _set("price rate ratio percent percentage pct perc avg average mean median per margin index score rating")
 _MONEY = ("revenue", "sale", "amount", "amt", "total", "net", "value", "gross", "spend", "gmv", "usd", "profit")
@@ -185,7 +188,11 @@ def roles_of(schema: Schema, glossary: Glossary | None = None) -> Roles:
 def table_noun(name: str) -> str:
     """What a table's name calls one row: `sales.dim_customers` has customers."""
     parts = split(name.rpartition(".")[2])
-    kept = [part for part in parts if part not in ("dim", "fact", "fct", "tbl", "stg", "raw") and not part.isdigit()]
+    kept = [
+        part
+        for part in parts
+        if part not in ("dim", "fact", "fct", "tbl", "stg", "raw", "ref", "data", "list") and not part.isdigit()
+    ]
     return " ".join([*kept[:-1], singular(kept[-1])]) if kept else "row"
 
 
@@ -223,6 +230,8 @@ def _column_role(schema: Schema, table: TableSchema, column: Column) -> ColumnRo
         role = Role.ID
     elif numeric:
         role = _measure_role(column)
+        # `flight` in `flights` is the flight's number.
+        role = Role.ID if role is Role.NUMBER and words(column.name) == words(table.name) else role
     else:
         # A Zeus server's kinds are in lower case.
         is_text = column.type.islower() or re.fullmatch(r"(VARCHAR|CHAR|TEXT|STRING)[^\[]*|ENUM.*", column.type)
@@ -276,7 +285,7 @@ def _calendar_unit(column: Column) -> str | None:
         return "weekday"
     if not parts or {"per", "last", "this", "since", "a"} & set(parts) or _COUNTING.intersection(parts):
         return None
-    if len(parts) > 1 and parts[1] in ("of", "number", "no") and parts[0] in _CALENDAR:
+    if len(parts) > 1 and parts[1] in ("of", "number", "no") and parts[0] in _CALENDAR and parts[0] != "year":
         return _CALENDAR[parts[0]]
     return _CALENDAR.get(parts[-1]) if len(parts) < 4 and _ADDS_UP.isdisjoint(words(column.name)[1:-1]) else None
 
@@ -284,8 +293,12 @@ def _calendar_unit(column: Column) -> str | None:
 def _measure_role(column: Column) -> Role:
     """The last telling word of the name decides, as in `discount_amount`; but a rate of anything is averaged."""
     name = words(column.name)
+    if "total" in name and _RATES.intersection(name) == {"price"}:
+        return Role.AMOUNT
     if _RATES.intersection(name) or "%" in column.name or (name[:1] in (("unit",), ("year",), ("day",)) and name[1:]):
         return Role.AMOUNT if name[:1] == ("unit",) and split(column.name)[0] == "units" else Role.LEVEL
+    if name[:1] in (("monthly",), ("annual",)) and name[-1] in ("charge", "fee", "premium"):
+        return Role.LEVEL
     units = ("usd", "eur", "gbp", "dollar", "cent", "value", "total")
     for word in reversed(sorted(name, key=lambda word: word not in units)):  # noqa: C413 - the last word comes first
         if word in _AVERAGED or word in _ADDS_UP:
@@ -299,7 +312,7 @@ def _entities(columns: Mapping[str, ColumnRole]) -> Iterator[Entity]:
     names: dict[tuple[str, ...], ColumnRole] = {}
     for column in columns.values():
         name = words(column.name)
-        if column.role is Role.ID and name[1:] and name[-1] in _ID and name[0] not in ("postal", "zip", "row"):
+        if column.role is Role.ID and name[1:] and name[-1] in _ID and name[0] not in _REUSED:
             ids.setdefault(name[:-1], column)
         elif column.role in (Role.DIMENSION, Role.ID) and name[1:] and name[-1] == "name" and name[-2] not in _NAMES:
             names.setdefault(name[:-1], column)

@@ -19,6 +19,11 @@ _TRINO_PERCENTILE = (
     f"{_TRINO_BELOW} + ({_TRINO_ABOVE} - {_TRINO_BELOW}) * ({_TRINO_PLACE} - FLOOR({_TRINO_PLACE}))), 1)"
 )
 
+_SQLITE_PARTS = {"year": "Y", "month": "m", "day": "d", "hour": "H", "minute": "M"}
+_SQLITE_STEPS = {"year": "1 year", "quarter": "3 months", "month": "1 month", "week": "7 days", "day": "1 day"}
+_WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
+_SQLITE_WEEKDAYS = " ".join(f"WHEN '{number}' THEN '{name}'" for number, name in enumerate(_WEEKDAYS))
+
 _PORTABLE = {"divide": "CAST(:a AS DOUBLE) / NULLIF(:b, 0)", "average": "AVG(CAST(:a AS DOUBLE))"}
 _STANDARD = {
     **{f"start of {unit}": f"CAST(DATE_TRUNC('{unit}', :a) AS DATE)" for unit in ("year", "quarter", "month", "week")},
@@ -61,6 +66,22 @@ _DIFFERENCES = {
         "days between": "DATE_DIFF('day', CAST(:a AS DATE), CAST(:b AS DATE))",
         "seconds between": "DATE_DIFF('second', :a, :b)",
         "contains": "STRPOS(:a, :b) > 0",
+    },
+    "sqlite": {
+        **{f"start of {unit}": f"DATE(:a, 'start of {unit}')" for unit in ("year", "month", "day")},
+        "start of quarter": "DATE(:a, 'start of month', (-((STRFTIME('%m', :a) - 1) % 3)) || ' months')",
+        "start of week": "DATE(:a, '-6 days', 'weekday 1')",
+        "start of hour": "STRFTIME('%Y-%m-%d %H:00:00', :a)",
+        **{unit: f"CAST(STRFTIME('%{letter}', :a) AS INTEGER)" for unit, letter in _SQLITE_PARTS.items()},
+        "quarter": "((STRFTIME('%m', :a) + 2) / 3)",
+        **{f"{unit} earlier": f"DATE(:a, '-{step}')" for unit, step in _SQLITE_STEPS.items()},
+        "hour earlier": "DATETIME(:a, '-1 hour')",
+        "median": "PERCENTILE_CONT(:a, 0.5)",
+        "percentile": "PERCENTILE_CONT(:a, :b)",
+        "weekday": f"CASE STRFTIME('%w', :a) {_SQLITE_WEEKDAYS} END",
+        "days between": "CAST(JULIANDAY(DATE(:b)) - JULIANDAY(DATE(:a)) AS INTEGER)",
+        "seconds between": "(STRFTIME('%s', :b) - STRFTIME('%s', :a))",
+        "contains": "INSTR(:a, :b) > 0",
     },
     "spark": {
         "weekday": "DATE_FORMAT(:a, 'EEEE')",

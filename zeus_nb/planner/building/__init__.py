@@ -1,1 +1,0 @@
-"""From clauses to a typed query: each mention is tied to a column, and the parts are checked and joined."""

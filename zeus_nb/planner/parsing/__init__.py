@@ -1,1 +1,0 @@
-"""From text to clauses: tokens, then items, then the grammar."""
