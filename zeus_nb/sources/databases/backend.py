@@ -11,12 +11,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import pyarrow as pa
 from sqlglot import exp
 
+from zeus_nb.core.schema import Column
 from zeus_nb.core.table import Table, python_rows
 from zeus_nb.errors import QueryError
 from zeus_nb.sources.base import Backend, ValueMatch
 from zeus_nb.sources.databases import rewriting
-from zeus_nb.sources.databases.catalog import TableCatalog, UnknownTable
-from zeus_nb.sources.databases.driver import Driver, Job, Rejected, join_batches
+from zeus_nb.sources.databases.catalog import TableCatalog, UnknownTableError
+from zeus_nb.sources.databases.driver import Driver, Job, RejectedQueryError, join_batches
 from zeus_nb.sources.databases.guard import Guard, parse, write
 from zeus_nb.sql import Limits, readable_name, shared_database
 from zeus_nb.sql.fingerprint import fingerprint
@@ -56,11 +57,10 @@ class DatabaseBackend(Backend):
             return replace(self._structure(asked[1]), query=sql)
 
         def work(job: Job) -> Table:
-            query = _DatabaseQuery(
-                self._driver, Guard(self._driver, self._catalog.find, bool(limits)), job, variables or {}, limits
-            )
+            guard = Guard(self._driver, self._catalog.find, strict=limits is not None)
+            query = _DatabaseQuery(self._driver, guard, job, variables or {}, limits)
             try:
-                with suppress(UnknownTable):
+                with suppress(UnknownTableError):
                     return query.run(sql, results or {})
                 self._catalog.read(job)  # The table may be new.
                 return query.run(sql, results or {})
@@ -74,9 +74,8 @@ class DatabaseBackend(Backend):
 
     def table_sql(self, name: str) -> str:
         stored = self._catalog.tables.get(name)
-        return ".".join(
-            map(self.column_sql, [stored.schema, stored.name] if stored and stored.name != name else [name])
-        )
+        path = [stored.schema, stored.name] if stored and stored.name != name else [name]
+        return ".".join(map(self.column_sql, path))
 
     def column_sql(self, name: str) -> str:
         is_plain = readable_name(name) == name and (name.islower() or self.dialect != "postgres")
@@ -94,6 +93,8 @@ class DatabaseBackend(Backend):
 
 @dataclass
 class _DatabaseQuery:
+    """One query, from its text to its result. It blocks."""
+
     driver: Driver
     guard: Guard
     job: Job
@@ -107,18 +108,14 @@ class _DatabaseQuery:
         tree = parse(sql, dialect)
         inputs = self.guard.check(tree, results)
         used = {name: results[name] for name, stored in inputs.items() if stored is None}
-        columns = [column for stored in inputs.values() if stored for column in stored.columns]
-        if self.limits and dialect == "postgres":
-            of_results = (name for result in used.values() for name in result.data.column_names)
-            rewriting.match_case(tree, [*(column.name for column in columns), *of_results])
-        if self.limits and dialect in ("postgres", "trino"):
-            rewriting.widen_aggregates(tree, columns, dialect)
+        if self.limits:
+            self._mend(tree, [column for stored in inputs.values() if stored for column in stored.columns], used)
         whole = tree.copy() if used else tree
         rewriting.add_results(whole, used, dialect)
         self.private = any("VALUES" in (result.query or "VALUES") for result in used.values())
         try:
             table = self._read_in_order(whole) if self.limits else self._read(whole, whole)
-        except Rejected as error:
+        except RejectedQueryError as error:
             safe = "The query was rejected, perhaps for the type of a value; the details are private."
             raise QueryError(str(error), safe=safe if self.private else None) from None
         names = unique_names(table.data.column_names, 1)
@@ -135,6 +132,14 @@ class _DatabaseQuery:
             inputs=tuple(inputs),
         )
 
+    def _mend(self, tree: exp.Query, columns: Sequence[Column], results: Mapping[str, Table]) -> None:
+        """Make an agent's query mean on this engine what it would on any other."""
+        if self.driver.dialect == "postgres":
+            of_results = (name for result in results.values() for name in result.data.column_names)
+            rewriting.match_case(tree, [*(column.name for column in columns), *of_results])
+        if self.driver.dialect in ("postgres", "trino"):
+            rewriting.widen_aggregates(tree, columns, self.driver.dialect)
+
     def _read_in_order(self, tree: exp.Query) -> Table:
         """Sort by every column. Some types cannot be sorted, so on a refusal ask which they are; then do without."""
 
@@ -150,7 +155,7 @@ class _DatabaseQuery:
             return [n for n, field in enumerate(fields) if _is_sortable(field.type)]
 
         for sortable in (guess, ask):
-            with suppress(Rejected):
+            with suppress(RejectedQueryError):
                 steady = tree.copy()
                 return self._read_with_ties(steady, rewriting.break_ties(steady, sortable))
         return self._read(tree, tree)
@@ -163,19 +168,14 @@ class _DatabaseQuery:
         added = {id(key) for key in deciding}
         own = [key for key in order.expressions if id(key) not in added] if order else []
         keys = [rewriting.position(steady, key.this) for key in own]
-        if (
-            limit
-            and None not in keys
-            and not steady.args.get("offset")
-            and all(key.parent is order for key in deciding)
-        ):
-            # One more row shows it.
+        is_only_limit = all(key.parent is order for key in deciding) and not steady.args.get("offset")
+        if limit and is_only_limit and None not in keys:  # One more row shows it.
             rows, longer = int(limit.name), steady.copy()
             table = self._read(longer.limit(rows + 1, copy=False), steady)
             edge = python_rows(table.data.select(keys).slice(max(rows - 1, 0)))
             tied = len(edge) == 2 and edge[0] == edge[1]
             table = replace(table, data=table.data.slice(0, rows))
-        else:
+        else:  # The rows differ if ties are broken the other way.
             table = self._read(steady, steady)
             for key in deciding:
                 key.args.update(desc=True, nulls_first=True)
@@ -183,15 +183,15 @@ class _DatabaseQuery:
         return replace(table, notes=(TIE_NOTE,) if tied else ())
 
     def _read(self, tree: exp.Query, shown: exp.Query) -> Table:
+        """Run `tree` within the limits. `shown` is the query that the result is said to come from."""
         query = write(shown, self.driver.dialect)
         if not (limits := self.limits):
             return Table(self.driver.fetch(self._text(tree.copy()), self.job), query=query)
         limit = rewriting.row_limit(tree)
         capped = not tree.args.get("limit") or (limit and int(limit.name) > limits.rows)
         batches, rows, size, reached = [], 0, 0, None
-        with closing(
-            self.driver.read(self._text(tree.limit(limits.rows + 1) if capped else tree.copy()), self.job)
-        ) as reader:
+        sql = self._text(tree.limit(limits.rows + 1) if capped else tree.copy())
+        with closing(self.driver.read(sql, self.job)) as reader:
             for batch in reader:
                 batches.append(batch)
                 rows, size = rows + batch.num_rows, size + batch.nbytes
@@ -231,10 +231,8 @@ def _plain_numbers(data: pa.Table, inexact: Collection[str]) -> pa.Table:
         elif field.type.scale == 0:
             with suppress(pa.ArrowInvalid):
                 column = column.cast(pa.int64())
-        is_wide = pa.types.is_decimal(column.type) and field.type.scale == 0
-        data = data.set_column(
-            index, pa.field(field.name, column.type, metadata=WHOLE_NUMBER if is_wide else None), column
-        )
+        metadata = WHOLE_NUMBER if pa.types.is_decimal(column.type) and field.type.scale == 0 else None
+        data = data.set_column(index, pa.field(field.name, column.type, metadata=metadata), column)
     return data
 
 

@@ -39,7 +39,7 @@ _SAMPLED_TYPES = ("VARCHAR", "ENUM", "BOOLEAN", "DATE", "TIMESTAMP", "DECIMAL", 
 _TRUST = 20
 
 
-class UnknownTable(QueryError):
+class UnknownTableError(QueryError):
     """A query names a table that is not connected."""
 
 
@@ -119,7 +119,9 @@ class TableCatalog:
             return name, tables[name]
         nearest = difflib.get_close_matches(written, tables, n=20, cutoff=0)
         more = ", ..." if len(tables) > len(nearest) else "."
-        raise UnknownTable(f"There is no table {written} among those connected. They are {', '.join(nearest)}{more}")
+        raise UnknownTableError(
+            f"There is no table {written} among those connected. They are {', '.join(nearest)}{more}"
+        )
 
     async def schema(self) -> Schema:
         async with self._updating:

@@ -21,6 +21,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pyarrow as pa
 
+from zeus_nb.core.json_values import as_text
 from zeus_nb.core.schema import Column
 from zeus_nb.errors import ConfigError, QueryError
 from zeus_nb.sources.databases import split_secrets
@@ -165,12 +166,14 @@ def _trino_batch(rows: Sequence[Sequence[Any]], description: Sequence[Any]) -> p
 
 
 def _trino_value(value: Any) -> Any:
-    """A row becomes a struct. Arrow's times have no zone, so such a time becomes text."""
+    """A row becomes a struct and a map JSON. Arrow's times have no zone, so such a time becomes text."""
     if isinstance(value, tuple):
         names = getattr(value, "_names", None) or [None] * len(value)
         return {
             name or f"field{n}": _trino_value(item) for n, (name, item) in enumerate(zip(names, value, strict=True))
         }
+    if isinstance(value, dict):
+        return as_text({str(key): item for key, item in value.items()})
     if isinstance(value, list):
         return [_trino_value(item) for item in value]
     return value.isoformat() if isinstance(value, time) and value.tzinfo else value

@@ -37,6 +37,7 @@ from zeus_nb.sources.databases.driver import (
     join_batches,
 )
 from zeus_nb.sources.databases.postgres import PostgresCatalog
+from zeus_nb.sql.query import _TYPES_AS_TEXT as TYPES_AS_TEXT
 
 _DUCKDB_SESSION = """
 SELECT database_name, current_schema(), current_setting('TimeZone'), path FROM duckdb_databases()
@@ -121,9 +122,12 @@ class DuckDbDriver(_DuckDbCatalog):
         try:
             with self._connection.cursor() as cursor, job.cancelled_by(cursor.interrupt):
                 cursor.execute(f"SET TimeZone = {self.text_list([self.zone])}; BEGIN TRANSACTION READ ONLY")
-                reader = cursor.sql(sql).to_arrow_reader(BATCH_ROWS)
-                yield pa.Table.from_batches([], reader.schema)
-                yield from map(pa.table, reader)
+                rows = cursor.sql(sql)
+                casts = ("::VARCHAR" * (kind.id in TYPES_AS_TEXT) for kind in rows.types)
+                columns = (f"#{n}{cast} AS c{n}" for n, cast in enumerate(casts, 1))
+                reader = rows.project(", ".join(columns)).to_arrow_reader(BATCH_ROWS)
+                yield pa.Table.from_batches([], reader.schema).rename_columns(rows.columns)
+                yield from (pa.table(batch).rename_columns(rows.columns) for batch in reader)
         except duckdb.ConnectionException as error:
             raise self.unreachable(error) from None
         except (duckdb.Error, OSError, pa.ArrowException) as error:

@@ -86,7 +86,7 @@ class StoredTable:
         return exp.table_(self.name, self.schema or None, self.catalog or None, quoted=True)
 
 
-class Rejected(QueryError):
+class RejectedQueryError(QueryError):
     """The engine refused a query before it read any row, so the message quotes no data."""
 
 
@@ -215,7 +215,7 @@ class Driver(ABC):
     def failure(self, message: object, *, code: object, before_rows: bool) -> QueryError:
         """The error for a query that failed. `code` is the engine's name for the kind of failure."""
         if before_rows:
-            return Rejected(self._tidy(message))
+            return RejectedQueryError(self._tidy(message))
         kind = f" ({code})" if code else ""
         return QueryError(self._tidy(message), safe=f"Error while reading rows{kind}; the details are private.")
 

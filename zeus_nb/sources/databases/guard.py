@@ -31,7 +31,6 @@ _FORBIDDEN_PARTS = {
     exp.Property: "A property",
     exp.Operator: "OPERATOR(...)",
 }
-_DIGITS = re.compile(r"-?\d*\.\d+")
 _SOURCES = (exp.Table, exp.Subquery, exp.Values, exp.Unnest, exp.Lateral)
 
 TableFinder = Callable[[tuple[str, ...]], tuple[str, StoredTable]]
@@ -40,13 +39,15 @@ TableFinder = Callable[[tuple[str, ...]], tuple[str, StoredTable]]
 
 def parse(sql: str, dialect: str) -> exp.Query:
     """The one query in `sql`. Its functions keep their names as written, and `$name` is a column of that name."""
+    if re.search("[\0\ud800-\udfff]", sql):
+        raise QueryError("The query holds a NUL or half of a character, which no engine takes.")
     reader = Dialect.get_or_raise(dialect)
     try:
         tokens = list(_marked(_with_plain_decimals(reader.tokenize(sql))))
         while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
             tokens.pop()
         several = any(token.token_type == TokenType.SEMICOLON for token in tokens)
-        if several or not tokens or tokens[0].token_type not in _FIRST_TOKENS or "\0" in sql:
+        if several or not tokens or tokens[0].token_type not in _FIRST_TOKENS:
             raise QueryError(_ONLY_QUERIES)
         (tree,) = reader.parser().parse(tokens, sql)
     except ParseError as error:
@@ -68,11 +69,8 @@ def _with_plain_decimals(tokens: list[Token]) -> list[Token]:
     kept: list[Token] = []
     for token in tokens:
         before = [each.token_type for each in kept[-2:]]
-        if (
-            token.token_type == TokenType.STRING
-            and before[-1:] == [TokenType.DECIMAL]
-            and _DIGITS.fullmatch(token.text)
-        ):
+        is_digits = token.token_type == TokenType.STRING and re.fullmatch(r"-?\d*\.\d+", token.text)
+        if is_digits and before[-1:] == [TokenType.DECIMAL]:
             kept[-1] = Token(TokenType.NUMBER, token.text, token.line, token.col, token.start, token.end)
         elif token.text.upper() == "BD" and before == [TokenType.NUMBER, TokenType.DCOLON]:
             kept.pop()
@@ -175,9 +173,7 @@ class Guard:
         if isinstance(node, exp.Dot) or (isinstance(node, exp.Column) and node.table):
             name = node.name.lower()
             if name in self.driver.attribute_functions and not self._may_call(name):
-                raise QueryError(
-                    f"{name} is also a function, which is not allowed here. If it is a column, write it bare."
-                )
+                raise QueryError(f"{name} is also a function that is not allowed. If it is a column, write it bare.")
 
     def _check_function(self, node: exp.Expr, name: str) -> None:
         parent = node.parent
@@ -185,13 +181,10 @@ class Guard:
             allowed = name in ROW_SOURCES and not parent.args.get("db")
         else:
             # A schema before the name could make it anyone's function.
-            allowed = self._may_call(name) and not (
-                self.strict and node.arg_key == "expression" and type(parent) is exp.Dot
-            )
+            is_qualified = isinstance(parent, exp.Dot) and node.arg_key == "expression"
+            allowed = self._may_call(name) and not (self.strict and is_qualified)
         if not allowed or (isinstance(parent, exp.Dot) and isinstance(parent.parent, exp.Table | exp.Lateral)):
-            raise QueryError(
-                f"The function {name} is not allowed in a query here. It can read only the connected tables."
-            )
+            raise QueryError(f"The function {name} is not allowed here. Use ordinary ones, on the connected tables.")
 
     def _may_call(self, name: str) -> bool:
         if name in ALLOWED or name in ROW_SOURCES:

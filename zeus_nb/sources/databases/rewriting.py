@@ -25,7 +25,7 @@ def add_results(tree: exp.Query, results: Mapping[str, Table], dialect: str) -> 
     """Define each result as a CTE: by its query or, if it has none, by its rows."""
     ctes = [
         exp.CTE(
-            this=parse(table.query or "", dialect) if can_run_again(table) else _values(name, table.data, dialect),
+            this=_own_query(name, table, dialect) if can_run_again(table) else _values(name, table.data, dialect),
             alias=exp.TableAlias(
                 this=exp.to_identifier(name, quoted=True),
                 columns=[exp.to_identifier(column, quoted=True) for column in table.data.column_names],
@@ -42,6 +42,18 @@ def add_results(tree: exp.Query, results: Mapping[str, Table], dialect: str) -> 
 def can_run_again(result: Table) -> bool:
     """Not so a DataFrame, rows that a hook changed, or what SHOW or DESCRIBE gave."""
     return bool(result.query and result.query.startswith(("SELECT", "WITH", "(")))
+
+
+def _own_query(name: str, result: Table, dialect: str) -> exp.Query:
+    """Its CTEs get names of their own, as for Spark they are all moved into the outermost WITH."""
+    query = parse(result.query or "", dialect)
+    readers = [(table, cte) for table in query.find_all(exp.Table) if (cte := cte_of(table))]
+    for number, cte in enumerate(query.find_all(exp.CTE), 1):
+        cte.args["alias"].set("this", exp.to_identifier(f"{name}_step_{number}"))
+    for table, cte in readers:
+        table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
+        table.set("this", exp.to_identifier(cte.alias))
+    return query
 
 
 def _values(name: str, data: pa.Table, dialect: str) -> exp.Query:

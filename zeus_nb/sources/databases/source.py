@@ -11,7 +11,7 @@ from sqlglot import exp
 from zeus_nb.core.schema import Schema, TableSchema
 from zeus_nb.core.table import Table
 from zeus_nb.core.wording import counted, did_you_mean, one_line
-from zeus_nb.errors import QueryError, VerbError
+from zeus_nb.errors import ConfigError, QueryError, VerbError
 from zeus_nb.sources.base import Check, Hit, InputId, Source
 from zeus_nb.sources.databases.backend import DatabaseBackend
 from zeus_nb.sources.databases.catalog import TableCatalog
@@ -37,8 +37,10 @@ class DatabaseSource(Source):
         try:
             catalog = TableCatalog(driver, tables, keys)
             await Job.run(catalog.open)
-        except BaseException:
+        except BaseException as error:
             await asyncio.to_thread(driver.close)
+            if isinstance(error, QueryError):
+                raise ConfigError(f"The catalog of {driver.label} cannot be read: {error}") from None
             raise
         return cls(driver, catalog)
 
