@@ -68,6 +68,13 @@ def test_an_earlier_result_is_computed_again_in_the_engine_and_keeps_its_order(z
     assert (rows(whole), whole.complete) == ([(60,)], True)
 
 
+def test_results_that_share_steps_are_read_together(z):
+    first = agent_query(z, "WITH step AS (SELECT max(age) AS n FROM customers) SELECT n FROM step")
+    second = agent_query(z, "WITH step AS (SELECT n + 1 AS n FROM r1) SELECT n FROM step", {"r1": first})
+    sql = "WITH step AS (SELECT 0 AS n) SELECT r1.n, r2.n, step.n FROM r1, r2, step"
+    assert rows(agent_query(z, sql, {"r1": first, "r2": second})) == [(52, 53, 0)]
+
+
 def test_rows_that_a_hook_changed_are_sent_as_they_now_are(z):
     first = agent_query(z, "SELECT name, age FROM customers ORDER BY name")
     masked = replace(first, data=first.data.slice(0, 2), query=None)
