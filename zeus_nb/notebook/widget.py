@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from threading import RLock
 from typing import Any, TypeVar
@@ -72,10 +73,14 @@ class QueryingWidget(anywidget.AnyWidget):
                     except Exception as error:  # noqa: BLE001 - the widget is the only place to tell
                         self._fail(explained(error))
 
+        def hand_over(_: object) -> None:
+            with suppress(RuntimeError):  # Python is exiting.
+                _painter.submit(finish)
+
         with self._lock:
             self._abandon()
             future = self._awaited = bridge.start(work)
-        future.add_done_callback(lambda _: _painter.submit(finish))
+        future.add_done_callback(hand_over)
 
     def _abandon(self) -> None:
         earlier, self._awaited = self._awaited, None
