@@ -81,6 +81,35 @@ def test_the_short_form_goes_by_the_size_of_the_context(orders, reported, given,
     assert ("one query that answers it" in server.requests[0]["messages"][0]["content"]) == short
 
 
+@pytest.mark.parametrize(
+    ("question", "options", "helped"),
+    [
+        ("Monthly sales trend", {}, True),
+        ("Which region feels happiest?", {}, False),
+        ("Monthly sales trend", {"share": "schema"}, False),
+        ("Monthly sales trend", {"rules": "Leave out the West."}, False),
+    ],
+)
+def test_a_small_model_starts_from_the_planners_result_where_that_is_safe(orders, llm, question, options, helped):
+    llm.script(lambda request: "Here it is." if tool_replies(request) else sql(BY_REGION))
+    client = zn.connect({"orders": orders}, model=llm.model(context_tokens=8192), **options)
+    answer = client.ask(question)
+    assert (len(answer.df), answer.usage.requests) == ((48, 1) if helped else (2, 2))
+    assert client.ask(question).replayed
+
+
+def test_a_small_model_may_still_query_for_itself(orders, llm):
+    llm.script([sql(BY_REGION), "West leads."])
+    answer = zn.connect({"orders": orders}, model=llm.model(context_tokens=8192)).ask("Monthly sales trend")
+    assert list(answer.df.region) == ["West", "East"]
+
+
+def test_every_suggested_question_is_answered_with_no_model(orders):
+    client = zn.connect({"orders": orders})
+    assert len(client.questions()) >= 5
+    assert all(client.ask(question).ok for question in client.questions())
+
+
 def test_a_result_of_up_to_200_rows_is_seen_whole(client, llm):
     llm.script(honest("select i, i * 1.5 as half from range(200) t(i), (from orders limit 1)"))
     client.ask("All?")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from zeus_nb.agent.conclusion import gather_evidence, neutral_titles
 from zeus_nb.agent.events import EventLog, ModelReplied, ModelRequested, Noted, TextStreamed
 from zeus_nb.agent.history import compacted, history_messages
-from zeus_nb.agent.prompt import CANNOT_ANSWER, Prompt, build_prompt, return_tool, tools_now
+from zeus_nb.agent.prompt import CANNOT_ANSWER, Prompt, build_prompt, is_small, return_tool, tools_now
 from zeus_nb.agent.returns import read_outputs, read_return, without_operator_fields
-from zeus_nb.agent.turn import Calls, Finish, Turn
+from zeus_nb.agent.turn import Calls, Chooser, Finish, Turn
 from zeus_nb.core.json_values import JsonObject
 from zeus_nb.errors import ContextFullError
 from zeus_nb.models.base import Call, LanguageModel, ModelReply, ModelRequest, UserMessage
@@ -32,6 +32,12 @@ _EMPTY = "Your reply was empty. Call a tool, or give your answer."
 _TOO_EARLY = "Not accepted: read the results of your other calls first, then answer."
 
 
+def can_be_helped(turn: Turn) -> bool:
+    """Whether a small model's question holds nothing that the planner would overlook, or that it must not show."""
+    overlooked = turn.history or turn.steering.text or turn.options.images or turn.glossary.notes
+    return is_small(turn) and turn.shares_rows and not (overlooked or turn.tools.definitions)
+
+
 @dataclass
 class _Relay:
     log: EventLog
@@ -49,7 +55,11 @@ class ModelChooser:
     model: LanguageModel
     paid_for: list[ModelReply] = field(default_factory=list)
     """Replies from before an interruption. They are used up before the model is asked again."""
+    helper: Chooser | None = None
+    """The planner, which makes a small model's first calls if it can read the question."""
     consulted_user: bool = False
+    _helped: Finish | None = None
+    _helped_until: int = 0
     _prompt: Prompt | None = None
     _corrected: set[str] = field(default_factory=set)
     _terminating: Call | None = None
@@ -59,6 +69,8 @@ class ModelChooser:
         return self.model.name
 
     async def choose(self, turn: Turn) -> Calls | Finish:
+        if helped := await self._helpers_calls(turn):
+            return helped
         if move := await self._finish_terminating_pipeline(turn):
             return move
         if turn.round > turn.max_rounds:
@@ -67,7 +79,23 @@ class ModelChooser:
             turn.messages.append(UserMessage(_LAST_ROUNDS if turn.successes else _LAST_CALL))
         reply = await self._reply(turn)
         move = await self._move(turn, reply)
-        return replace(move, state=reply.state) if isinstance(move, Calls) else move
+        if isinstance(move, Calls):
+            return replace(move, state=reply.state)
+        if self._helped and not (move.outputs or move.stop):
+            return replace(move, outputs=self._helped.outputs, reading=self._helped.reading)
+        return move
+
+    async def _helpers_calls(self, turn: Turn) -> Calls | None:
+        """The model then sees them as its own, with their results. Its words get the planner's chart and reading."""
+        if self.helper is None:
+            if self._helped and turn.successes[-1].round > self._helped_until:
+                self._helped = None  # The model has queried for itself.
+            return None
+        move = await self.helper.choose(turn)
+        if isinstance(move, Calls):
+            return move
+        self.helper, self._helped, self._helped_until = None, None if move.stop else move, turn.round - 1
+        return None
 
     async def _move(self, turn: Turn, reply: ModelReply) -> Calls | Finish:
         if reply.finish_reason == "length":

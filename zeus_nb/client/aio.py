@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from zeus_nb.agent.options import AskOptions, plain_variables, shows_options
 from zeus_nb.client.bridge import bridged
+from zeus_nb.core.names import plural, spoken
 from zeus_nb.core.notices import Caution, notify
 from zeus_nb.core.table import Table
 from zeus_nb.errors import ConfigError, DeadlineError, IncompleteWarning, QueryError, VerbError
@@ -90,6 +91,20 @@ class AsyncClient:
             if _CURLY_QUOTES.isdisjoint(str(error)):
                 raise
             raise QueryError(f"{error}\nSQL needs straight quotes: ' round text and \" round names.") from None
+
+    @bridged
+    async def questions(self) -> list[str]:
+        """Some questions to start from, each of which the built-in planner can answer on this data."""
+        schema, glossary = await self.schema(), self._source.glossary + self._client.options.glossary
+        if not self._source.backend.tables:
+            return [f"How many {plural(spoken(table.name))} are there?" for table in schema.tables[:3]]
+
+        def suggested() -> list[str]:
+            from zeus_nb.planner.suggestions import questions
+
+            return questions(schema, glossary)
+
+        return await asyncio.to_thread(suggested)
 
     @bridged
     async def profile(self, table: str | None = None) -> Profile:

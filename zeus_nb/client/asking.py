@@ -13,7 +13,7 @@ from zeus_nb.agent.events import EventLog, Listeners, Noted, RunFinished, RunSta
 from zeus_nb.agent.history import compacted, estimated_tokens, history_messages, is_private, turn_messages
 from zeus_nb.agent.hooks import overriding
 from zeus_nb.agent.loop import Loop
-from zeus_nb.agent.model_chooser import ModelChooser
+from zeus_nb.agent.model_chooser import ModelChooser, can_be_helped
 from zeus_nb.agent.options import Options
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.rule_checks import screen
@@ -229,12 +229,17 @@ class Asking:
         if self.options.model:
             turn.context_tokens = await self.options.model.context_size()
             self._compact_to_fit(turn)
-            return ModelChooser(self.options.model, self.resumed.unused if self.resumed else [])
-        from zeus_nb.planner import Planner
-
+            helper = _planner() if can_be_helped(turn) else None
+            return ModelChooser(self.options.model, self.resumed.unused if self.resumed else [], helper)
         if self.options.images:
             raise ConfigError("The built-in planner cannot read images. Set a model that can.")
-        return Planner()
+        return _planner()
+
+
+def _planner() -> Chooser:
+    from zeus_nb.planner.chooser import Planner
+
+    return Planner()
 
 
 async def _lint(catalog: Catalog | None, steering: Steering, schema: Schema, listeners: Listeners) -> None:

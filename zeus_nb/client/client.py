@@ -192,6 +192,7 @@ class Client:
 
     ask_many = blocking(AsyncClient.ask_many)
     sql = blocking(AsyncClient.sql)
+    questions = blocking(AsyncClient.questions)
     profile = blocking(AsyncClient.profile)
     call = blocking(AsyncClient.call)
     describe = blocking(AsyncClient.describe)

@@ -37,6 +37,7 @@ from zeus_nb.notebook.commands import (
     help_text,
     in_flag_terms,
 )
+from zeus_nb.notebook.greeting import greet
 from zeus_nb.notebook.line import check_subcommand, parse
 
 if TYPE_CHECKING:
@@ -112,7 +113,8 @@ class Magics:
             self._connected_names if adding else set()
         )
         greeting = _NOT_REACHED if client.source.saved_catalog_only else "Connected to {}."
-        say(f"{greeting.format(client.source.label)} Tables: {first_few(tables, _NAMED_TABLES) or 'none'}.")
+        greeting = f"{greeting.format(client.source.label)} Tables: {first_few(tables, _NAMED_TABLES) or 'none'}."
+        greet(client, greeting, at_once=not self.cell.can_run_again())
         return self.cell.already_shown(client)
 
     def _opened(self, call: Invocation, adding: bool) -> Client:

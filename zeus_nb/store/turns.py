@@ -294,7 +294,7 @@ def _first_version_message(stored: JsonObject) -> Message:
 
 def _replies(events: Iterable[tuple[str, JsonObject]]) -> list[tuple[ModelReply, frozenset[str]]]:
     """The replies that still stand: a new one for some round voids those that had followed the old one."""
-    replies: list[tuple[ModelReply, frozenset[str]]] = []
+    replies: dict[int, tuple[ModelReply, frozenset[str]]] = {}
     read: frozenset[str] = frozenset()
     for kind, event in events:
         if kind == RunStarted.__name__:
@@ -309,5 +309,5 @@ def _replies(events: Iterable[tuple[str, JsonObject]]) -> list[tuple[ModelReply,
                 usage=Usage(),
                 state=event.get("state"),
             )
-            replies[event["round"] - 1 :] = [(reply, read)]
-    return replies
+            replies = {n: kept for n, kept in replies.items() if n < event["round"]} | {event["round"]: (reply, read)}
+    return list(replies.values())
