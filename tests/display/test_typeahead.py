@@ -94,6 +94,13 @@ def test_the_ask_box_completes_tables_columns_metrics_and_values():
     ]
 
 
+def test_the_ask_box_starts_with_questions_that_can_be_answered():
+    with zn.connect({"sales": pd.DataFrame({"region": list("NSNS"), "amount": [1, 3, 5, 7]})}) as z:
+        offered = AskBox(z, {})._offers
+        assert offered
+        assert all(z.ask(question).ok for question in offered)
+
+
 def test_a_choice_of_a_clarify_is_offered_and_asked():
     trips = pd.DataFrame({"departure_delay": [1, 3], "arrival_delay": [5, 7]})
     with zn.connect({"trips": trips}) as z:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from zeus_nb.notebook.cell import Bindings
 
 _COMPLETIONS = 8
+_STARTERS = 6
 # The values of a text column are read for completion if it has at most so many, in a table that is cheap to scan.
 _LISTED_VALUES = 5000
 _SCANNED_ROWS = 5_000_000
@@ -177,13 +178,17 @@ class AskBox(_Box):
     """A box for questions. It completes tables, columns, metrics and values, and offers questions to start from."""
 
     def __init__(self, client: Client, options: dict[str, Any]) -> None:
+        from zeus_nb.planner.suggestions import questions
+
         if options.pop("follow", None) or options.pop("background", None):
             raise ConfigError("--follow and --background need a question. The ask box takes --session.")
         checked = client.options.updated({name: value for name, value in options.items() if name != "session"})
         self._glossary = client.source.glossary + checked.glossary
         self._words: tuple[Schema, _Vocabulary] | None = None
         hint = f"Ask a question about {client.source.label}, and press Enter"
-        super().__init__(client, options, placeholder=hint, _completes=True)
+        # The planner, which makes these questions, needs tables that SQL can read.
+        starters = questions(client.schema, self._glossary)[:_STARTERS] if client.source.backend.tables else []
+        super().__init__(client, options, placeholder=hint, _completes=True, _offers=starters)
 
     def __repr__(self) -> str:
         return "<AskBox: a box for questions, which needs a running notebook>"

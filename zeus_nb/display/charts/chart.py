@@ -115,6 +115,12 @@ class Chart:
         return math.ceil(count / columns), columns
 
     @property
+    def dots(self) -> tuple[float, float]:
+        """The size and the opacity of a scatter's points. A crowd's are small and faint, so that its density shows."""
+        points = sum(len(series.x) for panel in self.panels for series in panel.series)
+        return (7, 0.85) if points <= 150 else (6, 0.7) if points <= 1000 else (4.5, 0.55)
+
+    @property
     def x_ticks(self) -> int:
         """About how many ticks fit across a panel."""
         return (8, 4, 3)[self.grid[1] - 1]

@@ -195,8 +195,8 @@ def _bars(chart: Chart, panel: Panel, series: Series) -> JsonObject:
 
 def _points(chart: Chart, series: Series) -> JsonObject:
     if chart.kind == "scatter":
-        few = sum(len(each.x) for panel in chart.panels for each in panel.series) <= 200
-        marker = {"color": series.colour, "size": 7 if few else 4.5, "opacity": 0.85 if few else 0.55}
+        size, opacity = chart.dots
+        marker = {"color": series.colour, "size": size, "opacity": opacity}
         return {"type": "scatter", "mode": "markers", "marker": marker}
     dotted = len(series.x) <= (40 if chart.kind == "line" else 1)
     line = {"color": series.colour, "width": 2 if len(series.x) <= 120 else 1.2}

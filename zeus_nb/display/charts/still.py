@@ -201,14 +201,13 @@ def _lines(canvas: Canvas, chart: Chart, panel: Panel, frame: _Frame) -> None:
 
 
 def _dots(canvas: Canvas, chart: Chart, panel: Panel, frame: _Frame) -> None:
-    few = sum(len(series.x) for each in chart.panels for series in each.series) <= 200
     clouds = [frame.points(series.x, series.y) for series in panel.series]
     # One shape is one coat of paint. Several thin coats let a crowd look darker than a few, and no colour hide another.
-    coats = 1 if few else 4
+    coats = 4
     for coat in range(coats):
         for series, points in zip(panel.series, clouds, strict=True):
             spots = dict.fromkeys((round(x), round(y)) for x, y in points[coat::coats])
-            canvas.shape(([spot] for spot in spots), series.colour, 7 if few else 4.5, 0.85 if few else 0.5)
+            canvas.shape(([spot] for spot in spots), series.colour, *chart.dots)
 
 
 def _bins(canvas: Canvas, chart: Chart, panel: Panel, frame: _Frame) -> None:
