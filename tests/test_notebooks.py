@@ -17,7 +17,7 @@ import pytest
 from tests.support.kernels import plain, run_notebook
 
 ROOT = Path(__file__).parents[1]
-NAMES = ["quickstart", "search-app", "trust", "your-files", "zeus-server"]
+NAMES = ["databases", "monthly-review", "quickstart", "search-app", "trust", "your-files", "zeus-server"]
 
 
 def saved(name):
@@ -43,12 +43,28 @@ def demo(table):
     return pd.read_parquet(ROOT / "zeus_nb/sources/files/demo" / f"{table}.parquet")
 
 
-def test_only_the_quickstart_keeps_outputs_and_every_link_leads_to_a_notebook():
+def test_the_quickstart_links_to_every_other_notebook():
     assert sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb")) == NAMES
-    assert [name for name in NAMES if any(cell.outputs for cell in code_cells(saved(name)))] == ["quickstart"]
-    quickstart = json.dumps(saved("quickstart"))
-    assert sorted(re.findall(r"\]\(([\w-]+)\.ipynb\)", quickstart)) == NAMES[1:]
-    assert not re.search(r"/(tmp|home|root|Users)/|site-packages", quickstart)
+    assert sorted([*re.findall(r"\]\(([\w-]+)\.ipynb\)", json.dumps(saved("quickstart"))), "quickstart"]) == NAMES
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_is_saved_with_its_outputs_and_no_path(name):
+    assert any(cell.outputs for cell in code_cells(saved(name)))
+    assert not re.search(r"/(tmp|home|root|Users|work)/|site-packages", json.dumps(saved(name)))
+
+
+def test_the_monthly_review_needs_no_model():
+    cells = run("monthly-review")
+    by_month = demo("flights").groupby("month")
+    november, december = by_month.dep_delay.mean()[[11, 12]]
+    assert "dep_time" in shown(cells, "%zeus profile")
+    assert f"{december:.2f}" in shown(cells, "-o monthly")
+    assert f"{by_month.size().pct_change()[12]:.1%}" in shown(cells, "-o growth")
+    assert f"from {november:.2f} in November 2013 to {december:.2f}" in shown(cells, "%zeus why")
+    chart = next(cell for cell in cells if "--stack" in cell.source).outputs[1].data["application/vnd.plotly.v1+json"]
+    assert {trace["name"] for trace in chart["data"]} == {"EWR", "JFK", "LGA"}
+    assert shown(cells, "to_csv").startswith("month,")
 
 
 def test_the_quickstart_answers_and_its_saved_outputs_are_what_it_shows_today():
@@ -58,21 +74,21 @@ def test_the_quickstart_answers_and_its_saved_outputs_are_what_it_shows_today():
         assert f"{name} {delay:.2f}" in shown(cells, "-o worst")
     assert {"application/vnd.plotly.v1+json", "image/svg+xml"} <= set(cells[1].outputs[1].data)
     assert f"LAX {((flights.origin == 'JFK') & (flights.dest == 'LAX')).sum()}" in shown(cells, "--var airport")
-    assert "could not place “pilots”" in shown(cells, "happiest")
+    assert "could not place “happiest”" in shown(cells, "happiest")
 
     def untimed(cells):
         return [re.sub(r" · <?[\d.]+ m?s$", "", plain(cell).strip()) for cell in cells]
 
-    mend = "Save them again: jupyter execute --inplace notebooks/quickstart.ipynb"
+    mend = "Save them again: python -m tests.save_notebooks"
     assert untimed(cells) == untimed(code_cells(saved("quickstart"))), mend
 
 
 def test_your_files_are_joined_and_read_again_when_they_change():
     cells = run("your-files")
     assert "→ shops.shop_id" in shown(cells, "%zeus schema")
-    assert "Oslo (1,275.75), Pune (910), Lima (388.75)" in shown(cells, "-o by_city")
-    assert "Number of orders: 2." in shown(cells, "large orders")
-    assert "Pune (2,910), Oslo (1,275.75)" in shown(cells, "revenue by city")
+    assert "Oslo (1,275.75), Pune (910.00) and Lima (388.75)" in shown(cells, "-o by_city")
+    assert "There are 2 " in shown(cells, "large orders")
+    assert "Pune (2,910.00), Oslo (1,275.75)" in shown(cells, "revenue by city")
     assert shown(cells, "as cities").endswith("cities\n0 3")
 
 
@@ -90,7 +106,7 @@ def test_the_server_is_started_asked_and_stopped_and_its_token_is_never_shown():
     mountains = demo("airports").query("tzone == 'America/Denver'")
     assert all(name in shown(cells, "%zeus find") for name in mountains.nlargest(3, "alt")["name"])
     assert "John F Kennedy Intl" in shown(cells, "z.search")
-    assert f": {len(mountains)}." in shown(cells, "%zeus ask")
+    assert f"There are {len(mountains)} airports" in shown(cells, "%zeus ask")
     assert "This result is incomplete" in shown(cells, "z.find")
     assert plain(secret).strip() not in json.dumps(cells)
     port = int(re.search(r"http://127\.0\.0\.1:(\d+)", shown(cells, "Popen"))[1])
@@ -100,7 +116,7 @@ def test_the_server_is_started_asked_and_stopped_and_its_token_is_never_shown():
 def test_trust_shows_the_query_a_stop_a_broken_rule_and_a_conflict():
     cells = run("trust")
     assert "answer.ok=True, answer.complete=True, answer.unverified=[]" in shown(cells, "answer.ok")
-    assert all("avg(flights.arr_delay)" in shown(cells, source) for source in ("%zeus trace", "answer.code"))
+    assert all(re.search(r"AVG\(\S*arr_delay", shown(cells, source)) for source in ("%zeus trace", "answer.code"))
     assert "stopped as declined" in shown(cells, "raise_for_failure")
     assert "Nothing was run" in shown(cells, "deny")
     assert "The rows break rule airliners" in shown(cells, "rules=rules")
