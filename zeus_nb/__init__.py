@@ -1,4 +1,4 @@
-"""Ask your data a question in Jupyter: a sentence, a DataFrame, a chart and the evidence.
+"""Ask your data a question in Jupyter: words, DataFrames, charts and the evidence.
 
 Start with `connect`, or with `%load_ext zeus_nb`. Each name is imported when it is first used.
 """
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "agent.events": """ApprovalRequested Audited Event ModelReplied ModelRequested Noted Progressed QuestionAsked
