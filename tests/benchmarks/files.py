@@ -22,7 +22,7 @@ from zeus_nb.zeus.protocol.verbs import VERBS
 
 _ROWS_AT_ONCE = 1_000_000
 
-# A whole process. It prints its milliseconds, its megabytes at the peak above the imports, and the totals by city.
+# A whole process. It prints its milliseconds, its peak megabytes above the imports, its totals and its processor time.
 _PROCESS = """
 import json, re, time
 started = time.perf_counter()
@@ -31,7 +31,7 @@ def megabytes(field):
     return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
 before = megabytes("VmRSS")
 totals = {totals}
-print(json.dumps([(time.perf_counter() - started) * 1000, megabytes("VmHWM") - before, totals]))
+print(json.dumps([(time.perf_counter() - started) * 1000, megabytes("VmHWM") - before, totals, time.process_time() * 1000]))
 """
 _OURS = "dict(zn.connect({name!r}, replay=False{more}).ask('What is the total quantity by city?').df.values.tolist())"
 
@@ -107,7 +107,7 @@ def first_answer():
 
 def larger_than_memory():
     csv(20_000_000)
-    _, peak, totals = _ours("orders.csv", ", limits=zn.Limits(memory='200MB')")
+    _, peak, totals, _ = _ours("orders.csv", ", limits=zn.Limits(memory='200MB')")
     assert totals == dict(duckdb.sql("select city, sum(quantity) from 'orders.parquet' group by city").fetchall())
     size = Path("orders.csv").stat().st_size / 1e6
     yield Line("CSV, 20M rows, a limit of 200 MB: peak memory", peak, "the file's size", size, times=1, unit="MB")
@@ -118,6 +118,7 @@ def _beside_pandas(work, name, read, times=None, memory=None):
     ours, theirs = (list(zip(*runs, strict=True)) for runs in in_turn(5, partial(_ours, name), theirs))
     assert ours[2] == theirs[2]
     yield Line(f"{work}: a first answer", median(ours[0]), "pandas", median(theirs[0]), times=times)
+    yield Line("  its processor time", median(ours[3]), "pandas", median(theirs[3]))
     size = Path(name).stat().st_size / 1e6
     yield Line("  its peak memory above the imports", median(ours[1]), "the file's size", size, times=memory, unit="MB")
 
