@@ -23,7 +23,7 @@ from zeus_nb.sql.quoting import unique_names
 TIE_NOTE = "Rows tie at the LIMIT: others rank the same as the last one kept. The tie was broken by the other columns."
 
 # Arrow would carry these as opaque bytes, or lose part of them.
-_TYPES_AS_TEXT = {"uhugeint", "bignum", "bit", "variant", "time with time zone"}
+TYPES_AS_TEXT = {"uhugeint", "bignum", "bit", "variant", "time with time zone"}
 _BATCH_ROWS = 122_880
 
 
@@ -122,8 +122,8 @@ class _QueryRun:
         return fingerprint(self.workspace, self._read(self._bind(sql)).data) != fingerprint(self.workspace, data)
 
     def _read(self, bound: duckdb.DuckDBPyRelation) -> Table:
-        if any(kind.id in _TYPES_AS_TEXT for kind in bound.types):
-            casts = ("::VARCHAR" if kind.id in _TYPES_AS_TEXT else "" for kind in bound.types)
+        if any(kind.id in TYPES_AS_TEXT for kind in bound.types):
+            casts = ("::VARCHAR" if kind.id in TYPES_AS_TEXT else "" for kind in bound.types)
             bound = bound.project(", ".join(f"#{n}{cast} AS c{n}" for n, cast in enumerate(casts, 1)))
         try:
             if self.limits is None:

@@ -37,7 +37,7 @@ from zeus_nb.sources.databases.driver import (
     join_batches,
 )
 from zeus_nb.sources.databases.postgres import PostgresCatalog
-from zeus_nb.sql.query import _TYPES_AS_TEXT as TYPES_AS_TEXT
+from zeus_nb.sql.query import TYPES_AS_TEXT
 
 _DUCKDB_SESSION = """
 SELECT database_name, current_schema(), current_setting('TimeZone'), path FROM duckdb_databases()
