@@ -31,7 +31,8 @@ def megabytes(field):
     return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
 before = megabytes("VmRSS")
 totals = {totals}
-print(json.dumps([(time.perf_counter() - started) * 1000, megabytes("VmHWM") - before, totals, time.process_time() * 1000]))
+elapsed = (time.perf_counter() - started) * 1000
+print(json.dumps([elapsed, megabytes("VmHWM") - before, totals, time.process_time() * 1000]))
 """
 _OURS = "dict(zn.connect({name!r}, replay=False{more}).ask('What is the total quantity by city?').df.values.tolist())"
 
