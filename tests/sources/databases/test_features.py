@@ -6,6 +6,7 @@ from pathlib import Path
 import nbformat
 import pandas as pd
 import pytest
+from IPython.core.completer import provisionalcompleter
 
 import zeus_nb as zn
 from tests.notebook.conftest import shell  # noqa: F401
@@ -69,7 +70,8 @@ def test_a_magic_takes_a_variable_but_no_typed_password(server, shell):  # noqa:
     shell.user_ns["url"] = server.url
     shell.run("%zeus connect url --table shop.*")
     assert shell.run("%zeus sql SELECT count(*) AS n FROM shop.orders").n[0] == 60
-    assert "shop.customers" in " ".join(shell.Completer.complete(line_buffer="%zeus schema sh", cursor_pos=15)[1])
+    with provisionalcompleter():
+        assert "shop.customers" in [one.text for one in shell.Completer.completions("%zeus schema sh", 15)]
     zn.current().close()
 
 

@@ -290,7 +290,7 @@ def _merged(column: Column, seen: Column | None, partial: bool) -> Column:
     """A column as its sample shows it. Where that is only a part, the engine's statistics count for more."""
     if seen is None:
         return column
-    known = {
-        name: value for name in ("distinct", "missing") if partial and (value := getattr(column, name)) is not None
-    }
-    return replace(seen, type=column.type, comment=column.comment, **known)
+    distinct, missing = (column.distinct, column.missing) if partial else (None, None)
+    # That none is missing is never claimed: a query that relied on it would be wrong once a null had been written.
+    missing = missing or seen.missing or None
+    return replace(seen, type=column.type, comment=column.comment, distinct=distinct or seen.distinct, missing=missing)

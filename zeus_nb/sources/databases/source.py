@@ -18,9 +18,9 @@ from zeus_nb.sources.databases.catalog import TableCatalog
 from zeus_nb.sources.databases.driver import Driver, Job
 from zeus_nb.sources.databases.guard import write
 
-_SEARCHED_TABLES = 8
+_SEARCHED_TABLES = 12
 _SEARCHED_ROWS = 1_000_000
-_SEARCH_SECONDS = 10
+_SEARCH_SECONDS = 60
 
 
 class DatabaseSource(Source):
