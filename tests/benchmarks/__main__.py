@@ -8,13 +8,14 @@ from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import databases, growth, local, measure, remote, waiting
+from tests.benchmarks import databases, files, growth, local, measure, remote, waiting
 
 BESIDE_PEERS = [
     *(local.first_query, local.big_result, local.tiny_query),
     *(remote.zeus_question, remote.one_find, remote.bytes_sent),
     *(databases.postgres_result, databases.postgres_question, databases.postgres_catalog),
     *(local.suggest, local.displayed_answer),
+    *(files.first_answer, files.larger_than_memory),
 ]
 WAITS = [waiting.ask_many, waiting.interrupt, waiting.command_line, databases.cluster_memory]
 
