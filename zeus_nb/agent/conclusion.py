@@ -1,14 +1,16 @@
 """Holds a finishing move against the rows, and makes the Result. This keeps a failure from looking like an answer."""
 
+from __future__ import annotations
+
 import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from zeus_nb.agent.code import write_code
 from zeus_nb.agent.events import Audited, ModelRequested, Noted, ToolFinished
-from zeus_nb.agent.figures.figures import Checked, check_figures
 from zeus_nb.agent.output_schema import apply_output_schema
 from zeus_nb.agent.result import Result
 from zeus_nb.agent.rule_checks import audit_rules, unaudited
@@ -20,6 +22,9 @@ from zeus_nb.core.outputs import FigureOrigin, Output
 from zeus_nb.core.table import Table, is_number, python_rows
 from zeus_nb.core.text import fold
 from zeus_nb.core.wording import clip
+
+if TYPE_CHECKING:
+    from zeus_nb.agent.figures.figures import Checked
 
 _NO_OUTPUT = "No model filled in the fields of output_request, so app_output is None."
 _NO_NEW_QUERY = "No new query was run: this answer rests on the rows of the one before it."
@@ -142,6 +147,10 @@ def _is_read(table: Table) -> bool:
 
 
 async def _checked(text: str, turn: Turn) -> Checked:
+    from zeus_nb.agent.figures.figures import (
+        check_figures,  # The planner's answers do without it, and it is slow to load.
+    )
+
     tables = turn.schema.tables
     asked = [turn.question, *(past.question for past in turn.history), *map(str, turn.variables.values())]
     return await asyncio.to_thread(
