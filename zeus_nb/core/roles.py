@@ -45,21 +45,23 @@ _AVERAGED = _set(
     level index margin discount salary wage income pay fare rent balance temperature temp humidity pressure speed wind
     weight mass height length width depth size area density duration delay tenure time distance satisfaction quality
     probability prob expectancy lat latitude lon lng long longitude altitude alt elevation bmi mpg gpa horsepower
-    acceleration displacement carat magnitude mag popularity experience runtime limit max min maximum minimum star
+    acceleration displacement carat magnitude mag popularity experience runtime millisecond limit max min maximum minimum star
     capita percap exp ph abv involvement efficiency accuracy latency frequency"""
 )
 _RATES = _set("price rate ratio percent percentage pct perc avg average mean median per margin index score rating")
 _MONEY = ("revenue", "sale", "amount", "amt", "total", "net", "value", "gross", "spend", "gmv", "usd", "profit")
 _CALENDAR = {
     **{unit: unit for unit in ("year", "quarter", "month", "week", "day", "weekday", "hour", "minute")},
-    **{"yr": "year", "fy": "year", "qtr": "quarter", "mnth": "month", "hr": "hour", "dow": "weekday"},
+    **{"yr": "year", "mo": "month", "fy": "year", "qtr": "quarter", "mnth": "month", "hr": "hour", "dow": "weekday"},
 }
-_MAIN_EVENTS = _set("order created sale transaction invoice purchase event start pickup opened placed posted issue")
+_MAIN_EVENTS = _set("order created sale transaction invoice purchase event start pickup opened placed posted issue sold")
 _SIDE_EVENTS = _set("ship shipped delivery delivered due required end updated modified closed birth dob last dropoff")
+_SIDE_EVENTS |= _set("built blt death remod final")
 
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE.*|FLOAT|REAL|(DECIMAL|NUMERIC).*|number")
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
+_PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 _YEAR = re.compile(r"(1[5-9]|20)\d\d(\.0)?")
 _YES = {"no": "yes", "n": "y", "false": "true", "f": "t", "0": "1", "0.0": "1.0"}
 _FEW = 12
@@ -93,7 +95,7 @@ class ColumnRole:
     column: Column = field(compare=False, repr=False)
     numeric: bool = False
     cast: str | None = None
-    """DOUBLE or TIMESTAMP, for numbers or dates that are stored as text."""
+    """DOUBLE or TIMESTAMP, for numbers or dates that are stored as text; DATE, for dates stored as 20240331."""
     yes: str | int | None = None
     """How a flag that is no boolean says yes."""
     unit: str | None = None
@@ -215,12 +217,12 @@ def _table_roles(schema: Schema, table: TableSchema) -> TableRoles:
 def _column_role(schema: Schema, table: TableSchema, column: Column) -> ColumnRole:
     key = schema.key(table.name, column.name)
     is_id = column.name == table.id_column
-    identifies = bool(key) or _is_named_as_id(column.name) or (is_id and column.name != table.name_column)
+    identifies = bool(key) or _is_named_as_id(column.name) or _numbers_rows(table, column) or (is_id and column.name != table.name_column)
     cast = None if identifies else _cast(column)
-    numeric = bool(_NUMERIC_TYPE.fullmatch(column.type)) or cast == "DOUBLE"
+    numeric = cast == "DOUBLE" or (not cast and bool(_NUMERIC_TYPE.fullmatch(column.type)))
     yes = None if identifies else _yes(column, numeric)
     unit = _calendar_unit(column) if numeric else None
-    if cast == "TIMESTAMP" or re.fullmatch(r"(DATE|TIMESTAMP)[^\[]*", column.type):
+    if cast in ("TIMESTAMP", "DATE") or re.fullmatch(r"(DATE|TIMESTAMP)[^\[]*", column.type):
         role = Role.TIME
     elif unit and not key:
         role = Role.CALENDAR
@@ -255,7 +257,16 @@ def _is_named_as_id(name: str) -> bool:
     return bool(parts) and (parts[-1] in _ID or parts[0] == "id" or parts in (["index"], ["unnamed", "0"]))
 
 
+def _numbers_rows(table: TableSchema, column: Column) -> bool:
+    """Whether it is a serial number under another name, such as `Order` or `PID`."""
+    if column.distinct != table.rows or not column.type.endswith("INT") or (table.rows or 0) < 100:
+        return False
+    return column.name.lower().endswith("id") or (words(column.name) == ("order",) and column.low in (0, 1))
+
+
 def _cast(column: Column) -> str | None:
+    if column.type.endswith("INT") and "date" in column.name.lower() and column.examples:
+        return "DATE" if all(map(_PACKED_DATE.fullmatch, column.examples)) else None
     if column.type != "VARCHAR" or not column.examples:
         return None
     if all(map(_NUMBER.fullmatch, column.examples)):
@@ -283,6 +294,8 @@ def _calendar_unit(column: Column) -> str | None:
         return "year"
     if parts in (["day", "of", "week"], ["dayofweek"]):
         return "weekday"
+    if len(parts) == 2 and parts[0] in _CALENDAR and parts[1] in _MAIN_EVENTS:
+        return _CALENDAR[parts[0]]
     if not parts or {"per", "last", "this", "since", "a"} & set(parts) or _COUNTING.intersection(parts):
         return None
     if len(parts) > 1 and parts[1] in ("of", "number", "no") and parts[0] in _CALENDAR and parts[0] != "year":
@@ -338,7 +351,7 @@ def _main_amount(columns: list[ColumnRole]) -> ColumnRole | None:
     """The amount whose name most says money, if one says so more than the others."""
     for word in _MONEY:
         named = [column for column in columns if column.role is Role.AMOUNT and word in words(column.name)]
-        plain = [column for column in named if set(words(column.name)) <= {*_MONEY, "eur", "gbp", "order", "line"}]
+        plain = [column for column in named if set(words(column.name)) <= {*_MONEY, "eur", "gbp", "dollar", "order", "line"}]
         if len(plain) == 1:
             return plain[0]
     return None

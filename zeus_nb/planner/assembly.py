@@ -55,6 +55,11 @@ def _plan(ask: Request, drawing: charts.Drawing) -> Plan:
         )
         if not item.lead and ((is_noun and item.kind == "thing") or is_column):
             raise Declined(f"could not place “{before.span.to(item.span).text}”", is_local=True)
+    for item in ask.all("column", "thing"):
+        is_relation = item.span.text.lower().endswith(" to") and (after := ask.beside(item, 1)) and after.kind == "test"
+        is_own_key = role(item) and item.value.column.target == item.value.column.table
+        if (is_relation or is_own_key) and not item.after(*GROUPING):
+            raise unplaced(item, why="it does not follow a key from a table to itself")
     _apply_loose_functions(ask)
     change = transforms.read_change(ask)
     if not change and (sides := read_sides(ask)):
@@ -172,8 +177,12 @@ def _is_qualifier(ask: Request, item: Item) -> bool:
 
 
 def _count_lone_noun(ask: Request) -> None:
-    """A bare "orders in March" asks how many."""
+    """A bare "orders in March", "unique customers" or "nulls in price" asks how many."""
     noun, *rest = ask.said
+    if not ask.items and not noun.lead and getattr(noun.value, "operator", "") == "missing":
+        ask.add(noun.but("figure", ask.scope.count()))
+    elif noun.kind == "distinct" and not noun.lead and len(ask.items) == 2 and (things := ask.take_all("thing")):
+        ask.put(noun, noun.but("figure", ask.scope.count(things[0].value)))
     is_dated = rest and all(item.kind == "during" and not item.value.time for item in rest)
     if is_dated and ask.items == [noun] and noun.kind == "thing" and not noun.lead:
         ask.put(noun, noun.but("figure", ask.scope.count(noun.value)))

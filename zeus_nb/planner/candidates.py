@@ -28,7 +28,6 @@ _FARTHEST = 2.0
 """When the cheapest reading fails, none that costs this much more is tried."""
 _MOST_DOUBT = 1.4
 """Nor is one whose senses alone cost this much more."""
-_LOOSE = 1.45
 _MOST_READINGS = 40
 _SHOWN_NOT_SAID = {"duplicate", "missing", "correlation", "relate", "chart", "unit", "growth", "trend"}
 _SHOWN_NOT_SAID |= {"more", "compare", "vary", "contrast", "difference"}
@@ -232,7 +231,7 @@ def _leaning(tags: Sequence[Tag], place: int, sense: Sense, lexicon: Lexicon) ->
     match sense.kind:
         case "table" | "entity":
             # "Total sales" is money even in a table of sales, but "the number of sales" is not.
-            is_amount = any(each.kind == "money" or (_is_measure(each) and each.cost < 0.05) for each in tag.senses)
+            is_amount = any(each.kind == "money" or (_is_measure(each) and each.cost < sense.cost + 0.05) for each in tag.senses)
             is_counted = _any_of(before, "count", "distinct", "number") or _any_of(after, "count")
             is_named = small in ("list", "which", "each") or (small == "of" and _any_of(before, "column"))
             return 1.5 if is_amount and not (is_counted or is_named) else -0.2
@@ -320,9 +319,9 @@ def _items(options: Sequence[_Option], scope: Scope) -> list[Item]:
             lead.add("that")
         else:
             for kind, value in _meanings(option, scope):
-                is_loose = option.sense.cost >= _LOOSE and option.sense.kind == "column"
-                items.append(Item(kind, value, option.tag.span, frozenset(lead), is_loose))
-                if is_loose:
+                doubt = option.sense.cost if option.sense.kind == "column" else 0
+                items.append(Item(kind, value, option.tag.span, frozenset(lead), doubt))
+                if items[-1].is_loose:
                     _check_loose(items)
                 lead = set()
     _check_form(options, items, scope)

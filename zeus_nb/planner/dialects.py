@@ -3,7 +3,7 @@
 Each engine's form is spelled out here, since transpiling one engine's form changes its meaning in another.
 """
 
-from functools import cache
+from functools import cache, reduce
 
 import sqlglot
 from sqlglot import exp
@@ -105,6 +105,19 @@ def form(name: str, dialect: str, a: exp.Expr, b: exp.Expr | None = None) -> exp
         hole.replace(bracketed(operand.copy()) if isinstance(hole.parent, exp.Binary | exp.Not) else operand.copy())
     result: exp.Expr = tree.this.pop()
     return result
+
+
+def as_meant(stored: exp.Expr, cast: str | None) -> exp.Expr:
+    """A column as the number or the date that it stands for, given its role's `cast`."""
+    if cast == "DATE":
+        digits = exp.cast(stored, "VARCHAR")
+        year, month, day = (
+            exp.Substring(this=digits.copy(), start=exp.Literal.number(start), length=exp.Literal.number(length))
+            for start, length in ((1, 4), (5, 2), (7, 2))
+        )
+        parts = [year, exp.Literal.string("-"), month, exp.Literal.string("-"), day]
+        stored = reduce(lambda left, right: exp.DPipe(this=left, expression=right), parts)
+    return exp.cast(stored, cast) if cast else stored
 
 
 def bracketed(operand: exp.Expr) -> exp.Expr:

@@ -38,6 +38,8 @@ def usual_figure(item: Item, unclear: str | None = None) -> q.Expression:
     match value:
         case _ if q.is_figure(value):
             return value
+        case q.Field() if any(word in item.span.text.lower() for word in ("payroll", "earnings")):
+            return q.Aggregate("sum", value)
         case q.Formula():
             return replace(value, grouped=True)
         case q.Arithmetic("/" | "%", q.Node() as left, q.Node() as right) if (
@@ -87,6 +89,18 @@ def _percentile(_: Scope, first: Item, second: Item | None, word: Item) -> list[
 def _another_percentile(_: Scope, number: Item, function: Item) -> list[Item] | None:
     is_listed = function.value.startswith("percentile") and function.after("and") and number.value.value < 100
     return [number.but("function", f"percentile {number.value.value}"), function] if is_listed else None
+
+
+@rules("function versus function")
+def _mean_against_median(_: Scope, first: Item, versus: Item, second: Item) -> list[Item]:
+    return [first, second.led_by("and")]
+
+
+@rules("function thing")
+def _average_invoice(scope: Scope, function: Item, thing: Item) -> list[Item] | None:
+    """ "The median invoice" is about its amount."""
+    is_sale = thing.is_rows and not thing.is_plural and not thing.lead and thing.value.noun in ("invoice", "order", "sale", "transaction", "payment", "purchase")
+    return [function, thing.but("measure", q.Field((), scope.table.main_amount))] if is_sale and scope.table.main_amount else None
 
 
 @rules("extreme|function &extreme|function")
@@ -203,7 +217,7 @@ def _most_orders(scope: Scope, word: Item, noun: Item) -> list[Item] | None:
 @rules("more figure|measure")
 def _has_more(_: Scope, word: Item, figure: Item) -> list[Item] | None:
     """ "Which has more orders" is a ranking, unless two things are named to compare."""
-    is_open = word.after("has", "verb") and not any(cue in f"{word.span.question} " for cue in (" than ", " or "))
+    is_open = word.after("has", "verb") and not any(cue in f"{word.span.question} " for cue in (" than ", " or ", " vs"))
     return [replace(word, kind="extreme"), figure] if is_open else None
 
 

@@ -16,6 +16,8 @@ from zeus_nb.core.roles import ColumnRole, Entity, Role, TableRoles
 from zeus_nb.planner import query as q
 from zeus_nb.planner.lexicon import WORDS, Lexicon, row_noun, spelled_out
 
+_LOOSE = 1.45
+
 
 @dataclass(frozen=True)
 class Span:
@@ -100,8 +102,13 @@ class Item:
     lead: frozenset[str] = frozenset()
     """The kinds of the small words just before it, such as `in` and `the`."""
 
-    is_loose: bool = False
-    """Its words only resemble the name of its column."""
+    doubt: float = 0
+    """How far its words are from the name of its column."""
+
+    @property
+    def is_loose(self) -> bool:
+        """Its words only resemble that name."""
+        return self.doubt >= _LOOSE
 
     def after(self, *small: str) -> bool:
         return not self.lead.isdisjoint(small)

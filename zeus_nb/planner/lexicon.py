@@ -50,7 +50,7 @@ ADJECTIVES = {
 }
 WORDS = {
     name: frozenset(_phrases(_FILE["names"][name]))
-    for name in ("minor", "unwanted", "from", "to", "due", "events", "stocks", "happenings")
+    for name in ("minor", "unwanted", "from", "to", "due", "events", "stocks", "happenings", "endings")
 }
 NAMED_UNITS, PLAIN_UNITS = (frozenset(_phrases(part)) for part in _FILE["names"]["units"].split("|"))
 ALIASES = _alternatives(_FILE["values"]["aliases"])
@@ -64,6 +64,7 @@ _SPELLINGS, _SYNONYMS = (_alternatives(_FILE["names"][name]) for name in ("spell
 _OPPOSITES = [line.split(": ") for line in _FILE["values"]["opposites"].splitlines()]
 _ROW_NOUNS = [(_phrases(nouns), _phrases(signs)) for nouns, signs in _FILE["rows"].items()]
 _KNOWN_NOUNS = frozenset(noun for nouns, _ in _ROW_NOUNS for noun in nouns)
+_RUN_TOGETHER = re.compile(rf"(?<=[a-z]{{3}})(?<!dis)({'|'.join(sorted(WORDS['endings']))})s?\b")
 _KNOWN_PLURALS = frozenset(map(plural, _KNOWN_NOUNS))
 
 
@@ -241,7 +242,7 @@ def _lookups(roles: Roles) -> Iterator[Key]:
     """A table with one row for each `household_id` or `Region` describes those of any table with the same column."""
     linked = {frozenset((key.table, key.target)) for key in roles.schema.keys}
     small = [table for table in roles.tables.values() if not table.schema.sampled]
-    for entity in (each for table in small for each in table.entities if each.id.name == table.schema.id_column):
+    for entity in (each for table in small for each in table.entities if each.id.unique and each.id.role is Role.ID):
         for table in small:
             near = table.columns.get(entity.id.name)
             is_alike = near and not near.unique and not near.target and near.numeric == entity.id.numeric
@@ -340,6 +341,8 @@ def _names_of(column: ColumnRole, table: TableRoles, noun: str) -> Iterator[_Nam
         yield _name(sense, "first name" if found[1] == "f" else "last name")
     elif found := re.fullmatch(r"[a-z]{1,4}(name|id|date|type|class)", column.name.lower()):
         yield _name(replace(sense, cost=_PART), found[1])
+    if (apart := _RUN_TOGETHER.sub(r" \1", " ".join(split(column.name)))) != " ".join(split(column.name)):
+        yield _name(replace(sense, cost=sense.cost + 0.01), apart, words(noun))
     if column == table.main_time and _DATE_WORDS.issuperset(words(column.name)):
         yield from (_name(replace(sense, cost=_SYNONYM), event) for event in WORDS["events"])
     if len(parts := words(column.name)) > 2:
@@ -362,7 +365,7 @@ def _row_nouns(table: TableRoles, noun: str) -> Iterator[_Name]:
     """In a table called `titanic` or `df` that has ages, "passengers" are the rows."""
     held = {word for name in table.columns for word in spelled_out(name)}
     counted = {word for entity in table.entities if not entity.id.unique for word in words(entity.noun)}
-    counted |= {word for name in table.columns if len(words(name)) == 1 for word in words(name)}
+    counted |= {words(c.name)[0] for c in table.columns.values() if len(words(c.name)) == 1 and not (c.unique and c.numeric)}
     own = {noun.rpartition(" ")[2], *(entity.noun for entity in table.entities if entity.id.unique)} & _KNOWN_NOUNS
     own |= {word for word in words(table.name) if plural(word) in split(table.name)} & _KNOWN_NOUNS
     dates = table.with_role(Role.TIME)

@@ -135,9 +135,12 @@ def _age_group(_: Scope, measure: Item, word: Item) -> list[Item] | None:
 
 
 @rules("money")
-def _money(scope: Scope, word: Item) -> Item:
+def _money(scope: Scope, word: Item) -> list[Item]:
     if amount := scope.measure("sale", "revenue") or money(scope, word) or scope.measure("gross"):
-        return word.but("measure", amount)
+        who = {"spender": "customer", "seller": "product"}.get(singular(word.span.text.lower()))
+        thing = scope.named(who) if who else None
+        if thing or not who:
+            return [word.but("measure", amount), *([word.but("thing", thing).led_by("which")] if thing else [])]
     raise unplaced(word, why=f"no column of {scope.table.name} is plainly that amount", is_local=True)
 
 

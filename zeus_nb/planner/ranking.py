@@ -180,7 +180,8 @@ def _key(ask: Request, word: Item) -> Item | None:
         is_near = False
     marked = [item for item in measured if item.after("by") and ask.place(item) > ask.place(word)]
     if is_near and near and near.after("implied") and marked and marked[0].value != near.value:
-        if near.kind == "date" or not adds_up(near.value):
+        is_same = near.value in q.fields_in(marked[0].value)
+        if not is_same and (near.kind == "date" or not adds_up(near.value)):
             raise unplaced(word, why=f"it is sorted by {describe(near.value)}, and not by {marked[0].span.text}")
         ask.drop([near])
         return marked[0]
@@ -191,6 +192,8 @@ def _key(ask: Request, word: Item) -> Item | None:
 
 def _are_plain_figures(ask: Request, words: Sequence[Item]) -> bool:
     """With nothing to rank, "the highest price" is the maximum."""
+    if any(word.span.text.lower() in ("more", "less", "fewer") for word in words):
+        return False
     keys = [_key(ask, word) for word in words]
     named = [item for item in ask.nouns if item not in keys]
     named = [

@@ -65,7 +65,7 @@ def keys_of(item: Item) -> tuple[q.Expression, ...]:
     if item.kind == "thing":
         fields: tuple[q.Expression, ...] = item.value.fields
         return fields
-    is_moment = role(item) is Role.TIME and item.value.column.column.type != "DATE"
+    is_moment = role(item) is Role.TIME and "DATE" not in (item.value.column.column.type, item.value.column.cast)
     return (q.Bucket(item.value, "day") if is_moment else item.value,)
 
 

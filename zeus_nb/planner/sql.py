@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from zeus_nb.core.roles import Role
 from zeus_nb.planner import query as q
-from zeus_nb.planner.dialects import bracketed, form, identifier
+from zeus_nb.planner.dialects import as_meant, bracketed, form, identifier
 from zeus_nb.planner.periods import calendar_order
 from zeus_nb.planner.phrases import column_name
 
@@ -195,7 +195,7 @@ class _Rows:
 
     def output(self, value: q.Expression, name: str, as_stored: bool = False) -> exp.Expr:
         """Text that holds numbers is listed as it is stored, so that a stray cell fails only what needs a number."""
-        written = self._stored(value) if as_stored and isinstance(value, q.Field) else self.value(value)
+        written = self._stored(value) if as_stored and isinstance(value, q.Field) and value.column.cast != "DATE" else self.value(value)
         is_named = isinstance(written, exp.Column) and written.name == name
         return written if is_named else exp.Alias(this=written, alias=self.writer.name(name))
 
@@ -207,7 +207,7 @@ class _Rows:
             return exp.Column(this=self.writer.name(self.names[value]), table=table)
         match value:
             case q.Field(column=column):
-                return exp.cast(self._stored(value), column.cast) if column.cast else self._stored(value)
+                return as_meant(self._stored(value), column.cast)
             case q.Bucket(of, unit):
                 return self._form(unit if unit == "year" else f"start of {unit}", of)
             case q.Part(of, unit):

@@ -149,7 +149,8 @@ class Summary:
             # "The number of cylinders by origin" has no usual figure, so the rows are counted by both.
             marked += bare if self.drawing.stack or (bare[0].after("many") and self.drawing.is_wanted) else []
         for item in marked:
-            if item.is_participle and role(item) and item.span.text.lower() not in item.value.column.name.lower():
+            is_tested = ask.has("versus") and item.value in q.fields_in(ask.where)
+            if is_tested or (item.is_participle and item.doubt > 0.05):
                 raise unplaced(item)
             marks = ["by"] * (not item.after(*GROUPING, "which", "what"))
             ask.put(item, item.but("column", charts.banded(ask, item, self.drawing)).led_by(*marks))
@@ -277,7 +278,10 @@ class Summary:
             is_beside = any(each.after("and") for each in ask.said) and not (groups or self.sorting or self.ranking)
             if is_beside and any(getattr(each, "function", "") in ("min", "max") for each in measured):
                 raise unplaced(item, why="say “for each”, or ask which has the highest")
-            if item.kind == "date" and item.is_participle:
+            # Without "by" or "which", only a word that is plainly a column's name makes groups of it.
+            is_unsure = item.doubt > 0.05 and not item.is_plural and not (self.ranking or self.sorting or item.after("which", "what"))
+            is_before_measure = (after := ask.beside(item, 1)) and after.kind in ("figure", "measure") and not after.lead
+            if (item.kind == "date" and item.is_participle) or (is_unsure and (is_before_measure or item.after("of", "in", "for", "with"))):
                 raise unplaced(item)
             if item.kind == "thing" and not item.value.fields:
                 raise unplaced(item, why="its rows have no id or name to group by")

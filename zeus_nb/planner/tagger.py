@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from zeus_nb.core.names import plural, singular, split
-from zeus_nb.core.roles import Role
+from zeus_nb.core.roles import ColumnRole, Role
 from zeus_nb.planner.items import Declined, Quantity, Span
 from zeus_nb.planner.lexicon import (
     ADJECTIVES,
@@ -211,6 +211,8 @@ class _Tagger:
                 is_marked = bool(before) and not written.islower() and (written == match.value or cost > 0)
                 if (is_plain or is_grammar) and not (is_marked or (follows_name and not is_grammar)):
                     continue
+                if is_many and len(tokens) == 1 and written.islower() and written != match.value and not self._is_called_for(column, before, tokens[0]):
+                    continue
                 # A word in lower case is rarely one of a great many titles or names.
                 doubt = 0.35 * (written.islower() and is_many and written != match.value and not cost)
                 kept = senses.get((match.table, match.column))
@@ -220,6 +222,15 @@ class _Tagger:
                     sense = Sense("value", (match.value,), 0.1 + cost + doubt, match.table, column)
                     senses[match.table, match.column] = sense
         return list(senses.values())
+
+    def _is_called_for(self, column: ColumnRole, before: Token | None, word: Token) -> bool:
+        """Whether a plain word may be one of very many values. Among thousands of surnames, most words are one."""
+        if before and before.word in ("by", "each", "per", "every"):
+            return False
+        if {"first", "last", "fname", "lname", "surname"}.isdisjoint(split(column.name)):
+            return True
+        after = word.span.question[word.span.end :].split()[:1]
+        return any(each in self._values for each in (*after, *([before.span.text] if before else ())) if each not in SMALL)
 
     def _literals(self, tokens: Sequence[Token], before: Token | None) -> Iterator[Sense]:
         first, phrase = tokens[0], [_SPELLED.get(token.word, token.word) for token in tokens]

@@ -165,6 +165,13 @@ def read_change(ask: Request) -> Change | None:
         steps = [item for item in words if item.value in _UNITS]
         if not words or has_unit or not (periods := _implied_periods(ask, words[0], steps)):
             return None
+    if more := ask.has("more") and ask.has("than") and ask.has("more"):
+        # "Less in 2025 than in 2024" is a fall, and "less in 2024 than in 2025" a rise.
+        is_later_first = str(periods[0].value.periods[0]) > str(periods[1].value.periods[0])
+        if all(getattr(item.value.periods[0], "unit", "") == "year" and isinstance(item.value.periods[0], Named) for item in periods):
+            words = [more.but("growth", "up" if (more.value == "high") == is_later_first else "down"), *words]
+        elif any(item.after("which") for item in ask.nouns):
+            raise unplaced(more, why="ask which rose or fell from one period to the other")
     ask.drop([*periods, *words, *cues, *ask.all("between", "than")])
     time = periods[0].value.time
     if all(
