@@ -280,6 +280,9 @@ def _yes(column: Column, numeric: bool) -> str | int | None:
     lowered = [value.lower() for value in values]
     if column.distinct != len(values) or column.type.upper() == "BOOLEAN":
         return None
+    # "No internet service" is one more way to say no.
+    if len(values) == 3 and lowered[0] == "no" and lowered[1].startswith("no ") and lowered[2] == "yes":
+        return values[2]
     if len(values) == 2 and _YES.get(lowered[0]) == lowered[1]:
         if not numeric or column.type == "VARCHAR":
             return values[1]

@@ -53,7 +53,8 @@ def _plan(ask: Request, drawing: charts.Drawing) -> Plan:
         is_column = (
             before.kind == item.kind == "column" and role(before) and role(item) and not times.is_time(item.value)
         )
-        if not item.lead and ((is_noun and item.kind == "thing") or is_column):
+        is_measure = before.kind == item.kind == "measure" and not (item.after("implied") or before.after("implied"))
+        if not item.lead and ((is_noun and item.kind == "thing") or is_column or is_measure):
             raise Declined(f"could not place “{before.span.to(item.span).text}”", is_local=True)
     for item in ask.all("column", "thing"):
         is_relation = item.span.text.lower().endswith(" to") and (after := ask.beside(item, 1)) and after.kind == "test"
@@ -170,9 +171,10 @@ def _is_qualifier(ask: Request, item: Item) -> bool:
     """Whether a noun only says whose a measure is, as "product" does in "product sales by month"."""
     if not ask.groups or ask.all("extreme", "commonest", "sort") or item.after("which", "what"):
         return False
-    if item.kind == "column":
-        return item.is_one_row and bool(item.lead - {"the"}) and not item.after("and")
     after = ask.beside(item, 1)
+    if item.kind == "column":
+        is_inside = ask.beside(item, -1) is not None and bool(after and after.kind == "measure" and not after.lead)
+        return (is_inside and not item.lead) or (item.is_one_row and bool(item.lead - {"the"}) and not item.after("and"))
     return item.kind == "thing" and not item.is_plural and bool(after and after.kind == "measure" and not after.lead)
 
 

@@ -231,7 +231,7 @@ def _leaning(tags: Sequence[Tag], place: int, sense: Sense, lexicon: Lexicon) ->
     match sense.kind:
         case "table" | "entity":
             # "Total sales" is money even in a table of sales, but "the number of sales" is not.
-            is_amount = any(each.kind == "money" or (_is_measure(each) and each.cost < sense.cost + 0.05) for each in tag.senses)
+            is_amount = any(each.kind == "money" or (_is_measure(each) and each.cost < (0.05 if sense.cost < 0.5 else sense.cost + 0.05)) for each in tag.senses)
             is_counted = _any_of(before, "count", "distinct", "number") or _any_of(after, "count")
             is_named = small in ("list", "which", "each") or (small == "of" and _any_of(before, "column"))
             return 1.5 if is_amount and not (is_counted or is_named) else -0.2
@@ -250,7 +250,7 @@ def _leaning(tags: Sequence[Tag], place: int, sense: Sense, lexicon: Lexicon) ->
             is_day = sense.column.unit == "day" and bool(lexicon.tables[sense.column.table].with_role(Role.TIME))
             is_owned = is_contested and _owner(tags, place) == sense.table
             return 1.2 * (is_day and tag.may_be("unit")) - 0.75 * is_owned - 0.3 * has_value
-        case "function":
+        case "function" | "sign":
             return -0.5 * (_any_of(just_after, "money", "metric") or any(map(_is_measure, just_after)))
         case "period":
             return -0.5 * ("weekend" in tag.span.question.lower())
@@ -355,8 +355,8 @@ def _check_loose(items: Sequence[Item]) -> None:
         "chart",
         "correlation",
     )
-    is_counted = before in ("count", "share") and item.kind != "measure" and item.is_plural
-    if is_counted or not (is_placed or item.after("which", "what", "with", "has", "and") or item.kind != "column"):
+    is_counted = before in ("count", "share") and item.kind not in ("measure", "flag") and item.is_plural
+    if is_counted or not (is_placed or item.after("which", "what", "with", "has", "and") or (item.kind != "column" and before != "column")):
         raise unplaced(item)
 
 

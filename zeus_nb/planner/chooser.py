@@ -56,17 +56,6 @@ class Planner:
             return Finish(stop="declined", text=str(error))
 
 
-async def suggest_query(turn: Turn) -> tuple[str, str] | None:
-    """The planner's reading of a turn's question and its SQL, or None if it has no one reading. Nothing is run."""
-    try:
-        plan = await (await _Reader.of(turn)).plan(turn.question)
-        if turn.tools.catalog or plan.analysis:
-            return None
-        return reading(plan.query, plan.notes), write_sql(plan.query, turn.source.backend.dialect).sql
-    except (Declined, Ambiguous, RangeNeeded, QueryError):
-        return None
-
-
 @dataclass
 class _Reader:
     turn: Turn

@@ -109,7 +109,10 @@ def _several_values(_: Scope, first: Item, second: Item) -> Item | None:
 
 @values("value")
 def _value(_: Scope, value: Item) -> Item:
-    return replace(value, kind="test", lead=value.lead - set(GROUPING))
+    # "Positivity" and "cancellation" name how often a value occurs, as a flag does.
+    written = value.span.text.lower()
+    is_rate = written.endswith(("ity", "tion")) and all(written not in each.lower() for each in value.value.values)
+    return replace(value, kind="test", lead=value.lead - set(GROUPING)).led_by(*["flag"] * is_rate)
 
 
 @values("flag compare? truth|number|not")
@@ -261,6 +264,14 @@ def _against_average(
     return [before, bounds] if before else [bounds, *filter(None, [after])]
 
 
+@values("test bounds")
+def _rate_above(scope: Scope, test: Item, bounds: Item) -> list[Item] | None:
+    """ "Churn above 18%" is about its rate."""
+    if not test.after("flag") or getattr(bounds.value.limits[-1], "unit", "") != "%" or bounds.lead - {"is", "of"}:
+        return None
+    return [test, Item("rate", "", test.span), bounds]
+
+
 @values("not bounds")
 def _not_within(_: Scope, word: Item, bounds: Item) -> Item:
     return word.but("bounds", replace(bounds.value, negated=True), bounds)
@@ -368,7 +379,7 @@ def _bounds_alone(scope: Scope, bounds: Item) -> Item | None:
     about: q.Expression | None = None
     if bounds.span.text.lower().endswith(("once", "twice")):
         about = scope.count(scope.named("order"))
-    elif limits and not is_money and limits[-1].unit in ("", "year", "year old") and 0 < limits[-1].value < 120:
+    elif limits and not is_money and limits[-1].unit in ("", "year", "year old") and (12 if limits[-1].unit == "year" else 1) < limits[-1].value < 120:
         about = scope.measure("age")
     if not about and limits and (is_money or limits[-1].unit in ("", "dollar", "usd")) and limits[-1].value:
         about = main_amount(scope, bounds) or (scope.measure("price") if is_money else None)

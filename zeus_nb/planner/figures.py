@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from decimal import Decimal
 
-from zeus_nb.core.names import plural, spoken
+from zeus_nb.core.names import plural, singular, split, spoken
 from zeus_nb.core.roles import Role
 from zeus_nb.planner import query as q
 from zeus_nb.planner.items import Ambiguous, Item, Rules, Scope, Span, unplaced
+from zeus_nb.planner.lexicon import WORDS, spelled_out
 from zeus_nb.planner.nouns import GROUPING, role
 from zeus_nb.planner.times import is_time
 
@@ -40,6 +41,8 @@ def usual_figure(item: Item, unclear: str | None = None) -> q.Expression:
             return value
         case q.Field() if any(word in item.span.text.lower() for word in ("payroll", "earnings")):
             return q.Aggregate("sum", value)
+        case q.Field(column=column) if column.name.lower() in ("high", "low"):
+            return q.Aggregate("max" if column.name.lower() == "high" else "min", value)
         case q.Formula():
             return replace(value, grouped=True)
         case q.Arithmetic("/" | "%", q.Node() as left, q.Node() as right) if (
@@ -137,6 +140,10 @@ def _count_of_measure(
         and not count.after(*GROUPING)
     ):
         return None
+    # A column `episode` holds each episode's number, which is no number of episodes.
+    is_numbering = role(measure) is Role.NUMBER and measure.is_plural and split(measure.value.column.name) == [singular(measure.span.text.lower())]
+    if is_numbering:
+        raise unplaced(count, measure, why=f"it is not clear whether {measure.value.column.name} counts them or numbers them")
     is_asked = count.span.text.lower() == "how many"
     return [
         count.but("measure", measure.value, measure).led_by("summed" if is_asked else "many"),
@@ -166,7 +173,7 @@ def _distinct_count(_: Scope, first: Item, second: Item) -> Item:
 @rules("count distinct? ~distinct? ~thing|column|date|measure")
 def _count(scope: Scope, count: Item, first: Item | None, second: Item | None, noun: Item) -> Item | None:
     is_distinct = count.value == "distinct" or first or second
-    if noun.after(*GROUPING) or count.value in ("rows", "people") or noun.lead & {"has", "with", "is", "do", "verb"}:
+    if noun.after(*GROUPING) or count.value in ("rows", "people") or noun.after("has", "with", "is", "do"):
         return None
     if noun.kind == "thing":
         if noun.after("the") and not noun.is_plural:
@@ -242,6 +249,8 @@ def _average_monthly(_: Scope, function: Item, unit: Item, measure: Item) -> lis
     """ "Average monthly sales" is the average of the sales of each month."""
     if not unit.after("every") or measure.lead - {"counted", "alone", "kind"}:
         return None
+    if role(measure) and not adds_up(measure.value) and spelled_out(measure.value.column.name) & WORDS["payments"]:
+        raise unplaced(unit, why=f"it may say how {measure.span.text} is paid, or ask for each period; say “by month” for that")
     is_total = measure.kind == "figure" or adds_up(measure.value) is not False
     return [function, measure, unit.led_by("per") if is_total and function.value != "sum" else unit]
 

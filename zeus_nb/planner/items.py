@@ -83,6 +83,9 @@ class Thing:
     is_rows: bool = False
     """One of it is one row of the base table."""
 
+    is_repeated: bool = False
+    """Its rows have no id and share a few names, as sales of pizzas do, so to rank them is to rank the names."""
+
     @property
     def fields(self) -> tuple[q.Field, ...]:
         return tuple(dict.fromkeys([*([self.key] if self.key else []), *self.labels]))
@@ -227,9 +230,9 @@ class Scope:
     def thing(self, table: TableRoles, path: q.Path, noun: str = "") -> Thing:
         key = path[-1].target_column if path else table.schema.id_column
         labels = tuple(q.Field(path, column) for column in _labels(table))
-        return Thing(
-            noun or table.noun, table.name, q.Field(path, table.columns[key]) if key else None, labels, not path
-        )
+        names = labels[0].column.column.distinct if len(labels) == 1 else None
+        is_repeated = not key and names is not None and 5 * names < (table.schema.rows or 0)
+        return Thing(noun or table.noun, table.name, q.Field(path, table.columns[key]) if key else None, labels, not path, is_repeated)
 
     def entity(self, entity: Entity, path: q.Path) -> Thing:
         table = self.lexicon.tables[entity.id.table]

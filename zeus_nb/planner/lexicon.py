@@ -14,7 +14,7 @@ from typing import Any
 from snowballstemmer.english_stemmer import EnglishStemmer  # type: ignore[import-untyped]
 
 from zeus_nb.core.names import plural, singular, split, words
-from zeus_nb.core.roles import ColumnRole, Role, Roles, TableRoles, table_noun
+from zeus_nb.core.roles import ColumnRole, Entity, Role, Roles, TableRoles, table_noun
 from zeus_nb.core.schema import Key
 from zeus_nb.planner.query import Path
 
@@ -50,7 +50,7 @@ ADJECTIVES = {
 }
 WORDS = {
     name: frozenset(_phrases(_FILE["names"][name]))
-    for name in ("minor", "unwanted", "from", "to", "due", "events", "stocks", "happenings", "endings")
+    for name in ("minor", "unwanted", "from", "to", "due", "events", "stocks", "happenings", "endings", "payments")
 }
 NAMED_UNITS, PLAIN_UNITS = (frozenset(_phrases(part)) for part in _FILE["names"]["units"].split("|"))
 ALIASES = _alternatives(_FILE["values"]["aliases"])
@@ -141,10 +141,18 @@ class Lexicon:
         for synonym in _SYNONYMS.get(" ".join(single), ()):
             if phrase[1:] or " " in synonym:
                 found += _dearer(self._matches(tuple(synonym.split())), _SYNONYM)
+        found += self._in_table_names(single[0]) if not single[1:] and not found else []
         best: dict[Sense, Sense] = {}
         for sense in sorted(found, key=lambda sense: sense.cost):
             best.setdefault(replace(sense, cost=0), sense)
         return list(best.values())
+
+    def _in_table_names(self, word: str) -> list[Sense]:
+        """The rows of `pizzaplace` are pizzas, and those of `covid_testing` tests."""
+        if len(word) < 4 or word in SMALL or word in KEYWORDS or len(self.tables) > _FEW_TABLES:
+            return []
+        named = [name for name in self.tables if any(part.startswith(word) for part in split(name))]
+        return [Sense("table", word, 1.0, name) for name in named if row_noun(self.tables[name]) == "row"]
 
     def knows(self, word: str) -> bool:
         return singular(word) in self._by_word
@@ -280,6 +288,11 @@ def _is_fair(name: _Name, phrase: Phrase, places: Sequence[int], is_plural: bool
         return False
     if column and column.column.distinct == 1 and column.is_measure and places != [*range(len(name.words))]:
         return False
+    # `paperless_billing` is about being paperless, and not about billing.
+    if column and column.role is Role.FLAG and name.sense.kind == "column" and any(cost >= _PART for cost in name.unsaid[: min(places)]):
+        return False
+    if name.sense.kind == "value" and 0 not in places and len(name.words) > 2:
+        return False
     ends = [place for place, word in enumerate(name.words) if word not in ("name", "code", "id")]
     if column and is_plural and phrase[-1] in _KNOWN_NOUNS and ends and ends[-1] not in places:
         return column.is_measure and name.unsaid[ends[-1]] <= _MINOR
@@ -315,13 +328,14 @@ def _names_in(table: TableRoles, nouns: Collection[str]) -> Iterator[_Name]:
     # Where `Order ID` repeats in `Orders`, "orders" are its different values and not the rows.
     yield _name(Sense("table", cost=0.5 * (noun != table.noun), table=table.name), noun)
     yield _name(Sense("table", table=table.name), table.noun)
+    yield from (_name(Sense("table", one.noun, 0, table.name), one.noun) for one in table.entities if _is_kind_of_row(one, table))
     for word in split(table.name)[:-1]:  # Such as the loans of `loans_full_schema`.
         if singular(word) != word and singular(word) not in entities:
             yield _name(Sense("table", singular(word), _MINOR, table.name), word)
     if words(table.name) != words(noun):
         yield _name(Sense("table", table=table.name), table.name)
     for entity in entities.values():
-        if not entity.id.target:
+        if not entity.id.target and not _is_kind_of_row(entity, table):
             is_elsewhere = entity.noun != noun and entity.noun in nouns
             is_aside = entity.id.unique and entity.noun != noun  # `demographics` may describe only some households.
             yield _name(Sense("entity", entity, 0.3 * is_elsewhere + _MINOR * is_aside, table.name), entity.noun)
@@ -330,6 +344,12 @@ def _names_in(table: TableRoles, nouns: Collection[str]) -> Iterator[_Name]:
     # In a large catalog, a guess at what the rows are called would fit too many tables.
     if len(nouns) <= _FEW_TABLES and not any(column.target for column in table.columns.values()):
         yield from _row_nouns(table, noun)
+
+
+def _is_kind_of_row(entity: Entity, table: TableRoles) -> bool:
+    """A `test_id` with two values in a long table of testing says which kind of test each row is."""
+    is_own = stem(entity.noun) in map(stem, words(table.name))
+    return is_own and entity.id.has_few_values and (table.schema.rows or 0) > 1000
 
 
 def _names_of(column: ColumnRole, table: TableRoles, noun: str) -> Iterator[_Name]:
@@ -352,9 +372,9 @@ def _names_of(column: ColumnRole, table: TableRoles, noun: str) -> Iterator[_Nam
 
 def _values_of(column: ColumnRole) -> Iterator[_Name]:
     """The values of a column with few are matched as names are, so that "travel rarely" finds `Travel_Rarely`."""
-    if column.role is Role.DIMENSION and column.has_few_values and "name" not in words(column.name):
+    if column.role is Role.DIMENSION and column.has_few_values and "name" not in words(column.name) and (column.column.missing or 0) < 0.9:
         for value in column.column.examples:
-            if 2 < len(value) < 40 and value.lower() not in SMALL and value.lower() not in KEYWORDS:
+            if 2 < len(value) < 40 and value.lower() not in SMALL:
                 yield _name(Sense("value", (value,), 0.5, column.table, column), value)
     for flag, opposites in _OPPOSITES if column.role is Role.FLAG else ():
         if stem(flag) in map(stem, words(column.name)):
@@ -369,6 +389,12 @@ def _row_nouns(table: TableRoles, noun: str) -> Iterator[_Name]:
     own = {noun.rpartition(" ")[2], *(entity.noun for entity in table.entities if entity.id.unique)} & _KNOWN_NOUNS
     own |= {word for word in words(table.name) if plural(word) in split(table.name)} & _KNOWN_NOUNS
     dates = table.with_role(Role.TIME)
+    people = [each for each in table.entities if each.noun in _ROW_NOUNS[0][0] and not each.id.unique]
+    for entity in people[:1]:
+        yield from (_name(Sense("entity", entity, 1.0, table.name), each) for each in ("person", "individual"))
+    # On a sheet of sales, an `id` that repeats is that of the order.
+    if (sale := next((c for c in table.with_role(Role.ID) if words(c.name) == ("id",) and not c.unique), None)) and "price" in held:
+        yield _name(Sense("entity", Entity(noun="order", id=sale), 1.0, table.name), "order")
     if dates and not (
         own
         or dates[0].unique

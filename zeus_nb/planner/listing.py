@@ -45,6 +45,8 @@ def is_listing(ask: Request, ranking: Ranking | None, sorting: Sorting | None) -
 def _ranks_rows(ask: Request, rows: Sequence[Item], key: Item, is_counted: bool) -> bool:
     """ "The city of the oldest member" ranks rows, but "the city with the oldest members" ranks cities."""
     others = [item for item in ask.nouns if not item.is_rows]
+    if key.kind == "measure" and any(row.is_rows and row.value.is_repeated and not row.after("plain") for row in rows):
+        return False
     if not others:
         return bool(rows) or not ask.groups
     last = others[-1]

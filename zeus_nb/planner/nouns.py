@@ -59,6 +59,10 @@ def money(scope: Scope, item: Item) -> q.Expression | None:
         before = ", before any discount" if scope.measure("discount") else ""
         scope.assume(f"revenue is {spoken(price.column.name)} times {spoken(quantity.column.name)}{before}")
         return product
+    time = scope.table.main_time
+    if price and not price.path and time and time.role is Role.TIME and not time.unique and not scope.table.with_role(Role.AMOUNT):
+        scope.assume(f"each row is taken as one sale, at its {spoken(price.column.name)}")
+        return q.Field((), replace(price.column, role=Role.AMOUNT), "revenue")
     measures = scope.table.measures
     if _MONEY_NOUNS.isdisjoint(scope.table.noun.split()) or not measures:
         return None
@@ -236,7 +240,8 @@ def _qualifier(_: Scope, before: Item | None, first: Item, second: Item) -> list
     if first.kind == "column":
         paths = [each.path for each in q.fields_in(second.value.fields if second.kind == "thing" else second.value)]
         is_key = role(first) and any(key.column == first.value.column.name for path in paths for key in path)
-        if not is_key and not (role(first) and first.value.column.unique and second.kind in ("measure", "date")):
+        is_many = role(first) and (first.value.column.unique or (before and before.kind == "function" and not first.lead))
+        if not is_key and not (is_many and second.kind in ("measure", "date")):
             return None
     elif second.kind == "thing":
         if first.after("which", "what", "do") or not second.is_plural or first.is_rows:

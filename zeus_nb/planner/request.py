@@ -180,7 +180,7 @@ def counted_key(item: Item) -> q.Expression | None:
 
 def read_sides(ask: Request) -> list[tuple[str, q.Condition]]:
     """The things that are compared, as in "men vs women" or "2020 against 2019", each with its label."""
-    cues = ask.all("versus", "contrast", "difference", "ratio", "more", "compare", "than", "between")
+    cues = ask.all("versus", "contrast", "difference", "ratio", "more", "compare", "than")
     rest = ask.take("rest")
     tests = [item for item in ask.all("test") if not q.is_figure(item.value)]
     if rest and tests:
@@ -266,6 +266,8 @@ def read_conditions(ask: Request) -> list[q.Condition]:
     """Puts the conditions on rows into `ask.where`, and gives those on each group's figures."""
     absent = _absence(ask)
     periods = compared_periods(ask)
+    if periods and not periods[-1].after("and", "or"):
+        raise unplaced(*periods, why="no one row is in both, and it is not clear how they go together")
     if periods and not _on_several_rows(ask, periods):
         ask.drop(periods)
         ask.where.append(q.all_of([ask.condition(item) for item in periods], "or"))
@@ -436,6 +438,8 @@ def _of_group(ask: Request, item: Item) -> q.Condition | None:
         case _:
             return None
     key = counted_key(owner) if owner else None
+    if owner and owner.is_rows and owner.value.is_repeated and owner is ask.said[0] and adds_up(left):
+        raise unplaced(item, why=f"it may be about each row, or about the total for each {describe(owner.value.labels[0])}")
     if not owner or not key or (owner.after(*GROUPING) and not (owner.kind == "thing" and item.after("with"))):
         return None
     path = q.fields_in(key)[0].path

@@ -75,6 +75,8 @@ class Summary:
             "contrast", "versus", "relate", "between", "vary", "distribution", "pivot", "distinct", "difference"
         ) if columns else None
         ask.take_all("contrast", "versus") if measured[1:] else None
+        if ranking and not change and (gap := next((item for item in ask.said if item.kind == "difference"), None)):
+            raise unplaced(gap)
         ask.take_all("more") if any(map(times.is_time, columns)) else None
         query = replace(query, order=self._order(query, key))
         named = [item for item in groups + subjects if item.kind == "thing"]
@@ -167,8 +169,10 @@ class Summary:
                 if is_loose or (not item.is_plural and role(item))
                 else None
             )
+            is_shared = item.kind == "measure" and ask.has("share") and role(item) and spelled_out(item.value.column.name) & WORDS["payments"]
             is_effect = item.kind == "measure" and ask.has("relate")
-            self.figure_of[id(item)] = q.Aggregate("avg", item.value) if is_effect else usual_figure(item, unclear)
+            function = "sum" if is_shared else "avg" if is_effect else None
+            self.figure_of[id(item)] = q.Aggregate(function, item.value) if function else usual_figure(item, unclear)
         if (
             len(items) == 1
             and items[0].kind == "measure"
@@ -207,6 +211,8 @@ class Summary:
             )
             is_first = not measured and not is_tested and (has_groups or (item.after("of") and bool(ask.has("share"))))
             is_first |= not measured and item.is_rows and not ranked
+            if is_first and item.is_rows and not item.is_plural and not item.after("plain", "of") and ask.groups:
+                raise unplaced(item)
             if (
                 (after := ask.beside(item, 1))
                 and not item.lead
@@ -250,7 +256,7 @@ class Summary:
         is_asked = [
             item
             for item in subjects
-            if item.is_rows and (item.after("which") or (ask.place(item) == 0 and self.sorting))
+            if item.is_rows and (item.after("which") or (self.ranking and item.value.is_repeated) or (ask.place(item) == 0 and self.sorting))
         ]
         subjects = [item for item in subjects if not item.is_rows or item in is_asked]
         for item in list(groups):
@@ -285,7 +291,18 @@ class Summary:
                 raise unplaced(item)
             if item.kind == "thing" and not item.value.fields:
                 raise unplaced(item, why="its rows have no id or name to group by")
+        self._check_unmarked(subjects)
         return subjects, [item for item in groups if keys_of(item)]
+
+    def _check_unmarked(self, subjects: Sequence[Item]) -> None:
+        """A question that asks for one figure, as "how many" does, is not grouped by a noun that it just mentions."""
+        ask, first = self.ask, self.ask.said[0]
+        is_one_figure = first.span.text.lower().startswith("how many") or (first.kind == "share" and first.after("what"))
+        is_compared = self.ranking or self.sorting or self.drawing.is_wanted or ask.all("versus", "contrast", "pivot")
+        for item in subjects if not is_compared else ():
+            is_mention = item is not first and not item.after("and", "which", "what", "for") and not item.is_plural
+            if is_one_figure or (is_mention and item.lead - {"the", "own", "kind"} and not ask.all("distribution", "relate", "vary", "share")):
+                raise unplaced(item)
 
     def _per(self, figure: q.Expression, unit: Item) -> q.Expression:
         if isinstance(figure, q.Aggregate) and figure.function == "avg":

@@ -241,6 +241,8 @@ class _Tagger:
             yield Sense("ordinal" if quantity.unit == "th" else "number", quantity, 0.35)
         if len(tokens) > 1:
             return
+        if found := re.fullmatch(r"p([1-9]\d)", first.word):
+            yield Sense("function", f"percentile {found[1]}", _KEYWORD)
         if (
             before
             and KEYWORDS.get(before.word, ("",))[0] == "match"

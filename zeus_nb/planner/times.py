@@ -121,6 +121,9 @@ def unit_of(scope: Scope, unit: str, item: Item, time: q.Field | None = None) ->
     is_named = time is not None and (time.column.role is Role.TIME or unit == "year")
     if not is_named and (not has_dates or part in ("hour", "minute")) and (own := scope.calendar(part or unit)):
         return own
+    clocks = [column for column in scope.table.columns.values() if column.column.type == "TIME"]
+    if part == "hour" and len(clocks) == 1 and not (time and time.column.column.type != "DATE"):
+        return q.Part(q.Field((), clocks[0]), part)
     time = time if time and (time.column.role is Role.TIME or unit in ("year", "decade")) else scope.time(item)
     if unit == "decade":
         return q.Bin(unit_of(scope, "year", item, time), 10)
@@ -182,12 +185,24 @@ def _relative(scope: Scope, period: Relative, time: q.Field) -> Dates:
 def condition_of(scope: Scope, item: Item) -> q.Condition:
     during: During = item.value
     first = during.periods[0]
+    if during.bound != "in" and (dated := _in_only_year(scope, item)):
+        return condition_of(scope, replace(item, value=dated))
     if isinstance(first, Named) and not (first.year or first.decade):
         condition = _recurring(scope, item, first)
     else:
         time = during.time or scope.time(item)
         condition = _between(scope, item, time, dates_of(scope, during, time))
     return q.Not(condition) if during.negated else condition
+
+
+def _in_only_year(scope: Scope, item: Item) -> During | None:
+    """In data of one year, "after 15 March" needs no year."""
+    periods = [each for each in item.value.periods if isinstance(each, Named) and each.month and not each.year]
+    if len(periods) < len(item.value.periods) or not any(each.column.role is Role.TIME for each in scope.fields()):
+        return None
+    first, last = scope.range((item.value.time or scope.time(item)).column)
+    dated: During = replace(item.value, periods=tuple(replace(each, year=getattr(last, "year", None)) for each in periods))
+    return dated if getattr(first, "year", 0) == getattr(last, "year", None) and periods == sorted(periods, key=lambda each: each.month or 0) else None
 
 
 def _between(scope: Scope, item: Item, time: q.Field, spans: list[Dates]) -> q.Condition:

@@ -72,6 +72,7 @@ def read_share(ask: Request) -> Share | None:
         raise unplaced(word, why="ask how many there are first")
     after = [item for item in tests if ask.place(item) > ask.place(word)]
     said = [item for item in (*after, *periods) if _is_predicate(ask, item)]
+    said = said or [item for item in after[1:] if item.after("that")]
     has_groups = bool(ask.groups) or any(item.kind != "thing" or item.after("which") for item in ask.nouns)
     if predicates := [item for item in said if item.kind == "test"]:
         # In "of those who left, how many are men" the last verb has the question.
@@ -214,7 +215,7 @@ def _implied_periods(ask: Request, word: Item, steps: Sequence[Item]) -> list[It
             raise _which_years(ask, word)
         return []
     item, during = durings[0], durings[0].value
-    if during.negated or not _is_dated(item):
+    if during.negated or not (_is_dated(item) or during.bound == "between"):
         return []
     if during.bound == "between" and not steps:
         sides = list(during.periods)
