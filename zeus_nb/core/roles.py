@@ -30,7 +30,7 @@ _REUSED = _set("postal zip row phone flight train bus")  # Their numbers name no
 _NAMES = _set("first last middle full given family")
 _COUNTING = _set("count num number n nb cnt no qty quantity total tot sum")
 _ADDS_UP = _set(
-    """amount amt sale revenue profit loss cost spend spent spending expense expenditure payment paid earning gross
+    """affected individual person amount amt sale revenue profit loss cost spend spent spending expense expenditure payment paid earning gross
     net turnover value volume unit sold qty quantity count total tax fee freight tip toll budget funding fund
     raised donation refund charge premium claim bonus commission pnl gmv mrr arr subtotal population pop visit
     visitor view pageview click impression session conversion download install signup order booking transaction
@@ -54,7 +54,9 @@ _CALENDAR = {
     **{unit: unit for unit in ("year", "quarter", "month", "week", "day", "weekday", "hour", "minute")},
     **{"yr": "year", "mo": "month", "fy": "year", "qtr": "quarter", "mnth": "month", "hr": "hour", "dow": "weekday"},
 }
-_MAIN_EVENTS = _set("order created sale transaction invoice purchase event start pickup opened placed posted issue sold")
+_MAIN_EVENTS = _set(
+    "order created sale transaction invoice purchase event start pickup opened placed posted issue sold"
+)
 _SIDE_EVENTS = _set("ship shipped delivery delivered due required end updated modified closed birth dob last dropoff")
 _SIDE_EVENTS |= _set("built blt death remod final")
 
@@ -217,7 +219,12 @@ def _table_roles(schema: Schema, table: TableSchema) -> TableRoles:
 def _column_role(schema: Schema, table: TableSchema, column: Column) -> ColumnRole:
     key = schema.key(table.name, column.name)
     is_id = column.name == table.id_column
-    identifies = bool(key) or _is_named_as_id(column.name) or _numbers_rows(table, column) or (is_id and column.name != table.name_column)
+    identifies = (
+        bool(key)
+        or _is_named_as_id(column.name)
+        or _numbers_rows(table, column)
+        or (is_id and column.name != table.name_column)
+    )
     cast = None if identifies else _cast(column)
     numeric = cast == "DOUBLE" or (not cast and bool(_NUMERIC_TYPE.fullmatch(column.type)))
     yes = None if identifies else _yes(column, numeric)
@@ -354,7 +361,9 @@ def _main_amount(columns: list[ColumnRole]) -> ColumnRole | None:
     """The amount whose name most says money, if one says so more than the others."""
     for word in _MONEY:
         named = [column for column in columns if column.role is Role.AMOUNT and word in words(column.name)]
-        plain = [column for column in named if set(words(column.name)) <= {*_MONEY, "eur", "gbp", "dollar", "order", "line"}]
+        plain = [
+            column for column in named if set(words(column.name)) <= {*_MONEY, "eur", "gbp", "dollar", "order", "line"}
+        ]
         if len(plain) == 1:
             return plain[0]
     return None

@@ -174,7 +174,9 @@ def _is_qualifier(ask: Request, item: Item) -> bool:
     after = ask.beside(item, 1)
     if item.kind == "column":
         is_inside = ask.beside(item, -1) is not None and bool(after and after.kind == "measure" and not after.lead)
-        return (is_inside and not item.lead) or (item.is_one_row and bool(item.lead - {"the"}) and not item.after("and"))
+        return (is_inside and not item.lead) or (
+            item.is_one_row and bool(item.lead - {"the"}) and not item.after("and")
+        )
     return item.kind == "thing" and not item.is_plural and bool(after and after.kind == "measure" and not after.lead)
 
 
@@ -185,9 +187,14 @@ def _count_lone_noun(ask: Request) -> None:
         ask.add(noun.but("figure", ask.scope.count()))
     elif noun.kind == "distinct" and not noun.lead and len(ask.items) == 2 and (things := ask.take_all("thing")):
         ask.put(noun, noun.but("figure", ask.scope.count(things[0].value)))
-    is_dated = rest and all(item.kind == "during" and not item.value.time for item in rest)
-    if is_dated and ask.items == [noun] and noun.kind == "thing" and not noun.lead:
-        ask.put(noun, noun.but("figure", ask.scope.count(noun.value)))
+    is_dated = any(item.kind == "during" and not item.value.time for item in rest)
+    if (
+        is_dated
+        and not noun.lead - {"inside"}
+        and [item.kind for item in ask.items] == ["thing"]
+        and (ask.items[0].is_rows or not rest[1:])
+    ):
+        ask.put(ask.items[0], ask.items[0].but("figure", ask.scope.count(ask.items[0].value)))
 
 
 def _counted_once(plan: Plan, ask: Request) -> Plan:

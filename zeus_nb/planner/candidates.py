@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from zeus_nb.core.names import plural, singular, spoken
+from zeus_nb.core.names import plural, singular, spoken, words
 from zeus_nb.core.roles import ColumnRole, Role, table_noun
 from zeus_nb.planner import query as q
 from zeus_nb.planner.assembly import assemble, reduced
@@ -231,8 +231,14 @@ def _leaning(tags: Sequence[Tag], place: int, sense: Sense, lexicon: Lexicon) ->
     match sense.kind:
         case "table" | "entity":
             # "Total sales" is money even in a table of sales, but "the number of sales" is not.
-            is_amount = any(each.kind == "money" or (_is_measure(each) and each.cost < (0.05 if sense.cost < 0.5 else sense.cost + 0.05)) for each in tag.senses)
-            is_counted = _any_of(before, "count", "distinct", "number") or _any_of(after, "count")
+            is_amount = any(
+                each.kind == "money"
+                or (_is_measure(each) and each.cost < (0.05 if sense.cost < 0.5 else sense.cost + 0.05))
+                for each in tag.senses
+            )
+            is_counted = _any_of(before, "count", "distinct", *["number"] * tag.may_be("money")) or _any_of(
+                after, "count"
+            )
             is_named = small in ("list", "which", "each") or (small == "of" and _any_of(before, "column"))
             return 1.5 if is_amount and not (is_counted or is_named) else -0.2
         case "value":
@@ -356,7 +362,9 @@ def _check_loose(items: Sequence[Item]) -> None:
         "correlation",
     )
     is_counted = before in ("count", "share") and item.kind not in ("measure", "flag") and item.is_plural
-    if is_counted or not (is_placed or item.after("which", "what", "with", "has", "and") or (item.kind != "column" and before != "column")):
+    if is_counted or not (
+        is_placed or item.after("which", "what", "with", "has", "and") or (item.kind != "column" and before != "column")
+    ):
         raise unplaced(item)
 
 
@@ -397,7 +405,7 @@ def _meanings(option: _Option, scope: Scope) -> Iterator[tuple[str, object]]:
     field = q.Field(path, sense.column, sense.value if sense.kind == "column" else "") if sense.column else None
     match sense.kind:
         case "table":
-            if sense.value and sense.value != table.noun:
+            if sense.value and sense.value not in words(table.name):
                 scope.assume(f"each row of {table.name} is taken as one {sense.value}")
             yield "thing", scope.thing(table, path, sense.value)
         case "entity":

@@ -88,7 +88,9 @@ class _Reader:
             hits = await self.turn.source.suggest(span.text, None, _MOST_HITS)
             names = {hit.name for hit in hits if span.text.lower() in hit.name.lower()}
             if len(names) == 1 and min(names).lower().endswith(f" {span.text.lower()}"):
-                found += [replace(match, phrase=span.text) for match in await self.turn.source.backend.match_values(names)]
+                found += [
+                    replace(match, phrase=span.text) for match in await self.turn.source.backend.match_values(names)
+                ]
         return found
 
     async def plan(self, question: str) -> Plan:

@@ -333,9 +333,9 @@ def _bounded(scope: Scope, left: Item, bounds: Item) -> list[Item] | None:
     is_counted = left.after("counted") and not left.after("with", "has", "that", "and", "or")
     is_number = left.kind in ("measure", "figure") or isinstance(left.value, q.Part) or _is_numeric(left.value)
     is_other_count = (
-        left.kind == "date"
-        and left.is_participle
-        and any(getattr(n, "value", 1000) < 1000 for n in bounds.value.limits)
+        role(left) is Role.CALENDAR
+        and left.value.column.unit == "year"
+        and not all(_may_be_year(left.value, each) for each in bounds.value.limits)
     )
     if is_counted or is_other_count or not is_number or not bounds.lead <= _LINKS:
         return None
@@ -379,7 +379,12 @@ def _bounds_alone(scope: Scope, bounds: Item) -> Item | None:
     about: q.Expression | None = None
     if bounds.span.text.lower().endswith(("once", "twice")):
         about = scope.count(scope.named("order"))
-    elif limits and not is_money and limits[-1].unit in ("", "year", "year old") and (12 if limits[-1].unit == "year" else 1) < limits[-1].value < 120:
+    elif (
+        limits
+        and not is_money
+        and limits[-1].unit in ("", "year", "year old")
+        and (12 if limits[-1].unit == "year" else 1) < limits[-1].value < 120
+    ):
         about = scope.measure("age")
     if not about and limits and (is_money or limits[-1].unit in ("", "dollar", "usd")) and limits[-1].value:
         about = main_amount(scope, bounds) or (scope.measure("price") if is_money else None)
@@ -433,7 +438,11 @@ def with_presence(items: list[Item]) -> list[Item]:
         before = items[:place]
         is_counted = any(each.after("counted") or each.kind == "share" for each in before)
         is_owned = item.after("with", "has") and (item.after("a") or is_counted) and not item.after("the")
-        is_adjective = item.is_participle and (is_counted or item.after("is", "that") or item.kind == "date")
+        is_adjective = (
+            item.is_participle
+            and not item.after("of", "all")
+            and (is_counted or item.after("is", "that") or item.kind == "date")
+        )
         is_ranked = any(each.kind in ("extreme", "more", "sort", "relate", "correlation") for each in items)
         is_column = item.kind in ("measure", "date", "column") and role(item) and not item.after(*GROUPING, "implied")
         if is_column and (is_owned or (is_adjective and item.kind != "column")) and not is_ranked and before:
@@ -441,6 +450,12 @@ def with_presence(items: list[Item]) -> list[Item]:
             item = item.but("test", test)
         settled.append(item)
     return settled
+
+
+def _may_be_year(column: q.Field, limit: Quantity | q.Variable | str) -> bool:
+    """ "Built more than 3" is not about a year of four digits."""
+    years = column.column.column.examples
+    return not isinstance(limit, Quantity) or limit.value >= 1000 or any(len(year) < 4 for year in years)
 
 
 def _is_numeric(value: object) -> bool:

@@ -102,8 +102,17 @@ def _mean_against_median(_: Scope, first: Item, versus: Item, second: Item) -> l
 @rules("function thing")
 def _average_invoice(scope: Scope, function: Item, thing: Item) -> list[Item] | None:
     """ "The median invoice" is about its amount."""
-    is_sale = thing.is_rows and not thing.is_plural and not thing.lead and thing.value.noun in ("invoice", "order", "sale", "transaction", "payment", "purchase")
-    return [function, thing.but("measure", q.Field((), scope.table.main_amount))] if is_sale and scope.table.main_amount else None
+    is_sale = (
+        thing.is_rows
+        and not thing.is_plural
+        and not thing.lead
+        and thing.value.noun in ("invoice", "order", "sale", "transaction", "payment", "purchase")
+    )
+    return (
+        [function, thing.but("measure", q.Field((), scope.table.main_amount))]
+        if is_sale and scope.table.main_amount
+        else None
+    )
 
 
 @rules("extreme|function &extreme|function")
@@ -141,9 +150,15 @@ def _count_of_measure(
     ):
         return None
     # A column `episode` holds each episode's number, which is no number of episodes.
-    is_numbering = role(measure) is Role.NUMBER and measure.is_plural and split(measure.value.column.name) == [singular(measure.span.text.lower())]
+    is_numbering = (
+        role(measure) is Role.NUMBER
+        and measure.is_plural
+        and split(measure.value.column.name) == [singular(measure.span.text.lower())]
+    )
     if is_numbering:
-        raise unplaced(count, measure, why=f"it is not clear whether {measure.value.column.name} counts them or numbers them")
+        raise unplaced(
+            count, measure, why=f"it is not clear whether {measure.value.column.name} counts them or numbers them"
+        )
     is_asked = count.span.text.lower() == "how many"
     return [
         count.but("measure", measure.value, measure).led_by("summed" if is_asked else "many"),
@@ -183,7 +198,7 @@ def _count(scope: Scope, count: Item, first: Item | None, second: Item | None, n
     is_id = role(noun) and (noun.value.column.unique or role(noun) is Role.ID)
     if not (is_distinct or is_id or noun.is_plural or count.span.text.lower() == "how many"):
         return None
-    if noun.kind == "measure" and not is_distinct:
+    if (noun.kind == "measure" and not is_distinct) or (noun.doubt > 1.2 and not is_distinct):
         return None
     label = plural(noun.value.label or spoken(noun.value.column.name)) if role(noun) else f"{noun.value.unit}s"
     return count.but("figure", q.Aggregate("distinct", noun.value, label=label), noun).led_by("counted")
@@ -224,7 +239,9 @@ def _most_orders(scope: Scope, word: Item, noun: Item) -> list[Item] | None:
 @rules("more figure|measure")
 def _has_more(_: Scope, word: Item, figure: Item) -> list[Item] | None:
     """ "Which has more orders" is a ranking, unless two things are named to compare."""
-    is_open = word.after("has", "verb") and not any(cue in f"{word.span.question} " for cue in (" than ", " or ", " vs"))
+    is_open = word.after("has", "verb") and not any(
+        cue in f"{word.span.question} " for cue in (" than ", " or ", " vs")
+    )
     return [replace(word, kind="extreme"), figure] if is_open else None
 
 
@@ -250,7 +267,9 @@ def _average_monthly(_: Scope, function: Item, unit: Item, measure: Item) -> lis
     if not unit.after("every") or measure.lead - {"counted", "alone", "kind"}:
         return None
     if role(measure) and not adds_up(measure.value) and spelled_out(measure.value.column.name) & WORDS["payments"]:
-        raise unplaced(unit, why=f"it may say how {measure.span.text} is paid, or ask for each period; say “by month” for that")
+        raise unplaced(
+            unit, why=f"it may say how {measure.span.text} is paid, or ask for each period; say “by month” for that"
+        )
     is_total = measure.kind == "figure" or adds_up(measure.value) is not False
     return [function, measure, unit.led_by("per") if is_total and function.value != "sum" else unit]
 

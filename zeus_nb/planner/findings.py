@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -32,6 +33,7 @@ def finding(plan: Plan, names: Names, rows: pa.Table, complete: bool) -> str:
 
 
 def _sentence(text: str) -> str:
+    text = re.sub(r"(number of|are [\d,]+) (\w+) that are (\w+ed)\b", r"\1 \3 \2", text)
     return text[0].upper() + text[1:] + "." * (not text.endswith("."))
 
 
@@ -113,8 +115,12 @@ class _Result:
                 if high not in (dated[0], dated[-1])
                 else ""
             )
-            return f"{title} went from {first} to {last}{peak}"
+            return f"{'the ' * title.startswith('number')}{title} went from {first} to {last}{peak}"
         ends = [f"{self._where(row)} ({self._text(key, row)})" for row in (high, low)]
+        if groups[1:]:
+            return (
+                f"{title}, by {listed([describe(each) for each in groups])}, is highest {ends[0]} and lowest {ends[1]}"
+            )
         return f"{title} is highest {ends[0]} and lowest {ends[1]}, of {len(self.rows):,} {self._plural_noun()}"
 
     def _ranked(self, top: q.Top) -> str:
@@ -195,6 +201,12 @@ class _Result:
 
     def _where(self, row: int) -> str:
         groups = named_groups(self.query)
+        times = [each for each in groups if isinstance(each, q.Bucket) or (is_time(each) and groups[1:])]
+        if len(times) == 1 and groups[1:]:
+            others = " / ".join(self._named(each, row) for each in groups if each not in times)
+            return (
+                f"for {others} {'on' if getattr(times[0], 'unit', '') == 'day' else 'in'} {self._named(times[0], row)}"
+            )
         is_day = getattr(groups[0], "unit", "") in ("day", "weekday") or (
             isinstance(self._cell(groups[0], row), date) and isinstance(groups[0], q.Field)
         )

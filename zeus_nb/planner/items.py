@@ -138,7 +138,7 @@ class Item:
     def but(self, kind: str, value: object, *others: Item | None) -> Item:
         """One item in place of this and the others. It has the small words of the one that came first."""
         parts = sorted((each for each in (self, *others) if each), key=lambda each: each.span.start)
-        return Item(kind, value, parts[0].span.to(parts[-1].span), parts[0].lead)
+        return Item(kind, value, parts[0].span.to(parts[-1].span), parts[0].lead, self.doubt)
 
     def led_by(self, *small: str) -> Item:
         return replace(self, lead=self.lead.union(small))
@@ -232,7 +232,14 @@ class Scope:
         labels = tuple(q.Field(path, column) for column in _labels(table))
         names = labels[0].column.column.distinct if len(labels) == 1 else None
         is_repeated = not key and names is not None and 5 * names < (table.schema.rows or 0)
-        return Thing(noun or table.noun, table.name, q.Field(path, table.columns[key]) if key else None, labels, not path, is_repeated)
+        return Thing(
+            noun or table.noun,
+            table.name,
+            q.Field(path, table.columns[key]) if key else None,
+            labels,
+            not path,
+            is_repeated,
+        )
 
     def entity(self, entity: Entity, path: q.Path) -> Thing:
         table = self.lexicon.tables[entity.id.table]

@@ -24,6 +24,7 @@ Phrase = tuple[str, ...]
 _MINOR, _STEM, _SHORTENED, _SYNONYM, _PART = 0.1, 0.4, 0.6, 0.9, 1.1
 _MOST_JOINS, _FEW_TABLES = 3, 50
 _DATE_WORDS = frozenset({"date", "time", "timestamp", "datetime", "dt", "ts", "year"})
+_CLASSIFIERS = frozenset({"type", "kind", "category", "class", "status", "level", "group", "location", "date"})
 _PREPOSITIONS = frozenset({"at", "in", "with", "to", "from", "since", "on"})
 
 
@@ -142,6 +143,12 @@ class Lexicon:
             if phrase[1:] or " " in synonym:
                 found += _dearer(self._matches(tuple(synonym.split())), _SYNONYM)
         found += self._in_table_names(single[0]) if not single[1:] and not found else []
+        if any(sense.kind == "table" and sense.cost < _STEM for sense in found):
+            found = [
+                each
+                for each in found
+                if each.kind != "column" or each.cost < _MINOR or (each.column and each.column.is_measure)
+            ]
         best: dict[Sense, Sense] = {}
         for sense in sorted(found, key=lambda sense: sense.cost):
             best.setdefault(replace(sense, cost=0), sense)
@@ -167,7 +174,9 @@ class Lexicon:
         slips = {
             singular(known)
             for known, distance, _ in near
-            if known[0] == word[0] and distance == near[0][1] and word not in (known + "d", known + "r", known + "y")
+            if known[0] == word[0]
+            and distance == near[0][1]
+            and word not in (known + "d", known + "r", known + "y", known.removesuffix("d") + "s")
             if sorted(known) == sorted(word) or len(known) > 6 or (len(word) > 4 and len(known) != len(word))
         }
         return slips.pop() if len(slips) == 1 else None
@@ -268,6 +277,8 @@ def _lookups(roles: Roles) -> Iterator[Key]:
 def row_noun(table: TableRoles) -> str:
     """What to call a row: a table called `orders` has orders, but one called `titanic` has just rows."""
     last = (split(table.name) or [""])[-1]
+    if table.noun.count(" ") > 1 and singular(last) != last:
+        return singular(last)
     return table.noun if singular(last) != last or last in _KNOWN_NOUNS else "row"
 
 
@@ -289,9 +300,17 @@ def _is_fair(name: _Name, phrase: Phrase, places: Sequence[int], is_plural: bool
     if column and column.column.distinct == 1 and column.is_measure and places != [*range(len(name.words))]:
         return False
     # `paperless_billing` is about being paperless, and not about billing.
-    if column and column.role is Role.FLAG and name.sense.kind == "column" and any(cost >= _PART for cost in name.unsaid[: min(places)]):
+    if (
+        column
+        and column.role is Role.FLAG
+        and name.sense.kind == "column"
+        and any(cost >= _PART for cost in name.unsaid[: min(places)])
+    ):
         return False
     if name.sense.kind == "value" and 0 not in places and len(name.words) > 2:
+        return False
+    left_out = {word for place, word in enumerate(name.words) if place not in places}
+    if is_plural and not (column and column.is_measure) and name.sense.kind != "value" and left_out & _CLASSIFIERS:
         return False
     ends = [place for place, word in enumerate(name.words) if word not in ("name", "code", "id")]
     if column and is_plural and phrase[-1] in _KNOWN_NOUNS and ends and ends[-1] not in places:
@@ -328,9 +347,13 @@ def _names_in(table: TableRoles, nouns: Collection[str]) -> Iterator[_Name]:
     # Where `Order ID` repeats in `Orders`, "orders" are its different values and not the rows.
     yield _name(Sense("table", cost=0.5 * (noun != table.noun), table=table.name), noun)
     yield _name(Sense("table", table=table.name), table.noun)
-    yield from (_name(Sense("table", one.noun, 0, table.name), one.noun) for one in table.entities if _is_kind_of_row(one, table))
-    for word in split(table.name)[:-1]:  # Such as the loans of `loans_full_schema`.
-        if singular(word) != word and singular(word) not in entities:
+    yield from (
+        _name(Sense("table", one.noun, 0, table.name), one.noun)
+        for one in table.entities
+        if _is_kind_of_row(one, table)
+    )
+    for word in split(table.name) if " " in noun else ():  # Such as the loans of `loans_full_schema`.
+        if singular(word) != word and singular(word) not in {*entities, *nouns}:
             yield _name(Sense("table", singular(word), _MINOR, table.name), word)
     if words(table.name) != words(noun):
         yield _name(Sense("table", table=table.name), table.name)
@@ -372,7 +395,12 @@ def _names_of(column: ColumnRole, table: TableRoles, noun: str) -> Iterator[_Nam
 
 def _values_of(column: ColumnRole) -> Iterator[_Name]:
     """The values of a column with few are matched as names are, so that "travel rarely" finds `Travel_Rarely`."""
-    if column.role is Role.DIMENSION and column.has_few_values and "name" not in words(column.name) and (column.column.missing or 0) < 0.9:
+    if (
+        column.role is Role.DIMENSION
+        and column.has_few_values
+        and "name" not in words(column.name)
+        and (column.column.missing or 0) < 0.9
+    ):
         for value in column.column.examples:
             if 2 < len(value) < 40 and value.lower() not in SMALL:
                 yield _name(Sense("value", (value,), 0.5, column.table, column), value)
@@ -385,15 +413,28 @@ def _row_nouns(table: TableRoles, noun: str) -> Iterator[_Name]:
     """In a table called `titanic` or `df` that has ages, "passengers" are the rows."""
     held = {word for name in table.columns for word in spelled_out(name)}
     counted = {word for entity in table.entities if not entity.id.unique for word in words(entity.noun)}
-    counted |= {words(c.name)[0] for c in table.columns.values() if len(words(c.name)) == 1 and not (c.unique and c.numeric)}
+    counted |= {
+        words(c.name)[0] for c in table.columns.values() if len(words(c.name)) == 1 and not (c.unique and c.numeric)
+    }
     own = {noun.rpartition(" ")[2], *(entity.noun for entity in table.entities if entity.id.unique)} & _KNOWN_NOUNS
     own |= {word for word in words(table.name) if plural(word) in split(table.name)} & _KNOWN_NOUNS
     dates = table.with_role(Role.TIME)
+    event = (
+        [word for word in words(table.main_time.name) if word not in _DATE_WORDS] if table.main_time and dates else []
+    )
+    if (
+        len(event) == 1
+        and event[0] in ("arrival", "departure", "admission", "signup", "registration", "submission")
+        and not own
+    ):
+        yield _name(Sense("table", event[0], 1.0, table.name), event[0])
     people = [each for each in table.entities if each.noun in _ROW_NOUNS[0][0] and not each.id.unique]
     for entity in people[:1]:
         yield from (_name(Sense("entity", entity, 1.0, table.name), each) for each in ("person", "individual"))
     # On a sheet of sales, an `id` that repeats is that of the order.
-    if (sale := next((c for c in table.with_role(Role.ID) if words(c.name) == ("id",) and not c.unique), None)) and "price" in held:
+    if (
+        sale := next((c for c in table.with_role(Role.ID) if words(c.name) == ("id",) and not c.unique), None)
+    ) and "price" in held:
         yield _name(Sense("entity", Entity(noun="order", id=sale), 1.0, table.name), "order")
     if dates and not (
         own

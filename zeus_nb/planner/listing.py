@@ -12,6 +12,7 @@ from zeus_nb.planner.charts import Drawing
 from zeus_nb.planner.figures import adds_up
 from zeus_nb.planner.items import Declined, Item, Thing, unplaced
 from zeus_nb.planner.nouns import GROUPING
+from zeus_nb.planner.phrases import describe
 from zeus_nb.planner.ranking import Ranking, Sorting
 from zeus_nb.planner.request import NOUNS, Chart, Plan, Request, keys_of
 
@@ -48,7 +49,11 @@ def _ranks_rows(ask: Request, rows: Sequence[Item], key: Item, is_counted: bool)
     if key.kind == "measure" and any(row.is_rows and row.value.is_repeated and not row.after("plain") for row in rows):
         return False
     if not others:
-        return bool(rows) or not ask.groups
+        return (
+            bool(rows)
+            or not ask.groups
+            or (not key.after("by") and all(item.after("each", "per") for item in ask.groups))
+        )
     last = others[-1]
     if (last.kind == "thing" and last.value.key.path and owns(last, [key])) or (key.kind == "date" and rows):
         return True
@@ -82,8 +87,9 @@ def _lists_measures(ask: Request, rows: Sequence[Item], is_listed: bool) -> bool
 def _names_one_row(condition: q.Condition, measures: Sequence[Item]) -> bool:
     match condition:
         case q.Compare(q.Field(column=column), "="):
+            is_rare = (column.column.distinct or 0) > 500 and not any(adds_up(item.value) for item in measures)
             tables = {each.column.table for item in measures for each in q.fields_in(item.value)}
-            return column.unique and tables == {column.table}
+            return (column.unique or is_rare) and tables == {column.table}
     return False
 
 
@@ -98,6 +104,10 @@ def plan_listing(ask: Request, ranking: Ranking | None, sorting: Sorting | None,
     if not sorting:
         _check_listed(items)
     shown = _shown(ask, asked, is_ranked=bool(key))
+    if len(shown) == 1 and any(
+        isinstance(each, q.Compare) and each.operator == "=" and each.left in shown for each in ask.where
+    ):
+        raise Declined(f"would only give back the {describe(shown[0])} that it was given")
     is_distinct = bool(ask.take("distinct")) or (
         bool(shown) and not keys and not within and _lists_values(ask, asked, items)
     )

@@ -60,7 +60,14 @@ def money(scope: Scope, item: Item) -> q.Expression | None:
         scope.assume(f"revenue is {spoken(price.column.name)} times {spoken(quantity.column.name)}{before}")
         return product
     time = scope.table.main_time
-    if price and not price.path and time and time.role is Role.TIME and not time.unique and not scope.table.with_role(Role.AMOUNT):
+    if (
+        price
+        and not price.path
+        and time
+        and time.role is Role.TIME
+        and not time.unique
+        and not scope.table.with_role(Role.AMOUNT)
+    ):
         scope.assume(f"each row is taken as one sale, at its {spoken(price.column.name)}")
         return q.Field((), replace(price.column, role=Role.AMOUNT), "revenue")
     measures = scope.table.measures
@@ -111,6 +118,14 @@ def _implied(scope: Scope, word: str, adjective: Item) -> q.Expression | None:
         return scope.time(adjective) if is_plain and any(each.column.is_time for each in scope.fields()) else None
     times = [each for each in scope.fields() if each.column.is_time and word in words(each.column.name)]
     measure = scope.measure(word)
+    rivals = [
+        each.column.name
+        for each in scope.fields()
+        if each.column.is_measure and not each.path and word in spelled_out(each.column.name)
+    ]
+    if not measure and rivals[1:]:
+        whole = replace(adjective.span, start=0, end=len(adjective.span.question.rstrip("?. ")))
+        raise Ambiguous(whole, [f"{whole.text} by {spoken(name)}" for name in rivals])
     if measure and measure.path and word == "age" and scope.table.main_time:
         return None
     return measure or next(iter(times), None) or (_duration(scope) if word == "duration" else None)
@@ -140,7 +155,10 @@ def _age_group(_: Scope, measure: Item, word: Item) -> list[Item] | None:
 
 @rules("money")
 def _money(scope: Scope, word: Item) -> list[Item]:
-    if amount := scope.measure("sale", "revenue") or money(scope, word) or scope.measure("gross"):
+    named = scope.measure("sale", "revenue")
+    if amount := (
+        named if named and named.column.role is not Role.LEVEL else money(scope, word) or scope.measure("gross")
+    ):
         who = {"spender": "customer", "seller": "product"}.get(singular(word.span.text.lower()))
         thing = scope.named(who) if who else None
         if thing or not who:
@@ -240,7 +258,9 @@ def _qualifier(_: Scope, before: Item | None, first: Item, second: Item) -> list
     if first.kind == "column":
         paths = [each.path for each in q.fields_in(second.value.fields if second.kind == "thing" else second.value)]
         is_key = role(first) and any(key.column == first.value.column.name for path in paths for key in path)
-        is_many = role(first) and (first.value.column.unique or (before and before.kind == "function" and not first.lead))
+        is_many = role(first) and (
+            first.value.column.unique or (before and before.kind == "function" and not first.lead)
+        )
         if not is_key and not (is_many and second.kind in ("measure", "date")):
             return None
     elif second.kind == "thing":

@@ -183,18 +183,20 @@ def listed(parts: Sequence[str], word: str = "and") -> str:
 def column_name(value: q.Expression) -> str:
     """A column keeps its name. A percentage ends in `_pct`, which is how tables and charts know it for one."""
     match value:
-        case q.Field(column=column):
-            return column.name
+        case q.Field(column=column, path=path):
+            if not path or describe(value) == spoken(column.name):
+                return column.name
+            name = describe(value)
         case q.Aggregate("count" | "distinct", label=label) if label:
-            name = _side(label, value.where)
-        case q.Aggregate(function, q.Field(column=column), None, where) if function in (
+            name = _side(f"number of {label}", value.where)
+        case q.Aggregate(function, q.Field(column=column, label=""), None, where) if function in (
             "sum",
             "avg",
             "min",
             "max",
             "median",
         ):
-            word = {"sum": "total", "avg": "average"}.get(function, function)
+            word = _FUNCTIONS[function]
             name = _side(column.name if column.name.lower().startswith(word) else f"{word} {column.name}", where)
         case q.Aggregate("corr"):
             name = "correlation"
@@ -243,12 +245,14 @@ def filters(query: q.Query) -> str:
 
 def reading(query: q.Query, notes: Sequence[str] = ()) -> str:
     """How the question was understood."""
-    over = f"{plural(table_noun(query.table))}{filters(query)}"
+    rows = plural(table_noun(query.table))
+    over = f"{rows}{filters(query)}"
     if isinstance(query.steps[-1:] and query.steps[-1], q.Unpivot):
         parts = [f"missing values in each column of {over}"]
     elif query.figures:
         groups = f", for each {listed([describe(each) for each in named_groups(query)])}" if query.groups else ""
-        parts = [f"{listed([describe(each) for each in query.results])} over {over}{groups}"]
+        figures = listed([describe(each) for each in query.results])
+        parts = [f"{figures}{filters(query) if figures.endswith(rows) else f' in {over}'}{groups}"]
     else:
         columns = listed([describe(each) for each in query.columns]) if 0 < len(query.columns) < 9 else "all columns"
         parts = [f"{'different values of ' * query.distinct}{columns} of {over}"]

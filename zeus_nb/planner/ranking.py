@@ -203,7 +203,7 @@ def _are_plain_figures(ask: Request, words: Sequence[Item]) -> bool:
     ]
     is_apart = words[0].after("and")
     is_implied = any(key and key.after("implied") for key in keys)
-    if (is_implied and not ask.groups) or any(
+    if (is_implied and (not ask.groups or ask.all("figure"))) or any(
         item not in keys for item in ask.all("measure") if not item.after(*GROUPING, "and")
     ):
         return False

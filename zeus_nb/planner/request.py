@@ -439,7 +439,9 @@ def _of_group(ask: Request, item: Item) -> q.Condition | None:
             return None
     key = counted_key(owner) if owner else None
     if owner and owner.is_rows and owner.value.is_repeated and owner is ask.said[0] and adds_up(left):
-        raise unplaced(item, why=f"it may be about each row, or about the total for each {describe(owner.value.labels[0])}")
+        raise unplaced(
+            item, why=f"it may be about each row, or about the total for each {describe(owner.value.labels[0])}"
+        )
     if not owner or not key or (owner.after(*GROUPING) and not (owner.kind == "thing" and item.after("with"))):
         return None
     path = q.fields_in(key)[0].path

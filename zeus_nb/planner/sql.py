@@ -195,7 +195,11 @@ class _Rows:
 
     def output(self, value: q.Expression, name: str, as_stored: bool = False) -> exp.Expr:
         """Text that holds numbers is listed as it is stored, so that a stray cell fails only what needs a number."""
-        written = self._stored(value) if as_stored and isinstance(value, q.Field) and value.column.cast != "DATE" else self.value(value)
+        written = (
+            self._stored(value)
+            if as_stored and isinstance(value, q.Field) and value.column.cast != "DATE"
+            else self.value(value)
+        )
         is_named = isinstance(written, exp.Column) and written.name == name
         return written if is_named else exp.Alias(this=written, alias=self.writer.name(name))
 

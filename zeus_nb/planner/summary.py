@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from zeus_nb.core.names import singular, split
 from zeus_nb.core.roles import Role
 from zeus_nb.planner import charts, conditions, times, transforms
 from zeus_nb.planner import query as q
@@ -24,6 +25,8 @@ from zeus_nb.planner.request import (
     keys_of,
     moved,
 )
+
+_SPANS = ("year", "yr", "month", "week", "day", "hour", "minute", "second")
 
 
 class Summary:
@@ -169,7 +172,17 @@ class Summary:
                 if is_loose or (not item.is_plural and role(item))
                 else None
             )
-            is_shared = item.kind == "measure" and ask.has("share") and role(item) and spelled_out(item.value.column.name) & WORDS["payments"]
+            names = [split(each.column.name) for each in q.fields_in(item.value) if not each.column.has_few_values]
+            if unclear == "avg" and any(
+                singular(word) != word and singular(word) not in _SPANS for name in names for word in name
+            ):
+                unclear = None  # A number of things, such as `goals`, is as often totalled.
+            is_shared = (
+                item.kind == "measure"
+                and ask.has("share")
+                and role(item)
+                and spelled_out(item.value.column.name) & WORDS["payments"]
+            )
             is_effect = item.kind == "measure" and ask.has("relate")
             function = "sum" if is_shared else "avg" if is_effect else None
             self.figure_of[id(item)] = q.Aggregate(function, item.value) if function else usual_figure(item, unclear)
@@ -256,7 +269,12 @@ class Summary:
         is_asked = [
             item
             for item in subjects
-            if item.is_rows and (item.after("which") or (self.ranking and item.value.is_repeated) or (ask.place(item) == 0 and self.sorting))
+            if item.is_rows
+            and (
+                item.after("which")
+                or (self.ranking and item.value.is_repeated)
+                or (ask.place(item) == 0 and self.sorting)
+            )
         ]
         subjects = [item for item in subjects if not item.is_rows or item in is_asked]
         for item in list(groups):
@@ -285,9 +303,17 @@ class Summary:
             if is_beside and any(getattr(each, "function", "") in ("min", "max") for each in measured):
                 raise unplaced(item, why="say “for each”, or ask which has the highest")
             # Without "by" or "which", only a word that is plainly a column's name makes groups of it.
-            is_unsure = item.doubt > 0.05 and not item.is_plural and not (self.ranking or self.sorting or item.after("which", "what"))
-            is_before_measure = (after := ask.beside(item, 1)) and after.kind in ("figure", "measure") and not after.lead
-            if (item.kind == "date" and item.is_participle) or (is_unsure and (is_before_measure or item.after("of", "in", "for", "with"))):
+            is_unsure = (
+                item.doubt > 0.05
+                and not item.is_plural
+                and not (self.ranking or self.sorting or item.after("which", "what"))
+            )
+            is_before_measure = (
+                (after := ask.beside(item, 1)) and after.kind in ("figure", "measure") and not after.lead
+            )
+            if (item.kind == "date" and item.is_participle) or (
+                is_unsure and (is_before_measure or item.after("of", "in", "for", "with"))
+            ):
                 raise unplaced(item)
             if item.kind == "thing" and not item.value.fields:
                 raise unplaced(item, why="its rows have no id or name to group by")
@@ -297,11 +323,17 @@ class Summary:
     def _check_unmarked(self, subjects: Sequence[Item]) -> None:
         """A question that asks for one figure, as "how many" does, is not grouped by a noun that it just mentions."""
         ask, first = self.ask, self.ask.said[0]
-        is_one_figure = first.span.text.lower().startswith("how many") or (first.kind == "share" and first.after("what"))
+        is_one_figure = first.span.text.lower().startswith("how many") or (
+            first.kind == "share" and first.after("what")
+        )
         is_compared = self.ranking or self.sorting or self.drawing.is_wanted or ask.all("versus", "contrast", "pivot")
         for item in subjects if not is_compared else ():
             is_mention = item is not first and not item.after("and", "which", "what", "for") and not item.is_plural
-            if is_one_figure or (is_mention and item.lead - {"the", "own", "kind"} and not ask.all("distribution", "relate", "vary", "share")):
+            if is_one_figure or (
+                is_mention
+                and item.lead - {"the", "own", "kind"}
+                and not ask.all("distribution", "relate", "vary", "share")
+            ):
                 raise unplaced(item)
 
     def _per(self, figure: q.Expression, unit: Item) -> q.Expression:

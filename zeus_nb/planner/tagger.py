@@ -211,7 +211,13 @@ class _Tagger:
                 is_marked = bool(before) and not written.islower() and (written == match.value or cost > 0)
                 if (is_plain or is_grammar) and not (is_marked or (follows_name and not is_grammar)):
                     continue
-                if is_many and len(tokens) == 1 and written.islower() and written != match.value and not self._is_called_for(column, before, tokens[0]):
+                if (
+                    is_many
+                    and len(tokens) == 1
+                    and written.islower()
+                    and written != match.value
+                    and not self._is_called_for(column, before, tokens[0])
+                ):
                     continue
                 # A word in lower case is rarely one of a great many titles or names.
                 doubt = 0.35 * (written.islower() and is_many and written != match.value and not cost)
@@ -230,7 +236,9 @@ class _Tagger:
         if {"first", "last", "fname", "lname", "surname"}.isdisjoint(split(column.name)):
             return True
         after = word.span.question[word.span.end :].split()[:1]
-        return any(each in self._values for each in (*after, *([before.span.text] if before else ())) if each not in SMALL)
+        return any(
+            each in self._values for each in (*after, *([before.span.text] if before else ())) if each not in SMALL
+        )
 
     def _literals(self, tokens: Sequence[Token], before: Token | None) -> Iterator[Sense]:
         first, phrase = tokens[0], [_SPELLED.get(token.word, token.word) for token in tokens]

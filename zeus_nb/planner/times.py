@@ -36,6 +36,13 @@ def _period(_: Scope, period: Item) -> Item:
     return period.but("during", During("in", (period.value,)))
 
 
+@rules("during unit")
+def _the_season(_: Scope, during: Item, unit: Item) -> Item | None:
+    """ "The 2008 season"."""
+    is_named = not unit.lead and not unit.is_plural and unit.value == during.value.periods[0].unit
+    return during.but("during", during.value, unit) if is_named else None
+
+
 @rules("between during &during", "between? during bound? during")
 def _range(_: Scope, between: Item | None, first: Item, *rest: Item | None) -> Item | None:
     last = rest[-1]
@@ -85,9 +92,14 @@ def _of_date(_: Scope, date: Item, during: Item) -> Item | None:
 
 def with_times(items: list[Item], scope: Scope) -> list[Item]:
     """Gives each unit and period the date that the question names, and makes each unit a column."""
+    if not items:
+        return items
     dates = [item for item in items if item.kind == "date" and not item.after("implied")]
     named = [item.value for item in dates] + [i.value.time for i in items if i.kind == "during" and i.value.time]
     time = named[0] if len(set(named)) == 1 else None
+    # A season may run over two years, so it is the table's own year where there is one.
+    if not time and "season" in items[0].span.question.lower() and (year := scope.calendar("year")):
+        time = year
     users = [item for item in items if item.kind in ("unit", "trend", "growth", "running", "moving")]
     has_unit = any(item.kind == "unit" for item in users)
     has_period = any(item.kind == "during" and not item.value.time for item in items)
@@ -201,8 +213,15 @@ def _in_only_year(scope: Scope, item: Item) -> During | None:
     if len(periods) < len(item.value.periods) or not any(each.column.role is Role.TIME for each in scope.fields()):
         return None
     first, last = scope.range((item.value.time or scope.time(item)).column)
-    dated: During = replace(item.value, periods=tuple(replace(each, year=getattr(last, "year", None)) for each in periods))
-    return dated if getattr(first, "year", 0) == getattr(last, "year", None) and periods == sorted(periods, key=lambda each: each.month or 0) else None
+    dated: During = replace(
+        item.value, periods=tuple(replace(each, year=getattr(last, "year", None)) for each in periods)
+    )
+    return (
+        dated
+        if getattr(first, "year", 0) == getattr(last, "year", None)
+        and periods == sorted(periods, key=lambda each: each.month or 0)
+        else None
+    )
 
 
 def _between(scope: Scope, item: Item, time: q.Field, spans: list[Dates]) -> q.Condition:

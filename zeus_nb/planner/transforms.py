@@ -169,7 +169,10 @@ def read_change(ask: Request) -> Change | None:
     if more := ask.has("more") and ask.has("than") and ask.has("more"):
         # "Less in 2025 than in 2024" is a fall, and "less in 2024 than in 2025" a rise.
         is_later_first = str(periods[0].value.periods[0]) > str(periods[1].value.periods[0])
-        if all(getattr(item.value.periods[0], "unit", "") == "year" and isinstance(item.value.periods[0], Named) for item in periods):
+        if all(
+            getattr(item.value.periods[0], "unit", "") == "year" and isinstance(item.value.periods[0], Named)
+            for item in periods
+        ):
             words = [more.but("growth", "up" if (more.value == "high") == is_later_first else "down"), *words]
         elif any(item.after("which") for item in ask.nouns):
             raise unplaced(more, why="ask which rose or fell from one period to the other")
@@ -265,6 +268,7 @@ class OverTime:
 
     def applied(self, query: q.Query, key: q.Expression, named: Sequence[Item], ask: Request) -> Applied:
         along = tuple(sorted((each for each in query.groups if is_time(each)), key=lambda each: not _is_year(each)))
+        along = along or tuple(each for each in query.groups[-1:] if _is_number(each) and self.word.kind != "growth")
         if not along:
             raise unplaced(self.word, why="say over which unit of time, as in “by month”")
         within = tuple(each for each in query.groups if each not in along)
@@ -295,6 +299,11 @@ class OverTime:
                 raise unplaced(self.word, why=f"it does not fit figures by {time.unit}")
             within += (q.Part(time, "month"),)  # type: ignore[arg-type]
         return q.Window("previous", key, along, within, step=step)
+
+
+def _is_number(value: object) -> bool:
+    """A running total may run along rounds or steps as well as dates."""
+    return isinstance(value, q.Field) and value.column.is_measure
 
 
 def _is_year(value: q.Expression) -> bool:
@@ -333,7 +342,7 @@ def read_over_time(ask: Request, drawing: Drawing, has_change: bool) -> OverTime
     length = next(
         (item for item in ask.all("number") if word and word.kind != "running" and item.value.unit in _UNITS), None
     )
-    timed = [item for item in ask.all(*NOUNS) if is_time(item.value)]
+    timed = [item for item in ask.all(*NOUNS) if is_time(item.value) or (word and _is_number(item.value))]
     is_vague = all(item.value in ("change", "up", "down") for item in words) and not any(
         i.kind == "extreme" for i in ask.said
     )
