@@ -205,4 +205,4 @@ def test_the_demo_keeps_flights_to_airports_that_it_does_not_list():
             "from flights join airlines using (carrier) select name, avg(dep_delay) group by 1 order by 2 desc"
         )
     assert holds(answer.df, expected.head(5).to_numpy().tolist())
-    assert "Read as: average departure delay over flights, for each airline name" in str(answer._repr_mimebundle_())
+    assert "Read as: average departure delay in flights, for each airline name" in str(answer._repr_mimebundle_())

@@ -30,23 +30,23 @@ _REUSED = _set("postal zip row phone flight train bus")  # Their numbers name no
 _NAMES = _set("first last middle full given family")
 _COUNTING = _set("count num number n nb cnt no qty quantity total tot sum")
 _ADDS_UP = _set(
-    """affected individual person amount amt sale revenue profit loss cost spend spent spending expense expenditure payment paid earning gross
-    net turnover value volume unit sold qty quantity count total tax fee freight tip toll budget funding fund
-    raised donation refund charge premium claim bonus commission pnl gmv mrr arr subtotal population pop visit
-    visitor view pageview click impression session conversion download install signup order booking transaction
-    case death birth injury injured killed fatality casualty goal win medal vote passenger rider ride trip rental
-    stock inventory emission production output consumption usage generation precipitation rainfall rain snowfall
-    export import attendance enrollment point pts wicket yard rebound lead call ticket message comment arrest
-    crime accident incident dose confirmed recovered award like share stream play assist headcount billing billed
-    usd eur gbp dollar cent"""
+    """affected individual person amount amt sale revenue profit loss cost spend spent spending expense expenditure
+    payment paid earning gross net turnover value volume unit sold qty quantity count total tax fee freight tip
+    toll budget funding fund raised donation refund charge premium claim bonus commission pnl gmv mrr arr subtotal
+    population pop visit visitor view pageview click impression session conversion download install signup order
+    booking transaction case death birth injury injured killed fatality casualty goal win medal vote passenger
+    rider ride trip rental stock inventory emission production output consumption usage generation precipitation
+    rainfall rain snowfall export import attendance enrollment point pts wicket yard rebound lead call ticket
+    message comment arrest crime accident incident dose confirmed recovered award like share stream play assist
+    headcount billing billed usd eur gbp dollar cent"""
 )
 _AVERAGED = _set(
     """price rate ratio percent percentage pct perc avg average mean median per age score rating rank ranking grade
-    level index margin discount salary wage income pay fare rent balance temperature temp humidity pressure speed wind
-    weight mass height length width depth size area density duration delay tenure time distance satisfaction quality
-    probability prob expectancy lat latitude lon lng long longitude altitude alt elevation bmi mpg gpa horsepower
-    acceleration displacement carat magnitude mag popularity experience runtime millisecond limit max min maximum minimum star
-    capita percap exp ph abv involvement efficiency accuracy latency frequency"""
+    level index margin discount salary wage income pay fare rent balance temperature temp humidity pressure speed
+    wind weight mass height length width depth size area density duration delay tenure time distance satisfaction
+    quality probability prob expectancy lat latitude lon lng long longitude altitude alt elevation bmi mpg gpa
+    horsepower acceleration displacement carat magnitude mag popularity experience runtime millisecond limit max
+    min maximum minimum star capita percap exp ph abv involvement efficiency accuracy latency frequency"""
 )
 _RATES = _set("price rate ratio percent percentage pct perc avg average mean median per margin index score rating")
 _MONEY = ("revenue", "sale", "amount", "amt", "total", "net", "value", "gross", "spend", "gmv", "usd", "profit")

@@ -77,6 +77,8 @@ class Schema(Shown):
     keys: tuple[Key, ...] = ()
     credit: str = ""
     """Where the data comes from, if it says."""
+    may_lag: bool = False
+    """The rows may have changed since they were described, as in a database, so no answer can rest on its figures."""
 
     def table(self, name: str) -> TableSchema | None:
         return self._by_name.get(name)

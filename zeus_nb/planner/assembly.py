@@ -10,7 +10,7 @@ from zeus_nb.core.names import plural
 from zeus_nb.planner import charts, conditions, figures, inspection, nouns, times, transforms
 from zeus_nb.planner import query as q
 from zeus_nb.planner.figures import adds_up, figures_of, rate_of
-from zeus_nb.planner.items import Declined, Item, Scope
+from zeus_nb.planner.items import Declined, Item, Scope, unplaced
 from zeus_nb.planner.listing import is_listing, owns, plan_listing
 from zeus_nb.planner.nouns import GROUPING, role
 from zeus_nb.planner.phrases import describe

@@ -95,6 +95,7 @@ def _best(questions: Sequence[Sequence[Tag]], lexicon: Lexicon, ranges: Ranges) 
         tables = dict.fromkeys(tag.senses[0].table for tags in questions for tag in tags if tag.senses[0].table)
         raise Declined(f"found no key that joins {' and '.join(map(str, tables))}; declare one with keys=")
     (best, plan), *others = _cheapest(candidates, questions, lexicon, ranges)
+    _check_sure(best.options[-len(questions[-1]) :], best.cost - candidates[0].cost, lexicon)
     if rivals := [other for other, result in others if _differ(plan, result)]:
         raise _tie(best, rivals)
     if isinstance(plan, Ambiguous):
@@ -128,6 +129,19 @@ def _cheapest(
     if not found:
         raise refusals[0]
     return found
+
+
+def _check_sure(options: Sequence[_Option], fallback: float, lexicon: Lexicon) -> None:
+    """Among several tables, long questions and inexact names are misread too often to be answered."""
+    joins = len({key for option in options for key in option.path})
+    asking = {option.sense for option in options if option.sense.kind not in ("small", "pronoun")}
+    if (joins and len(asking) > 6) or (joins > 1 and (len(options) > 13 or fallback > 1)):
+        raise Declined("reads only short questions across several tables: ask it in parts, or in fewer words")
+    named = [option for option in options if option.sense.table]
+    if len(lexicon.tables) > 1 and sum(max(option.sense.cost, 0) for option in named) > 1.2:
+        unsure = max(named, key=lambda option: option.sense.cost)
+        meant = unsure.sense.column.name if unsure.sense.column else unsure.sense.table
+        raise Declined(f"is not sure that “{unsure.tag.span.text}” means {meant}")
 
 
 def _doubt(candidate: _Candidate) -> float:
@@ -258,6 +272,9 @@ def _leaning(tags: Sequence[Tag], place: int, sense: Sense, lexicon: Lexicon) ->
             return 1.2 * (is_day and tag.may_be("unit")) - 0.75 * is_owned - 0.3 * has_value
         case "function" | "sign":
             return -0.5 * (_any_of(just_after, "money", "metric") or any(map(_is_measure, just_after)))
+        case "small":
+            # "Return rate" is no request to return something.
+            return 1.0 * (_any_of(just_after, "rate") and any(each.table for each in tag.senses))
         case "period":
             return -0.5 * ("weekend" in tag.span.question.lower())
         case "unit":
@@ -378,7 +395,9 @@ def _check_form(options: Sequence[_Option], items: Sequence[Item], scope: Scope)
     if opening.text.lower() == "where" and "column" not in kinds:
         raise Declined("could not place “where”: name the column of places")
     end = re.search(r"[?.] (?=[A-Z])", opening.question)
-    sentences = {item.span.start > end.start() for item in items if end and item.kind in ("thing", "column", "measure")}
+    sentences = {
+        item.span.start > end.start() for item in items if end and item.kind in ("thing", "column", "measure", "unit")
+    }
     if len(sentences) > 1 and len(scope.lexicon.tables) > 1 and "chart" not in kinds:
         raise Declined("could not tell how the two sentences go together: ask in one", is_local=True)
 
@@ -393,7 +412,7 @@ def _check_small_words(options: Sequence[_Option], items: Sequence[Item]) -> Non
         if is_noun or (place > 2 and option.tag.span.text.lower() == "same"):
             raise Declined(f"could not place “{option.tag.span.text}”", is_local=is_noun)
     for item in items[1:]:
-        if item.after("and") and item.after("what", "how") and item.kind != "count":
+        if item.after("and") and item.after("what", "how") and item.kind != "count" and items[0].kind != "by":
             raise unplaced(item, why="it starts a second question, so ask them one at a time")
         if item.after("all") and item.after("has", "verb") and item.kind in ("thing", "column"):
             raise unplaced(item, why='it does not read "all" about related rows')

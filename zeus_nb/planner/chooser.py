@@ -77,7 +77,7 @@ class _Reader:
         phrases = value_phrases(tokens)
         values = await self.turn.source.backend.match_values(phrases) if phrases else []
         tags = await asyncio.to_thread(tag, tokens, self.lexicon, [*values, *self.values], self.turn.variables)
-        if self.turn.tools.catalog or not (short := await self._short_names(tags)):
+        if self.turn.tools.catalog or self.turn.schema.may_lag or not (short := await self._short_names(tags)):
             return tags
         return await asyncio.to_thread(tag, tokens, self.lexicon, [*values, *short], self.turn.variables)
 
@@ -207,6 +207,8 @@ async def _decline(declined: Declined, reader: _Reader) -> Finish:
     if turn.tools.catalog:
         return _refusal(declined)
     match declined.unknown:
+        case (span,) if span.start and span.text[0].isupper() and turn.schema.may_lag:
+            more = " (if it is a value, put it in quotes after its column)"  # A search would scan the database.
         case (span,) if span.start and span.text[0].isupper():
             hits = await turn.source.suggest(span.text, None, _MOST_NAMES)
             names = dict.fromkeys(f"“{hit.name}”" for hit in hits if span.text.lower() in hit.name.lower())

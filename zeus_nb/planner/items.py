@@ -209,7 +209,8 @@ class Scope:
 
     def range(self, column: ColumnRole) -> tuple[Any, Any]:
         """Its least and greatest value, with dates as days. Raises RangeNeeded."""
-        is_exact = not self.lexicon.tables[column.table].schema.sampled and not column.cast
+        is_estimate = self.lexicon.tables[column.table].schema.sampled or self.lexicon.roles.schema.may_lag
+        is_exact = not is_estimate and not column.cast
         if column in self.ranges:
             low, high = self.ranges[column]
         elif is_exact and column.column.high is not None:

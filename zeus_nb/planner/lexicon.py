@@ -309,7 +309,11 @@ def _is_fair(name: _Name, phrase: Phrase, places: Sequence[int], is_plural: bool
         return False
     if name.sense.kind == "value" and 0 not in places and len(name.words) > 2:
         return False
-    left_out = {word for place, word in enumerate(name.words) if place not in places}
+    # What comes after the last word that was said, or before an "of", says what the column is.
+    left_out = {
+        *name.words[max(places) + 1 :],
+        *(name.words[:1] if name.words[1:2] == ("of",) and 0 not in places else ()),
+    }
     if is_plural and not (column and column.is_measure) and name.sense.kind != "value" and left_out & _CLASSIFIERS:
         return False
     ends = [place for place, word in enumerate(name.words) if word not in ("name", "code", "id")]
@@ -353,7 +357,7 @@ def _names_in(table: TableRoles, nouns: Collection[str]) -> Iterator[_Name]:
         if _is_kind_of_row(one, table)
     )
     for word in split(table.name) if " " in noun else ():  # Such as the loans of `loans_full_schema`.
-        if singular(word) != word and singular(word) not in {*entities, *nouns}:
+        if singular(word) != word and singular(word) not in {*entities, *nouns, *WORDS["minor"]}:
             yield _name(Sense("table", singular(word), _MINOR, table.name), word)
     if words(table.name) != words(noun):
         yield _name(Sense("table", table=table.name), table.name)
@@ -457,7 +461,7 @@ def _terms(roles: Roles) -> Iterator[_Name]:
             column = roles.tables[table].columns[metric.column]
             yield _name(Sense("column", metric.name, -0.05, table, column), metric.name)
         else:
-            yield _name(Sense("metric", metric, -0.3, table), metric.name)
+            yield _Name(Sense("metric", metric, -0.3, table), name := words(metric.name), (9,) * len(name))
     known = {metric.name for metric in roles.metrics}
     for term in roles.glossary.terms:
         if term.name not in known and (name := words(term.name)):

@@ -132,7 +132,8 @@ def _lists_values(ask: Request, asked: Sequence[Item], items: Sequence[Item]) ->
     if first.after("which") and not first.is_rows and first.kind != "measure":
         return True
     is_of_rows = any(item.is_rows or item.after("own") or item.kind == "measure" for item in items)
-    return not is_of_rows and not (ask.where and first.after("all", "the"))
+    is_filtered = any(isinstance(each, q.Compare) for each in ask.where)
+    return not is_of_rows and not (is_filtered and first.after("all", "the"))
 
 
 def _check_listed(items: Sequence[Item]) -> None:

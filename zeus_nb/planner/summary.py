@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from zeus_nb.core.names import singular, split
+from zeus_nb.core.names import singular, split, words
 from zeus_nb.core.roles import Role
 from zeus_nb.planner import charts, conditions, times, transforms
 from zeus_nb.planner import query as q
@@ -96,6 +96,11 @@ class Summary:
             and (each.column.role is Role.ID or "name" in each.column.name.lower())
         ]
         counts = [each for each in measured if isinstance(each, q.Aggregate) and each.function in ("count", "distinct")]
+        tallies = [
+            column for column in self.scope.table.measures if words(column.name) in (("count",), ("n",), ("freq",))
+        ]
+        if tallies and any(count.of is None and count.label != "rows" for count in counts):
+            raise Declined(f"found that each row has a {tallies[0].name}: ask for its total, or for the number of rows")
         for count in counts:
             if count.of in columns or any(
                 each.path == (q.fields_in(count.of)[0].path if count.of else ()) for each in ids

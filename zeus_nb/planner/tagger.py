@@ -157,6 +157,9 @@ class _Tagger:
             is_small = phrase in _SMALL
             data = [sense for sense in data if sense.cost < (1.1 if is_small else 1.35) and self._fits(sense, phrase)]
             if any(sense.kind in ("rate", "share", "count", "function", "ratio") for sense in english):
+                data = [
+                    sense for sense in data if not 0.4 <= sense.cost < 0.6
+                ]  # "Rate" shares only its stem with `rating`.
                 data = [sense if sense.cost < 0.1 else replace(sense, cost=max(sense.cost, 0.6)) for sense in data]
             if is_small and before and SMALL[_SMALL[phrase]] in ("please", "verb"):
                 english = [] if any(sense.cost < 0.2 for sense in data) else english

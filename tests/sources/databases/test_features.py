@@ -1,5 +1,6 @@
 """What works on files works on a database: a model, replay, sessions, the magics, the widgets and the notebook."""
 
+import datetime
 import re
 from pathlib import Path
 
@@ -41,6 +42,17 @@ def test_a_recorded_plan_runs_again_on_todays_rows_and_a_session_goes_on(server,
         assert z.ask("Visits by city?").df.n.tolist() == [1, 3] and len(llm.requests) == asked
         llm.script([sql("SELECT sum(n) AS n FROM r1"), "There are 4."])
         assert z.ask("And in all?", session="visits").df.n[0] == 4
+
+
+@pytest.mark.engines("postgres", "trino")
+def test_the_planner_relies_on_no_figure_of_a_sample_that_has_aged(server):
+    server.load("aging", {"visits": {"city": ["Oslo", "Lima", "Lima"], "seen": [datetime.date(2023, 3, 1)] * 3}})
+    with server.connect("aging") as z:
+        assert z.ask("how many visits in the latest month").df.iloc[0, -1] == 3
+        server.run("INSERT INTO aging.visits VALUES " + ", ".join(["(NULL, DATE '2024-05-01')"] * 4))
+        assert z.ask("how many visits in the latest month").df.iloc[0, -1] == 4
+        assert z.ask("which city has the most visits").df.city.tolist() == ["Lima"]
+        assert "put it in quotes" in z.ask("how many visits in Pune").text
 
 
 def test_the_grid_sorts_filters_and_pages_in_the_engine(z):

@@ -234,7 +234,7 @@ class TableCatalog:
         )
         keys = [replace(key, total=False) for key in inferred if not tables[key.target].sampled]
         by_column = {(key.table, key.column): key for key in (*keys, *self._declared_keys())}
-        return Schema(tables=tuple(tables.values()), keys=tuple(by_column.values()))
+        return Schema(tables=tuple(tables.values()), keys=tuple(by_column.values()), may_lag=True)
 
     def _declared_keys(self) -> Iterator[Key]:
         """The catalog's, then the user's."""
