@@ -170,6 +170,8 @@ def _relation(ask: Request, drawing: Drawing) -> Plan | None:
     ask.drop(pair)
     splits = _splits(ask, extra)
     groups = tuple(dict.fromkeys(key for item in splits for key in keys_of(item)))
+    if is_figure and any(q.is_figure(item.value) for item in pair):
+        raise unplaced(*pair, why="it correlates the values of rows, and not figures for groups")
     if is_figure:
         figure = q.Aggregate("corr", pair[0].value, pair[1].value)
         return Plan(query=ask.query(columns=groups, figures=(figure,), order=tuple(map(q.Order, groups))))

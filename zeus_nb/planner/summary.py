@@ -311,7 +311,7 @@ class Summary:
             is_unsure = (
                 item.doubt > 0.05
                 and not item.is_plural
-                and not (self.ranking or self.sorting or item.after("which", "what"))
+                and not (self.ranking or self.sorting or ask.has("distribution") or item.after("which", "what"))
             )
             is_before_measure = (
                 (after := ask.beside(item, 1)) and after.kind in ("figure", "measure") and not after.lead
