@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from tests.support.results import MARKUP, chart_words
 from zeus_nb.core.outputs import CHART_KINDS, ChartSpec, Output
 from zeus_nb.core.table import Table
+from zeus_nb.display import make_chart
 from zeus_nb.display.charts import chart_bundle
 from zeus_nb.display.charts.choose import choose_chart
 from zeus_nb.errors import ConfigError
@@ -113,7 +114,11 @@ def test_the_users_spec_comes_before_the_models_which_comes_before_the_shape():
 def test_a_spec_that_does_not_fit_is_an_error_from_a_user_and_ignored_from_a_model(spec):
     assert described(SALES, None, spec) == described(SALES)
     with pytest.raises(ConfigError):
-        figure(SALES, **spec)
+        make_chart(output(SALES, spec))
+
+
+def test_a_kind_that_does_not_fit_gives_no_chart():
+    assert figure(SALES, kind="scatter") is None
 
 
 def test_a_missing_column_is_named_with_those_that_there_are():

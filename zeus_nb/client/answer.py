@@ -131,7 +131,7 @@ class Answer:
     ) -> Any:
         """Another plotly figure of the first output's rows. What is left out follows from their shape."""
         asked = ChartSpec.read({"kind": kind, "x": x, "y": y, "color": color, "facet": facet, "stack": stack})
-        return replace(self.raise_for_failure().outputs[0], spec=ChartSpec(), asked=asked).chart
+        return display.make_chart(replace(self.raise_for_failure().outputs[0], spec=ChartSpec(), asked=asked))
 
     def explore(self, output: int = 0) -> Grid:
         """A grid that sorts, filters and searches every row of one of `outputs`. Its `df` has the rows that pass."""

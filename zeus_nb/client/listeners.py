@@ -26,7 +26,7 @@ def _settle(future: Future[Any], value: object = None) -> None:
 
 
 @dataclass
-class _Request:
+class _PendingReply:
     reply: Future[Any] = field(default_factory=Future)
     offered: Future[None] = field(default_factory=Future)
     """Done once the callbacks have had their chance."""
@@ -44,7 +44,7 @@ class RunListeners:
         self._observed = 0
         self._observing = asyncio.Lock()
         self._failure: BaseException | None = None
-        self._request = _Request()
+        self._request = _PendingReply()
         self._requested_at = 0
 
     async def observe(self) -> None:
@@ -78,7 +78,7 @@ class RunListeners:
     @contextmanager
     def reading(self, event: Event, refusing: bool) -> Iterator[None]:
         """A request waits for as long as a reader has it in hand. One who is `refusing` says no by moving on."""
-        request = self._request if event.cursor == self._requested_at else _Request()
+        request = self._request if event.cursor == self._requested_at else _PendingReply()
         request.readers += 1
         try:
             yield
@@ -102,7 +102,7 @@ class RunListeners:
                 _settle(request.reply, input(printable(f"{event.question} ")))
 
     async def _ask(self, make_event: Callable[..., Event], handler: Callable[[Any], object] | None) -> object:
-        request = self._request = _Request()
+        request = self._request = _PendingReply()
         with self.log.lock:
             self._requested_at = len(self.log.events) + 1
             event = self.log.emit(make_event(_respond=partial(_settle, request.reply)))

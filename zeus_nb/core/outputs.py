@@ -76,10 +76,15 @@ class Output:
 
     @cached_property
     def chart(self) -> Any:
-        """A plotly figure, or None where no chart would help. Raises ConfigError if `asked` cannot be drawn."""
+        """A plotly figure, or None where no chart helps or fits. Raises ConfigError if `asked` names bad columns."""
         from zeus_nb.display import make_chart
 
-        return make_chart(self)
+        try:
+            return make_chart(self)
+        except ConfigError:
+            if self.asked != ChartSpec(kind=self.asked.kind):
+                raise
+            return None
 
     def __repr__(self) -> str:
         return f"<Output: {f'{self.title!r}, ' if self.title else ''}{len(self.table):,} rows>"

@@ -33,7 +33,7 @@ _COMPARISON = re.compile(r"(>=|<=|!=|>|<|=|!)?\s*(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _GridRows:
     """A table in some engine, and the queries that a grid makes of it."""
 
     backend: Backend
@@ -171,7 +171,7 @@ class Grid(QueryingWidget):
     _columns = traitlets.List(traitlets.Dict()).tag(sync=True)
     _view = traitlets.Dict(help="The page as text, and where it lies among the rows.").tag(sync=True)
 
-    def __init__(self, rows: _Rows, label: str) -> None:
+    def __init__(self, rows: _GridRows, label: str) -> None:
         first = (rows.select(), None, False, 0)
         block = bridge.wait(lambda: rows.block(*first, None))
         fields = list(block.data.schema)[:_COLUMNS]
@@ -251,7 +251,7 @@ class Grid(QueryingWidget):
 
 
 def grid_of_result(table: Table, label: str) -> Grid:
-    return Grid(_Rows(LocalBackend({}), "result", {"result": table}), label)
+    return Grid(_GridRows(LocalBackend({}), "result", {"result": table}), label)
 
 
 def grid_of(client: Client, rows: object) -> Grid:
@@ -268,4 +268,4 @@ def grid_of(client: Client, rows: object) -> Grid:
     if len(matching) != 1:
         problem = f"There is no table {rows}.{did_you_mean(rows, names)}" if rows else "Name a table to explore."
         raise ConfigError(f"{problem} The tables are {first_few(names)}.")
-    return Grid(_Rows(backend, str(matching[0]), {}), str(matching[0]))
+    return Grid(_GridRows(backend, str(matching[0]), {}), str(matching[0]))

@@ -44,7 +44,7 @@ class Premises:
 
 
 async def premises_of(turn: Turn) -> Premises:
-    asked, dated, copied = _Asked(turn), False, []
+    asked, dated, copied = _UsersWords(turn), False, []
     columns: dict[tuple[str, str], SourceColumn] = {}
     for outcome in turn.successes:
         earlier = [one for one in turn.successes if one.round < outcome.round]
@@ -76,7 +76,7 @@ async def broken_tie(ties: Iterable[ColumnTie], turn: Turn) -> ColumnTie | None:
 
 async def picks_the_latest_period(turn: Turn) -> bool | None:
     """Whether the periods that the calls pick, unasked, reach the end of their column. None if they pick none."""
-    asked, reached = _Asked(turn), []
+    asked, reached = _UsersWords(turn), []
     for outcome in turn.successes:
         with suppress(UnreadableQueryError):
             periods = [one for one in literals_of(outcome.call, turn) if one.picks and _DATE.match(one.text)]
@@ -107,7 +107,7 @@ async def _greatest_values(place: SourceColumn, turn: Turn) -> list[object]:
     return [value for (value,) in python_rows(table.data) if value is not None]
 
 
-class _Asked:
+class _UsersWords:
     """All that the user said: the question, those before it, the glossary and the rules."""
 
     def __init__(self, turn: Turn) -> None:

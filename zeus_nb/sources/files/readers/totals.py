@@ -65,7 +65,7 @@ class _Label(Enum):
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _PossibleTotal:
     label: _Label
     column: int = -1
     family: str = ""
@@ -139,7 +139,7 @@ class _Sheet:
                 doubtful.add(row)
         return Totals(frozenset(found | statistics), frozenset(doubtful - found))
 
-    def _judge(self, candidates: dict[int, _Candidate], adding: set[int], edges: set[int]) -> Iterator[int]:
+    def _judge(self, candidates: dict[int, _PossibleTotal], adding: set[int], edges: set[int]) -> Iterator[int]:
         families = defaultdict(list)
         for row, candidate in candidates.items():
             families[candidate.column, candidate.family].append(row)
@@ -148,7 +148,7 @@ class _Sheet:
             regular = 2 * len(adding.intersection(family)) > len(family) and len(adding) > 1
             yield from (at for at in family if self._is_total(at, candidates[at], at in adding, at in edges, regular))
 
-    def _is_total(self, row: int, candidate: _Candidate, adds_up: bool, at_edge: bool, regular: bool) -> bool:
+    def _is_total(self, row: int, candidate: _PossibleTotal, adds_up: bool, at_edge: bool, regular: bool) -> bool:
         """`regular` says that most rows with such a label add up."""
         if self._is_record(row, candidate, adds_up):
             return False
@@ -166,7 +166,7 @@ class _Sheet:
             case _:
                 return adds_up and (regular or at_edge)
 
-    def _is_record(self, row: int, candidate: _Candidate, adds_up: bool) -> bool:
+    def _is_record(self, row: int, candidate: _PossibleTotal, adds_up: bool) -> bool:
         """Whether a row's own details outweigh its label. A total that adds up may bear the report's date."""
         if adds_up and candidate.label is _Label.SURE:
             return False
@@ -189,7 +189,7 @@ class _Sheet:
             return bool(near)
         return bool((np.abs(own) > greatest).any() or (row > 0 and not _NAMES.search(heading)))
 
-    def _adding_up(self, candidates: dict[int, _Candidate]) -> set[int]:
+    def _adding_up(self, candidates: dict[int, _PossibleTotal]) -> set[int]:
         """The candidates that are the sum of the records above them, or below them, back to another candidate."""
         found: set[int] = set()
         for upwards in (False, True, False) if candidates else ():
@@ -263,8 +263,8 @@ class _Sheet:
         return None
 
     @cached_property
-    def _labelled(self) -> dict[int, _Candidate]:
-        found: dict[int, _Candidate] = {}
+    def _labelled(self) -> dict[int, _PossibleTotal]:
+        found: dict[int, _PossibleTotal] = {}
         places = range(self._grid.num_columns)[::-1]
         cells = pa.chunked_array([chunk for place in places for chunk in self._grid.column(place).chunks], pa.string())
         for index in pc.indices_nonzero(pc.match_substring_regex(cells, _LABEL)).to_pylist():
@@ -273,26 +273,26 @@ class _Sheet:
                 found[row] = self._candidate(row, places[column], text)
         return found
 
-    def _candidate(self, row: int, place: int, text: str) -> _Candidate:
+    def _candidate(self, row: int, place: int, text: str) -> _PossibleTotal:
         sure = re.search(_SURE, text)
         rest = self._without_fillers(re.sub(rf"{_SURE}|\b(?:{_ALSO_NAMES})\b", " ", text))
         if not sure and not re.search(rf"\b(?:{_ALSO_NAMES})\b|[计計]$", text):
-            return _Candidate(_Label.MENTION, place, text)
+            return _PossibleTotal(_Label.MENTION, place, text)
         if not rest:
-            return _Candidate(
+            return _PossibleTotal(
                 _Label.SURE if sure or text.endswith(":") else _Label.LIKELY, place, re.sub(r"\d", "", text)
             )
         beside = (at for at in (row - 1, row + 1) if 0 <= at < self._rows)
         groups = {
             self._without_fillers((self._cell(at, each) or "").lower()) for at in beside for each in self._details
         }
-        return _Candidate(_Label.SURE if sure or rest in groups else _Label.MENTION, place)
+        return _PossibleTotal(_Label.SURE if sure or rest in groups else _Label.MENTION, place)
 
     @cached_property
-    def _unlabelled(self) -> dict[int, _Candidate]:
+    def _unlabelled(self) -> dict[int, _PossibleTotal]:
         """Rows that lack the last detail that the others have, if they are few."""
         rows = pc.indices_nonzero(self._grid.column(self._details[-1]).is_null()).to_pylist() if self._details else []
-        return dict.fromkeys(rows if len(rows) <= 20 * _EDGE_ROWS else rows[-1:], _Candidate(_Label.NONE))
+        return dict.fromkeys(rows if len(rows) <= 20 * _EDGE_ROWS else rows[-1:], _PossibleTotal(_Label.NONE))
 
     def _has_own_details(self, row: int, label: int, values_too: bool) -> bool:
         """Whether something describes the row that it does not share with its neighbours, as a subtotal would.
