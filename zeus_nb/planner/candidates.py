@@ -254,6 +254,8 @@ def _leaning(tags: Sequence[Tag], place: int, sense: Sense, lexicon: Lexicon) ->
                 after, "count"
             )
             is_named = small in ("list", "which", "each") or (small == "of" and _any_of(before, "column"))
+            if _any_of(just_before, "by") and any(each.kind == "column" and not each.cost for each in tag.senses):
+                return 1
             return 1.5 if is_amount and not (is_counted or is_named) else -0.2
         case "value":
             is_placed = small in ("in", "the", "from") and not tag.span.text.islower() and tag.span.text in sense.value

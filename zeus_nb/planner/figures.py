@@ -224,6 +224,13 @@ def _count_alone(scope: Scope, count: Item, thing: Item | None) -> list[Item] | 
     return [count.but("figure", scope.count(people)).led_by("counted", "alone"), *filter(None, [thing])]
 
 
+@rules("figure|measure|thing thing|column function")
+def _on_average(_: Scope, counted: Item, unit: Item, function: Item) -> list[Item] | None:
+    """ "Orders per customer on average" is the average number of orders per customer."""
+    is_after = unit.after("per") and function.value == "avg" and not counted.after("stated")
+    return [function, replace(counted, lead=counted.lead & {"counted"}), unit] if is_after else None
+
+
 @rules("extreme|function|more ~thing|column")
 def _most_orders(scope: Scope, word: Item, noun: Item) -> list[Item] | None:
     """ "The most orders", "total orders" and "average orders" are about a count."""

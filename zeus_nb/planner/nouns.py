@@ -281,10 +281,16 @@ def _said_twice(_: Scope, first: Item, second: Item) -> Item | None:
     return first.but(first.kind, first.value, second) if is_same else None
 
 
+@rules("extreme number unit")
+def _top_months(_: Scope, word: Item, number: Item, unit: Item) -> list[Item]:
+    """In "the top 3 months" the number is no length of time."""
+    return [word, number.led_by("which"), unit]
+
+
 @rules("number unit date?")
 def _length_of_time(scope: Scope, number: Item, unit: Item, date: Item | None) -> list[Item] | None:
     """ "60 minutes", and "5 days to ship"."""
-    if unit.lead - {"dash"} or unit.value not in _SPANS or number.value.unit:
+    if unit.lead - {"dash"} or unit.value not in _SPANS or number.value.unit or number.after("which", "what"):
         return None
     length = number.but("number", Quantity(number.value.value, unit.value), unit).led_by("long")
     if date and date.after("to") and (span := _elapsed(scope, unit, _start(scope, date), date.value, date)):

@@ -180,7 +180,7 @@ def _key(ask: Request, word: Item) -> Item | None:
         is_near = False
     marked = [item for item in measured if item.after("by") and ask.place(item) > ask.place(word)]
     if is_near and near and near.after("implied") and marked and marked[0].value != near.value:
-        is_same = near.value in q.fields_in(marked[0].value)
+        is_same = near.value in q.fields_in(marked[0].value) or isinstance(near.value, q.Elapsed)
         if not is_same and (near.kind == "date" or not adds_up(near.value)):
             raise unplaced(word, why=f"it is sorted by {describe(near.value)}, and not by {marked[0].span.text}")
         ask.drop([near])

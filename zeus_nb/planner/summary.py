@@ -333,6 +333,9 @@ class Summary:
         )
         is_compared = self.ranking or self.sorting or self.drawing.is_wanted or ask.all("versus", "contrast", "pivot")
         for item in subjects if not is_compared else ():
+            before = ask.beside(item, -1)
+            if before and before.kind == "test" and not item.lead and times.is_time(item.value):
+                raise unplaced(item)
             is_mention = item is not first and not item.after("and", "which", "what", "for") and not item.is_plural
             if is_one_figure or (
                 is_mention

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from zeus_nb.core.names import spoken
 from zeus_nb.core.roles import Role
 from zeus_nb.planner import query as q
-from zeus_nb.planner.items import Declined, Item, Rules, Scope, unplaced
+from zeus_nb.planner.items import Declined, Item, Rules, Scope, Thing, unplaced
 from zeus_nb.planner.nouns import GROUPING
 from zeus_nb.planner.periods import MONTHS, Dates, Named, Relative, calendar_order, period_name
 
@@ -107,7 +107,10 @@ def with_times(items: list[Item], scope: Scope) -> list[Item]:
     is_used_up = time and time.column.role is Role.TIME and (has_unit or (is_event and (users or has_period)))
     settled = []
     for item in items:
-        if item.kind == "unit":
+        if item.kind == "unit" and _is_row(item, scope):
+            day = scope.time(item)
+            settled.append(item.but("thing", Thing("day", scope.table.name, day, (day,), is_rows=True)))
+        elif item.kind == "unit":
             settled.append(item.but("column", unit_of(scope, item.value, item, time)))
         elif item.kind == "during" and not item.value.time and time and (is_event or time.column.role is Role.TIME):
             settled.append(replace(item, value=replace(item.value, time=time)))
@@ -124,6 +127,13 @@ def with_times(items: list[Item], scope: Scope) -> list[Item]:
     # "By order month": the mark belongs to the unit.
     lost = frozenset(mark for item in dates if item not in settled for mark in item.lead if mark in GROUPING)
     return [item.led_by(*lost) if item.kind == "column" and is_time(item.value) else item for item in settled]
+
+
+def _is_row(unit: Item, scope: Scope) -> bool:
+    """Where each row is a day, "rainy days" are rows."""
+    time = scope.table.main_time
+    is_daily = time is not None and time.unique and time.column.type == "DATE"
+    return is_daily and unit.span.text.lower() == "days" and not unit.after(*GROUPING)
 
 
 def unit_of(scope: Scope, unit: str, item: Item, time: q.Field | None = None) -> q.Expression:

@@ -159,7 +159,7 @@ def read_change(ask: Request) -> Change | None:
     has_unit = any(is_time(item.value) for item in ask.all(*NOUNS)) or bool(ask.has("trend"))
     periods = compared_periods(ask)
     cues = ask.all("versus", "contrast", "compare", "more")
-    if periods and (periods[2:] or has_unit or not (words or cues)):
+    if periods and (periods[2:] or has_unit or (periods[0].value.periods[0].unit == "weekday" and not words) or not (words or cues)):
         _period_groups(ask, periods, cues)
         return None
     if not periods:
