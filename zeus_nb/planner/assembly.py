@@ -17,7 +17,7 @@ from zeus_nb.planner.phrases import describe
 from zeus_nb.planner.ranking import read_ranking, read_sorting
 from zeus_nb.planner.request import (
     NOUNS,
-    Plan,
+    QueryPlan,
     Request,
     as_group,
     is_within,
@@ -36,7 +36,7 @@ def reduced(items: list[Item], scope: Scope) -> list[Item]:
     return conditions.with_presence(conditions.comparisons.apply(items, scope))
 
 
-def assemble(items: Sequence[Item], scope: Scope) -> Plan:
+def assemble(items: Sequence[Item], scope: Scope) -> QueryPlan:
     """Raises Declined, Ambiguous or RangeNeeded."""
     ask = Request(items, scope)
     ask.take("overall")
@@ -47,7 +47,7 @@ def assemble(items: Sequence[Item], scope: Scope) -> Plan:
     return replace(_counted_once(plan, ask), notes=tuple(scope.notes))
 
 
-def _plan(ask: Request, drawing: charts.Drawing) -> Plan:
+def _plan(ask: Request, drawing: charts.Drawing) -> QueryPlan:
     for before, item in pairwise(ask.said):
         is_noun = before.kind == "thing" or (before.after("counted") and not before.after("alone"))
         is_column = (
@@ -113,7 +113,7 @@ def _settle_flags(ask: Request) -> None:
     flags = [i for i in flags if not ((after := ask.beside(i, 1)) and after.kind == "thing" and not after.lead)]
     if ask.has("correlation"):
         for item in (
-            each for each in flags if isinstance(each.value.left, q.Field) and each.value.left.column.yes == 1
+            each for each in flags if isinstance(each.value.left, q.ColumnRef) and each.value.left.column.yes == 1
         ):
             ask.put(item, item.but("measure", item.value.left))
         return
@@ -197,7 +197,7 @@ def _count_lone_noun(ask: Request) -> None:
         ask.put(ask.items[0], ask.items[0].but("figure", ask.scope.count(ask.items[0].value)))
 
 
-def _counted_once(plan: Plan, ask: Request) -> Plan:
+def _counted_once(plan: QueryPlan, ask: Request) -> QueryPlan:
     """A question about members with loans is asked of the members, so that none is counted once for each loan."""
     query = plan.query
     others_counted = [
@@ -245,7 +245,7 @@ def _counted_once(plan: Plan, ask: Request) -> Plan:
             raise Declined(f"cannot show columns of {query.table} for things that have no such rows")
         return plan
     table = ask.scope.lexicon.tables[path[-1].target]
-    key = q.Field(path, table.columns[path[-1].target_column])
+    key = q.ColumnRef(path, table.columns[path[-1].target_column])
     own = [each for each in query.where if is_within(each, path)]
     others = [each for each in query.where if each not in own]
     if not (

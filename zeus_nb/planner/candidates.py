@@ -16,8 +16,8 @@ from zeus_nb.planner.assembly import assemble, reduced
 from zeus_nb.planner.followups import continued, is_fragment
 from zeus_nb.planner.items import Ambiguous, Declined, Item, Scope, Thing, unplaced
 from zeus_nb.planner.lexicon import WORDS, Lexicon, Sense, spelled_out
-from zeus_nb.planner.request import Plan
-from zeus_nb.planner.tagger import Tag, unknown_runs
+from zeus_nb.planner.request import QueryPlan
+from zeus_nb.planner.tagger import Tagged, unknown_runs
 
 Ranges = Mapping[ColumnRole, tuple[Any, Any]]
 
@@ -37,7 +37,7 @@ _THINGS = ("table", "entity")
 
 @dataclass(frozen=True)
 class _Option:
-    tag: Tag
+    tag: Tagged
     sense: Sense
     path: q.Path
     cost: float
@@ -52,12 +52,12 @@ class _Candidate:
 
 @dataclass(frozen=True)
 class Reading:
-    plan: Plan
-    tags: tuple[tuple[Tag, ...], ...]
+    plan: QueryPlan
+    tags: tuple[tuple[Tagged, ...], ...]
     """Those of the question and of any that it continues, each with just the sense that was chosen."""
 
 
-def read(tags: Sequence[Tag], lexicon: Lexicon, ranges: Ranges, earlier: Reading | None = None) -> Reading:
+def read(tags: Sequence[Tagged], lexicon: Lexicon, ranges: Ranges, earlier: Reading | None = None) -> Reading:
     """Raises Declined, Ambiguous or RangeNeeded."""
     check_known(tags)
     if not earlier:
@@ -80,7 +80,7 @@ def read(tags: Sequence[Tag], lexicon: Lexicon, ranges: Ranges, earlier: Reading
         return alone
 
 
-def check_known(tags: Sequence[Tag]) -> None:
+def check_known(tags: Sequence[Tagged]) -> None:
     if runs := unknown_runs(tags):
         raise Declined(f"could not place {', '.join(f'“{span.text}”' for span in runs)}", runs)
     if prose := next((tag for tag in tags if tag.senses[0].kind == "prose"), None):
@@ -89,7 +89,7 @@ def check_known(tags: Sequence[Tag]) -> None:
         raise Declined("found no question")
 
 
-def _best(questions: Sequence[Sequence[Tag]], lexicon: Lexicon, ranges: Ranges) -> Reading:
+def _best(questions: Sequence[Sequence[Tagged]], lexicon: Lexicon, ranges: Ranges) -> Reading:
     candidates = heapq.nsmallest(_MOST_READINGS, _candidates(questions, lexicon), key=lambda each: each.cost)
     if not candidates:
         tables = dict.fromkeys(tag.senses[0].table for tags in questions for tag in tags if tag.senses[0].table)
@@ -105,10 +105,10 @@ def _best(questions: Sequence[Sequence[Tag]], lexicon: Lexicon, ranges: Ranges) 
 
 
 def _cheapest(
-    candidates: Sequence[_Candidate], questions: Sequence[Sequence[Tag]], lexicon: Lexicon, ranges: Ranges
-) -> list[tuple[_Candidate, Plan | Ambiguous]]:
+    candidates: Sequence[_Candidate], questions: Sequence[Sequence[Tagged]], lexicon: Lexicon, ranges: Ranges
+) -> list[tuple[_Candidate, QueryPlan | Ambiguous]]:
     """The first candidate that assembles, and any that are as cheap. With none, raises the first refusal."""
-    found: list[tuple[_Candidate, Plan | Ambiguous]] = []
+    found: list[tuple[_Candidate, QueryPlan | Ambiguous]] = []
     refusals: list[Declined] = []
     refused = None
     for candidate in candidates:
@@ -156,11 +156,11 @@ def _columns(candidate: _Candidate) -> list[ColumnRole | None]:
     return [option.sense.column for option in candidate.options]
 
 
-def _differ(first: Plan | Ambiguous, second: Plan | Ambiguous) -> bool:
-    return first.query != second.query if isinstance(first, Plan) and isinstance(second, Plan) else True
+def _differ(first: QueryPlan | Ambiguous, second: QueryPlan | Ambiguous) -> bool:
+    return first.query != second.query if isinstance(first, QueryPlan) and isinstance(second, QueryPlan) else True
 
 
-def _assembled(candidate: _Candidate, questions: Sequence[Sequence[Tag]], scope: Scope) -> Plan:
+def _assembled(candidate: _Candidate, questions: Sequence[Sequence[Tagged]], scope: Scope) -> QueryPlan:
     options = iter(candidate.options)
     items: list[Item] = []
     for tags in questions:
@@ -171,7 +171,7 @@ def _assembled(candidate: _Candidate, questions: Sequence[Sequence[Tag]], scope:
     return assemble(items, scope)
 
 
-def _candidates(questions: Sequence[Sequence[Tag]], lexicon: Lexicon) -> Iterator[_Candidate]:
+def _candidates(questions: Sequence[Sequence[Tagged]], lexicon: Lexicon) -> Iterator[_Candidate]:
     tags = [tag for each in questions for tag in each]
     leanings = [[_leaning(tags, place, sense, lexicon) for sense in tag.senses] for place, tag in enumerate(tags)]
     is_named = any(sense.table for tag in tags for sense in tag.senses[:1])
@@ -189,7 +189,7 @@ def _candidates(questions: Sequence[Sequence[Tag]], lexicon: Lexicon) -> Iterato
 
 
 def _options(
-    tags: Sequence[Tag], place: int, leanings: Sequence[float], paths: Mapping[str, list[q.Path]], lexicon: Lexicon
+    tags: Sequence[Tagged], place: int, leanings: Sequence[float], paths: Mapping[str, list[q.Path]], lexicon: Lexicon
 ) -> Iterator[_Option]:
     tag = tags[place]
     for sense, leaning in zip(tag.senses, leanings, strict=True):
@@ -208,7 +208,9 @@ def _options(
                 yield _Option(tag, sense, path, sense.cost + leaning + heading + _JOIN * len(path))
 
 
-def _heading(tags: Sequence[Tag], place: int, route: Sequence[str], columns: Mapping[str, ColumnRole]) -> float | None:
+def _heading(
+    tags: Sequence[Tagged], place: int, route: Sequence[str], columns: Mapping[str, ColumnRole]
+) -> float | None:
     """ "From" and "to" choose between an origin and a destination. None if the route goes the other way."""
     if not route:
         return 0
@@ -234,7 +236,7 @@ def _heading(tags: Sequence[Tag], place: int, route: Sequence[str], columns: Map
     return None if name & WORDS[other] and any(spelled_out(each) & WORDS[said] for each in columns) else 0
 
 
-def _leaning(tags: Sequence[Tag], place: int, sense: Sense, lexicon: Lexicon) -> float:
+def _leaning(tags: Sequence[Tagged], place: int, sense: Sense, lexicon: Lexicon) -> float:
     """How well a sense fits the phrases on either side of it. Less is better."""
     tag = tags[place]
     if not tag.senses[1:]:
@@ -284,7 +286,7 @@ def _leaning(tags: Sequence[Tag], place: int, sense: Sense, lexicon: Lexicon) ->
     return -0.3 * (sense.kind == "number" and _any_of(just_before, "compare", "extreme", "limit"))
 
 
-def _likely(tag: Tag | None) -> list[Sense]:
+def _likely(tag: Tagged | None) -> list[Sense]:
     return [sense for sense in tag.senses if sense.cost <= tag.senses[0].cost + 0.35] if tag else []
 
 
@@ -296,10 +298,10 @@ def _is_measure(sense: Sense) -> bool:
     return sense.column is not None and sense.column.is_measure
 
 
-def _owner(tags: Sequence[Tag], place: int) -> str | None:
+def _owner(tags: Sequence[Tagged], place: int) -> str | None:
     """The table that a column is said to be of: "customer name", "the name and age of customers", "customers with"."""
 
-    def table(tag: Tag) -> str | None:
+    def table(tag: Tagged) -> str | None:
         return next((s.table for s in tag.senses if s.kind == "table" and s.cost < 0.45), None)
 
     if place and table(tags[place - 1]):
@@ -326,7 +328,7 @@ def _owner(tags: Sequence[Tag], place: int) -> str | None:
     return (earlier[-1] if is_attribute else earlier[0]) if earlier else None
 
 
-def _neighbour(tags: Sequence[Tag], place: int, step: int) -> Tag | None:
+def _neighbour(tags: Sequence[Tagged], place: int, step: int) -> Tagged | None:
     """The nearest phrase that is more than a small word."""
     beyond = tags[place + 1 :] if step > 0 else tags[:place][::-1]
     return next((tag for tag in beyond[:3] if tag.senses[0].kind != "small"), None)
@@ -354,7 +356,7 @@ def _items(options: Sequence[_Option], scope: Scope) -> list[Item]:
     return items
 
 
-def _has_antecedent(pronoun: Tag, items: Sequence[Item]) -> bool:
+def _has_antecedent(pronoun: Tagged, items: Sequence[Item]) -> bool:
     """Whether a pronoun refers to something in the same question. "The price of those books" does not."""
     kinds = ("thing", "column", "value", *["measure"] * (pronoun.span.text.lower() in ("their", "they")))
     return any(item.kind in kinds for item in items)
@@ -423,7 +425,7 @@ def _check_small_words(options: Sequence[_Option], items: Sequence[Item]) -> Non
 def _meanings(option: _Option, scope: Scope) -> Iterator[tuple[str, object]]:
     sense, path = option.sense, option.path
     table = scope.lexicon.tables[sense.table] if sense.table else scope.table
-    field = q.Field(path, sense.column, sense.value if sense.kind == "column" else "") if sense.column else None
+    field = q.ColumnRef(path, sense.column, sense.value if sense.kind == "column" else "") if sense.column else None
     match sense.kind:
         case "table":
             if sense.value and sense.value not in words(table.name):
@@ -450,7 +452,8 @@ def _meanings(option: _Option, scope: Scope) -> Iterator[tuple[str, object]]:
         case "metric":
             metric, paths = sense.value, scope.lexicon.paths(scope.table.name)
             inputs = tuple(
-                q.Field(paths[name][0], scope.lexicon.tables[name].columns[column]) for name, column in metric.columns
+                q.ColumnRef(paths[name][0], scope.lexicon.tables[name].columns[column])
+                for name, column in metric.columns
             )
             formula = q.Formula(metric, inputs, grouped=metric.row is None)
             yield "flag" if metric.is_condition else "figure" if formula.grouped else "measure", formula
@@ -458,7 +461,7 @@ def _meanings(option: _Option, scope: Scope) -> Iterator[tuple[str, object]]:
             yield sense.kind, sense.value
 
 
-def _referred_to(field: q.Field, scope: Scope) -> Thing | None:
+def _referred_to(field: q.ColumnRef, scope: Scope) -> Thing | None:
     """A numeric key that is not called an id, such as `maker`, stands for the row that it refers to."""
     key = scope.lexicon.roles.schema.key(field.column.table, field.column.name)
     if not key or key.target == key.table or field.column.name.lower().endswith(("id", "key", "no", "code")):

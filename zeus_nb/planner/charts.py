@@ -11,7 +11,7 @@ from zeus_nb.planner import query as q
 from zeus_nb.planner.figures import adds_up, usual_figure
 from zeus_nb.planner.items import Item, unplaced
 from zeus_nb.planner.nouns import GROUPING, role
-from zeus_nb.planner.request import NOUNS, Chart, Plan, Request, keys_of
+from zeus_nb.planner.request import NOUNS, ChartPlan, QueryPlan, Request, keys_of
 from zeus_nb.planner.times import is_time
 
 _USUAL_BINS = 20
@@ -84,10 +84,10 @@ def is_category(item: Item) -> bool:
 
 def is_scale(value: q.Expression) -> bool:
     """Whether groups of it have an order of their own."""
-    return isinstance(value, q.Bin) or (isinstance(value, q.Field) and value.column.is_measure)
+    return isinstance(value, q.Bin) or (isinstance(value, q.ColumnRef) and value.column.is_measure)
 
 
-def _is_whole(value: q.Field) -> bool:
+def _is_whole(value: q.ColumnRef) -> bool:
     return all(example.removesuffix(".0").lstrip("-").isdigit() for example in value.column.column.examples)
 
 
@@ -98,7 +98,7 @@ def banded(ask: Request, item: Item, drawing: Drawing, most: int = _MOST_WHOLE_N
         return q.Bin(value, drawing.width)
     if isinstance(value, q.Elapsed) and value.unit == "day":
         return value
-    if not isinstance(value, q.Field):
+    if not isinstance(value, q.ColumnRef):
         raise unplaced(item, why="give the width of its bands, as in “in bins of 10”")
     distinct = value.column.column.distinct or math.inf
     if (distinct <= _USUAL_BINS and not drawing.bins) or (
@@ -115,7 +115,7 @@ def banded(ask: Request, item: Item, drawing: Drawing, most: int = _MOST_WHOLE_N
     return q.Bin(value, int(width) if width >= 1 else width)
 
 
-def plan_of_rows(ask: Request, drawing: Drawing) -> Plan | None:
+def plan_of_rows(ask: Request, drawing: Drawing) -> QueryPlan | None:
     if ask.all("extreme", "commonest", "running", "moving", "trend") or any(
         i.value != "change" for i in ask.all("growth")
     ):
@@ -132,14 +132,16 @@ def _splits(ask: Request, others: Sequence[Item] = ()) -> list[Item]:
     ]
 
 
-def _series(drawing: Drawing, splits: Sequence[Item]) -> Chart:
+def _series(drawing: Drawing, splits: Sequence[Item]) -> ChartPlan:
     """Which split is told by colour and which by panel."""
     panels = [item for item in splits if item.after("facet")] or list(splits[-1:] if drawing.facet else splits[1:2])
     colours = [item for item in splits if item not in panels[:1]]
-    return Chart(color=keys_of(colours[0])[-1] if colours else None, facet=keys_of(panels[0])[-1] if panels else None)
+    return ChartPlan(
+        color=keys_of(colours[0])[-1] if colours else None, facet=keys_of(panels[0])[-1] if panels else None
+    )
 
 
-def _relation(ask: Request, drawing: Drawing) -> Plan | None:
+def _relation(ask: Request, drawing: Drawing) -> QueryPlan | None:
     """Two numbers against each other: a point for each row, or their correlation."""
     measures = list({item.value: item for item in reversed(ask.all("measure"))}.values())[::-1]
     extra = (
@@ -174,7 +176,7 @@ def _relation(ask: Request, drawing: Drawing) -> Plan | None:
         raise unplaced(*pair, why="it correlates the values of rows, and not figures for groups")
     if is_figure:
         figure = q.Aggregate("corr", pair[0].value, pair[1].value)
-        return Plan(query=ask.query(columns=groups, figures=(figure,), order=tuple(map(q.Order, groups))))
+        return QueryPlan(query=ask.query(columns=groups, figures=(figure,), order=tuple(map(q.Order, groups))))
     is_swapped = (
         drawing.x == pair[1].value or drawing.y == pair[0].value or (is_versus and not (drawing.x or drawing.y))
     )
@@ -185,12 +187,12 @@ def _relation(ask: Request, drawing: Drawing) -> Plan | None:
             raise unplaced(*pair, why="say what each point is, as in “for each customer”")
         figures = (usual_figure(x, "avg"), usual_figure(y, "avg"))
         series = _series(drawing, [item for item in splits if item is not (points or splits)[0]])
-        return Plan(
+        return QueryPlan(
             query=ask.query(columns=groups, figures=figures),
             chart=replace(series, kind="scatter", x=figures[0], y=figures[1:]),
         )
     query = ask.query(columns=tuple(dict.fromkeys([*ask.scope.rows().labels, x.value, y.value, *groups])))
-    return Plan(
+    return QueryPlan(
         query=query,
         chart=replace(_series(drawing, splits), kind="scatter", x=x.value, y=(y.value,)),
         noun=ask.scope.rows().noun,
@@ -216,7 +218,7 @@ def _is_related(ask: Request, drawing: Drawing, pair: Sequence[Item]) -> bool:
     return bool(is_against or (drawing.is_wanted and not named) or (ask.has("contrast") and not pair[1].after("and")))
 
 
-def _box(ask: Request, drawing: Drawing) -> Plan | None:
+def _box(ask: Request, drawing: Drawing) -> QueryPlan | None:
     """Also for "the distribution of salary by department", where one figure would not do."""
     measures = [item for item in ask.all("measure") if not item.after(*GROUPING)]
     spread = next((item for item in ask.all("distribution") if item.span.text.lower().startswith("distribut")), None)
@@ -236,10 +238,10 @@ def _box(ask: Request, drawing: Drawing) -> Plan | None:
     splits = _splits(ask, ask.all("measure"))
     groups = [keys_of(item)[-1] for item in splits]
     chart = replace(_series(drawing, splits[1:]), kind="box", x=next(iter(groups), None), y=(measures[0].value,))
-    return Plan(query=ask.query(columns=(*groups, measures[0].value)), chart=chart, noun=ask.scope.rows().noun)
+    return QueryPlan(query=ask.query(columns=(*groups, measures[0].value)), chart=chart, noun=ask.scope.rows().noun)
 
 
-def _histogram(ask: Request, drawing: Drawing) -> Plan | None:
+def _histogram(ask: Request, drawing: Drawing) -> QueryPlan | None:
     """The rows are counted in the engine, so that a table of any length can be drawn whole."""
     measures, figures = ask.all("measure"), ask.all("figure")
     counts = [item for item in figures if item.after("counted")]
@@ -264,24 +266,24 @@ def _histogram(ask: Request, drawing: Drawing) -> Plan | None:
     count = counts[0].value if counts else ask.scope.count()
     columns = (band, *(keys_of(item)[-1] for item in splits))
     query = ask.query(columns=columns, figures=(count,), order=tuple(map(q.Order, columns)))
-    return Plan(
+    return QueryPlan(
         query=query, chart=replace(_series(drawing, splits), kind="bar", x=band, y=(count,), stack=bool(splits))
     )
 
 
-def _histogram_of_totals(ask: Request, measure: Item) -> Plan:
+def _histogram_of_totals(ask: Request, measure: Item) -> QueryPlan:
     ask.take_all("distribution", "measure")
     total, (unit, *others) = usual_figure(measure, "sum"), _splits(ask)
     if others:
         raise unplaced(*others)
-    return Plan(query=ask.query(columns=keys_of(unit), figures=(total,)), chart=Chart(kind="hist", x=total))
+    return QueryPlan(query=ask.query(columns=keys_of(unit), figures=(total,)), chart=ChartPlan(kind="hist", x=total))
 
 
-def chart_of(query: q.Query, key: q.Expression, drawing: Drawing, named: Sequence[Item]) -> Chart:
+def chart_of(query: q.Query, key: q.Expression, drawing: Drawing, named: Sequence[Item]) -> ChartPlan:
     """Time runs along the bottom; a second grouping is told by colour, and a third by panel."""
     axes = list({keys_of(item)[-1]: item for item in named if keys_of(item)[-1] in query.groups}.items())
     if not axes or (query.top and query.top.count == 1 and not query.top.within and not query.top.ties):
-        return Chart()
+        return ChartPlan()
     axes.sort(
         key=lambda axis: (
             axis[0] != drawing.x,
@@ -292,16 +294,16 @@ def chart_of(query: q.Query, key: q.Expression, drawing: Drawing, named: Sequenc
         )
     )
     x = axes[0][0]
-    is_series = is_time(x) and not query.top and not (isinstance(x, q.Part) and x.unit == "weekday")
+    is_series = is_time(x) and not query.top and not (isinstance(x, q.DatePart) and x.unit == "weekday")
     kind = drawing.kind if drawing.kind not in (None, "hist", "box") else "line" if is_series else "bar"
     is_derived = key not in query.figures and not any(isinstance(step, q.Regroup) for step in query.steps)
     is_pair = (
         is_derived
         and len(query.figures) == 2
         and not query.top
-        and isinstance(key, q.Arithmetic)
+        and isinstance(key, q.Calculation)
         and key.label != "growth"
     )
-    is_alone = is_derived or axes[1:] or query.top or (isinstance(key, q.Arithmetic) and key.operator == "%")
+    is_alone = is_derived or axes[1:] or query.top or (isinstance(key, q.Calculation) and key.operator == "%")
     y = query.figures if is_pair else (key,) if is_alone else query.results
     return replace(_series(drawing, [item for _, item in axes[1:]]), kind=kind, x=x, y=y, stack=drawing.stack)

@@ -22,10 +22,10 @@ from zeus_nb.planner.findings import finding
 from zeus_nb.planner.items import Ambiguous, Declined, RangeNeeded
 from zeus_nb.planner.lexicon import Lexicon, lexicon_of
 from zeus_nb.planner.phrases import filters, reading
-from zeus_nb.planner.request import Chart, Plan
+from zeus_nb.planner.request import ChartPlan, QueryPlan
 from zeus_nb.planner.sql import Names, write_conditions, write_sql
 from zeus_nb.planner.suggestions import nearest
-from zeus_nb.planner.tagger import Tag, tag, tokenize, unknown_runs, value_phrases
+from zeus_nb.planner.tagger import Tagged, tag, tokenize, unknown_runs, value_phrases
 from zeus_nb.sources.base import ValueMatch
 
 _MOST_NAMES, _MOST_HITS = 3, 200
@@ -72,7 +72,7 @@ class _Reader:
     def earlier(self) -> list[str]:
         return [past.question for past in self.turn.history if not past.stop][-_MOST_FOLLOW_UPS:]
 
-    async def tags(self, question: str) -> list[Tag]:
+    async def tags(self, question: str) -> list[Tagged]:
         tokens = tokenize(question)
         phrases = value_phrases(tokens)
         values = await self.turn.source.backend.match_values(phrases) if phrases else []
@@ -81,7 +81,7 @@ class _Reader:
             return tags
         return await asyncio.to_thread(tag, tokens, self.lexicon, [*values, *short], self.turn.variables)
 
-    async def _short_names(self, tags: Sequence[Tag]) -> list[ValueMatch]:
+    async def _short_names(self, tags: Sequence[Tagged]) -> list[ValueMatch]:
         """Unknown words that end exactly one name stand for it, as "Yankees" does for "New York Yankees"."""
         found: list[ValueMatch] = []
         for span in unknown_runs(tags)[:_MOST_NAMES]:
@@ -93,7 +93,7 @@ class _Reader:
                 ]
         return found
 
-    async def plan(self, question: str) -> Plan:
+    async def plan(self, question: str) -> QueryPlan:
         """Raises Declined, Ambiguous or RangeNeeded."""
         before: Reading | None = None
         for past in self.earlier:
@@ -131,7 +131,7 @@ async def _moves(turn: Turn) -> Moves:
         yield move
 
 
-async def _answer(plan: Plan, turn: Turn) -> Moves:
+async def _answer(plan: QueryPlan, turn: Turn) -> Moves:
     query = plan.query
     if turn.tools.catalog:
         yield Calls((verbs.find_call(query),))
@@ -154,7 +154,7 @@ async def _answer(plan: Plan, turn: Turn) -> Moves:
     )
 
 
-def _analysis(plan: Plan, turn: Turn) -> Moves:
+def _analysis(plan: QueryPlan, turn: Turn) -> Moves:
     from zeus_nb.planner.profile import profile_moves
     from zeus_nb.planner.why import WhyQuestion, why_moves
 
@@ -167,14 +167,14 @@ def _analysis(plan: Plan, turn: Turn) -> Moves:
     return why_moves(turn, question)
 
 
-def _spec(chart: Chart, names: Names) -> ChartSpec:
+def _spec(chart: ChartPlan, names: Names) -> ChartSpec:
     x, color, facet = (names.get(each) if each else None for each in (chart.x, chart.color, chart.facet))
     y = tuple(names[each] for each in chart.y if each in names)
     return ChartSpec(kind=chart.kind, x=x, y=y, color=color, facet=facet, stack=chart.stack)
 
 
 def _range_call(column: ColumnRole, turn: Turn) -> Calls:
-    ends = tuple(q.Aggregate(function, q.Field((), column)) for function in ("min", "max"))
+    ends = tuple(q.Aggregate(function, q.ColumnRef((), column)) for function in ("min", "max"))
     sql = write_sql(q.Query(table=column.table, figures=ends), turn.source.backend.dialect).sql
     return Calls((Call(f"planned-range-{turn.round}", "sql", {"query": sql}),))
 

@@ -79,7 +79,7 @@ def _text(_: Scope, noun: Item, no: Item | None, how: Item | None, text: Item) -
     if noun.kind == "thing" and (len(noun.value.labels) != 1 or (not how and text.lead)):
         return None
     field = noun.value.labels[0] if noun.kind == "thing" else noun.value
-    if not isinstance(field, q.Field) or (is_match and (field.column.numeric or text.kind == "variable")):
+    if not isinstance(field, q.ColumnRef) or (is_match and (field.column.numeric or text.kind == "variable")):
         return None
     written = text.span.text.strip("\"'“”‘’") if text.kind == "value" else text.value
     if field.column.numeric and not field.column.cast and text.kind == "text":
@@ -157,7 +157,7 @@ def _flag(_: Scope, flag: Item) -> Item:
 
 @values("late")
 def _late(scope: Scope, word: Item) -> Item:
-    dates = [q.Field((), column) for column in scope.table.with_role(Role.TIME) if column != scope.table.main_time]
+    dates = [q.ColumnRef((), column) for column in scope.table.with_role(Role.TIME) if column != scope.table.main_time]
     due = [each for each in dates if WORDS["due"] & set(words(each.column.name))]
     done = [each for each in dates if each not in due]
     if len(due) != 1 or len(done) != 1:
@@ -319,7 +319,7 @@ def _equals_before(scope: Scope, number: Item, column: Item) -> Item | None:
 @values("test &number")
 def _or_another_number(scope: Scope, test: Item, number: Item) -> Item | None:
     match test.value:
-        case q.Compare(q.Field(column=column), "=", known) if column.numeric and number.after("and", "or"):
+        case q.Compare(q.ColumnRef(column=column), "=", known) if column.numeric and number.after("and", "or"):
             return test.but("test", replace(test.value, values=(*known, number.value.value)), number)
     return None
 
@@ -331,7 +331,7 @@ def _is_year(number: Item, column: Item) -> bool:
 @comparisons("measure|figure|column|date bounds")
 def _bounded(scope: Scope, left: Item, bounds: Item) -> list[Item] | None:
     is_counted = left.after("counted") and not left.after("with", "has", "that", "and", "or")
-    is_number = left.kind in ("measure", "figure") or isinstance(left.value, q.Part) or _is_numeric(left.value)
+    is_number = left.kind in ("measure", "figure") or isinstance(left.value, q.DatePart) or _is_numeric(left.value)
     is_other_count = (
         role(left) is Role.CALENDAR
         and left.value.column.unit == "year"
@@ -452,14 +452,14 @@ def with_presence(items: list[Item]) -> list[Item]:
     return settled
 
 
-def _may_be_year(column: q.Field, limit: Quantity | q.Variable | str) -> bool:
+def _may_be_year(column: q.ColumnRef, limit: Quantity | q.Variable | str) -> bool:
     """ "Built more than 3" is not about a year of four digits."""
     years = column.column.column.examples
     return not isinstance(limit, Quantity) or limit.value >= 1000 or any(len(year) < 4 for year in years)
 
 
 def _is_numeric(value: object) -> bool:
-    return isinstance(value, q.Field) and value.column.numeric
+    return isinstance(value, q.ColumnRef) and value.column.numeric
 
 
 def _compared(scope: Scope, item: Item, bounds: Bounds) -> q.Condition:
@@ -480,8 +480,8 @@ def _limit(scope: Scope, item: Item, left: q.Expression, limit: Quantity | q.Var
         return limit
     columns = [each.column for each in q.fields_in(left)]
     name = frozenset(word for column in columns for word in spelled_out(column.name))
-    if limit.unit == "%" and not (isinstance(left, q.Arithmetic) and left.operator == "%"):
-        is_ratio = isinstance(left, q.Arithmetic | q.Formula) and not _has_hundred(left)
+    if limit.unit == "%" and not (isinstance(left, q.Calculation) and left.operator == "%"):
+        is_ratio = isinstance(left, q.Calculation | q.Formula) and not _has_hundred(left)
         is_fraction = is_ratio or (not isinstance(left, q.Formula) and columns and scope.range(columns[0])[1] <= 1)
         return Decimal(limit.value) / 100 if is_fraction else limit.value
     if limit.scale > 1 and (stored := next((_SCALE_WORDS[word] for word in name if word in _SCALE_WORDS), None)):
@@ -496,7 +496,7 @@ def _limit(scope: Scope, item: Item, left: q.Expression, limit: Quantity | q.Var
     if name.intersection(spellings) or is_noted or (limit.unit == "year" and name & {"age", "experience"}):
         return limit.value
     if (
-        isinstance(left, q.Field)
+        isinstance(left, q.ColumnRef)
         and name.isdisjoint({*NAMED_UNITS, *_SECONDS})
         and limit.value * 20 >= (most := scope.range(left.column)[1]) >= limit.value
     ):

@@ -8,7 +8,7 @@ from decimal import Decimal
 from zeus_nb.core.names import plural, singular, split, spoken
 from zeus_nb.core.roles import Role
 from zeus_nb.planner import query as q
-from zeus_nb.planner.items import Ambiguous, Item, Rules, Scope, Span, unplaced
+from zeus_nb.planner.items import Ambiguous, Excerpt, Item, Rules, Scope, unplaced
 from zeus_nb.planner.lexicon import WORDS, spelled_out
 from zeus_nb.planner.nouns import GROUPING, role
 from zeus_nb.planner.times import is_time
@@ -22,11 +22,11 @@ rules = Rules()
 def adds_up(value: q.Expression | q.Number) -> bool | None:
     """Whether the usual figure for a group is the total, and not the average. None if the name does not say."""
     match value:
-        case q.Field(column=column):
+        case q.ColumnRef(column=column):
             return {Role.AMOUNT: True, Role.NUMBER: None}.get(column.role, False)
-        case q.Arithmetic("*", left, right):
-            return bool(adds_up(left) or adds_up(right)) or isinstance(right, q.Field)
-        case q.Arithmetic("+" | "-", left, right):
+        case q.Calculation("*", left, right):
+            return bool(adds_up(left) or adds_up(right)) or isinstance(right, q.ColumnRef)
+        case q.Calculation("+" | "-", left, right):
             return adds_up(left) if adds_up(left) is not None else adds_up(right)
         case q.Formula(metric=metric):
             return metric.grouped is not None and metric.grouped.key == "sum"
@@ -39,13 +39,13 @@ def usual_figure(item: Item, unclear: str | None = None) -> q.Expression:
     match value:
         case _ if q.is_figure(value):
             return value
-        case q.Field() if any(word in item.span.text.lower() for word in ("payroll", "earnings")):
+        case q.ColumnRef() if any(word in item.span.text.lower() for word in ("payroll", "earnings")):
             return q.Aggregate("sum", value)
-        case q.Field(column=column) if column.name.lower() in ("high", "low"):
+        case q.ColumnRef(column=column) if column.name.lower() in ("high", "low"):
             return q.Aggregate("max" if column.name.lower() == "high" else "min", value)
         case q.Formula():
             return replace(value, grouped=True)
-        case q.Arithmetic("/" | "%", q.Node() as left, q.Node() as right) if (
+        case q.Calculation("/" | "%", q.Node() as left, q.Node() as right) if (
             adds_up(right) and adds_up(left) is not False
         ):
             return replace(value, left=q.Aggregate("sum", left), right=q.Aggregate("sum", right))
@@ -55,8 +55,8 @@ def usual_figure(item: Item, unclear: str | None = None) -> q.Expression:
     return q.Aggregate({True: "sum", False: "avg", None: unclear or ""}[adds_up(value)], value)
 
 
-def rate_of(test: q.Condition, whole: q.Expression, label: str = "") -> q.Arithmetic:
-    return q.Arithmetic("%", q.restricted(whole, test), whole, label)
+def rate_of(test: q.Condition, whole: q.Expression, label: str = "") -> q.Calculation:
+    return q.Calculation("%", q.restricted(whole, test), whole, label)
 
 
 def figures_of(function: str, value: q.Expression) -> list[q.Expression]:
@@ -64,18 +64,18 @@ def figures_of(function: str, value: q.Expression) -> list[q.Expression]:
     low, high = (q.Aggregate("percentile", value, share * _QUARTER) for share in (1, 3))
     middle, least, most = (q.Aggregate(name, value) for name in ("median", "min", "max"))
     several: dict[str, list[q.Expression]] = {
-        "range": [least, most, *([q.Arithmetic("-", most, least, "range")] if not is_time(value) else [])],
+        "range": [least, most, *([q.Calculation("-", most, least, "range")] if not is_time(value) else [])],
         "lower quartile": [low],
         "upper quartile": [high],
         "quartiles": [low, middle, high],
-        "iqr": [low, high, q.Arithmetic("-", high, low, "interquartile range")],
+        "iqr": [low, high, q.Calculation("-", high, low, "interquartile range")],
         "summary": [*(q.Aggregate(name, value) for name in ("count", "avg", "stddev")), least, low, middle, high, most],
     }
     if function.startswith("percentile"):
         return [q.Aggregate("percentile", value, Decimal(function.partition(" ")[2]) / 100)]
-    is_ratio = isinstance(value, q.Formula) or (isinstance(value, q.Arithmetic) and value.operator in "/%")
+    is_ratio = isinstance(value, q.Formula) or (isinstance(value, q.Calculation) and value.operator in "/%")
     if is_ratio and function == "sum" and not adds_up(value):
-        return [usual_figure(Item("measure", value, Span("", 0, 0)))]
+        return [usual_figure(Item("measure", value, Excerpt("", 0, 0)))]
     return several.get(function) or [q.Aggregate(function, value)]
 
 
@@ -109,7 +109,7 @@ def _average_invoice(scope: Scope, function: Item, thing: Item) -> list[Item] | 
         and thing.value.noun in ("invoice", "order", "sale", "transaction", "payment", "purchase")
     )
     return (
-        [function, thing.but("measure", q.Field((), scope.table.main_amount))]
+        [function, thing.but("measure", q.ColumnRef((), scope.table.main_amount))]
         if is_sale and scope.table.main_amount
         else None
     )
@@ -263,7 +263,7 @@ def _rate(scope: Scope, first: Item, second: Item) -> Item | None:
 @rules("function test")
 def _average_of_flag(scope: Scope, function: Item, test: Item) -> Item | None:
     match test.value:
-        case q.Compare(q.Field(column=column), "true") if function.value == "avg" and not test.is_participle:
+        case q.Compare(q.ColumnRef(column=column), "true") if function.value == "avg" and not test.is_participle:
             return function.but("figure", rate_of(test.value, scope.count(), f"{spoken(column.name)} rate"), test)
     return None
 
@@ -353,7 +353,7 @@ def _two_figures(_: Scope, *parts: Item | None) -> Item | None:
     if left.value == right.value:
         return None
     operator = word.value or ("/" if word.kind == "ratio" else "-")
-    return left.but("figure", q.Arithmetic(operator, left.value, right.value), *present)
+    return left.but("figure", q.Calculation(operator, left.value, right.value), *present)
 
 
 @rules("figure ~thing? ~thing|column|date")

@@ -18,15 +18,15 @@ from zeus_nb.core.wording import NumberFormat, clip
 from zeus_nb.planner import query as q
 from zeus_nb.planner.periods import MONTHS, period_name
 from zeus_nb.planner.phrases import describe, extreme, filters, listed, named_groups
-from zeus_nb.planner.request import Plan
+from zeus_nb.planner.request import QueryPlan
 from zeus_nb.planner.sql import Names
 from zeus_nb.planner.times import is_time
 
 _NAMED = 5
 
 
-def finding(plan: Plan, names: Names, rows: pa.Table, complete: bool) -> str:
-    result = _Result(plan, names, rows)
+def finding(plan: QueryPlan, names: Names, rows: pa.Table, complete: bool) -> str:
+    result = _Finding(plan, names, rows)
     text = result.sentence() if complete else f"These are the first {len(rows):,} rows{filters(plan.query)}"
     notes = "; ".join(plan.notes)
     return " ".join(_sentence(part) for part in (text, notes) if part)
@@ -37,8 +37,8 @@ def _sentence(text: str) -> str:
     return text[0].upper() + text[1:] + "." * (not text.endswith("."))
 
 
-class _Result:
-    def __init__(self, plan: Plan, names: Names, rows: pa.Table) -> None:
+class _Finding:
+    def __init__(self, plan: QueryPlan, names: Names, rows: pa.Table) -> None:
         self.plan, self.query, self.names, self.rows = plan, plan.query, names, rows
         self.scope = filters(plan.query)
 
@@ -75,13 +75,13 @@ class _Result:
                     if number == 1
                     else f"there are {number:,} {noun}{self.scope}"
                 )
-            case (q.Aggregate() as part, q.Arithmetic("%", left) as share) if left == part:
+            case (q.Aggregate() as part, q.Calculation("%", left) as share) if left == part:
                 among = f", among those{self.scope}," if self.scope else ""
                 return f"the {describe(share)}{among} is {self._text(share, 0)} ({self._text(part, 0)})"
             case (figure,):
                 noun, value = describe(figure), self._text(figure, 0)
                 return f"{noun}{self.scope}: {value}" if noun.endswith("s") else f"the {noun}{self.scope} is {value}"
-            case (before, after, q.Arithmetic("-", label="change") as change, relative) if (
+            case (before, after, q.Calculation("-", label="change") as change, relative) if (
                 self._cell(change, 0) is not None
             ):
                 verb = "rose" if self._cell(change, 0) > 0 else "fell" if self._cell(change, 0) < 0 else "stayed level"
@@ -104,7 +104,7 @@ class _Result:
             return f"{title} is {self._text(key, known[0])} for every {self._noun()}"
         if (
             len(groups) == 1
-            and isinstance(groups[0], q.Bucket | q.Field)
+            and isinstance(groups[0], q.Bucket | q.ColumnRef)
             and is_time(groups[0])
             and self.query.order == (q.Order(groups[0]),)
         ):
@@ -152,15 +152,17 @@ class _Result:
         columns = self.query.columns
         if count == 1 and 0 < len(columns) <= _NAMED:
             return f"{head}: {listed([f'{describe(each)} {self._text(each, 0)}' for each in columns])}"
-        measures = [each for each in columns[1:] if isinstance(each, q.Field) and each.column.is_measure]
+        measures = [each for each in columns[1:] if isinstance(each, q.ColumnRef) and each.column.is_measure]
         return f"{head}: {self._first_few(measures[0] if measures else None)}" if 0 < len(columns) <= 3 else head
 
     def _about(self, key: q.Expression) -> str:
         """A change is named with what changed, and between which periods."""
-        if not isinstance(key, q.Arithmetic) or key.label not in ("change", "growth"):
+        if not isinstance(key, q.Calculation) or key.label not in ("change", "growth"):
             return describe(key)
         change = key.left if key.operator == "%" else key
-        assert isinstance(change, q.Arithmetic) and isinstance(change.left, q.Node) and isinstance(change.right, q.Node)
+        assert (
+            isinstance(change, q.Calculation) and isinstance(change.left, q.Node) and isinstance(change.right, q.Node)
+        )
         if isinstance(change.right, q.Window):
             return f"{key.label} in {describe(change.left)}"
         (noun, after), (_, before) = _sides(change.left), _sides(change.right)
@@ -191,7 +193,7 @@ class _Result:
     def _label(self, row: int, key: q.Expression | None) -> str:
         groups = [each for each in named_groups(self.query) if each != key]
         if not self.query.figures and groups[3:]:
-            texts = [each for each in groups if isinstance(each, q.Field) and not each.column.is_measure]
+            texts = [each for each in groups if isinstance(each, q.ColumnRef) and not each.column.is_measure]
             texts.sort(key=lambda each: not each.column.unique)
             return f"{self._noun()} {self._text((texts or groups)[0], row)}"
         is_person = len({each.column.table for each in q.fields_in(groups)}) == 1 and all(
@@ -208,7 +210,7 @@ class _Result:
                 f"for {others} {'on' if getattr(times[0], 'unit', '') == 'day' else 'in'} {self._named(times[0], row)}"
             )
         is_day = getattr(groups[0], "unit", "") in ("day", "weekday") or (
-            isinstance(self._cell(groups[0], row), date) and isinstance(groups[0], q.Field)
+            isinstance(self._cell(groups[0], row), date) and isinstance(groups[0], q.ColumnRef)
         )
         is_period = is_time(groups[0]) and not groups[1:] and getattr(groups[0], "unit", "") != "hour"
         return f"{('on' if is_day else 'in') if is_period else 'for'} {self._label(row, None)}"
@@ -218,7 +220,7 @@ class _Result:
         value, text = self._cell(group, row), self._text(group, row)
         if value is None:
             return f"no {describe(group)}"
-        is_flag = isinstance(group, q.Field) and group.column.role.value == "flag"
+        is_flag = isinstance(group, q.ColumnRef) and group.column.role.value == "flag"
         is_bare = (
             isinstance(value, int | float | Decimal) and not text[0].isalpha() and not (is_time(group) and value > 999)
         )
@@ -229,7 +231,7 @@ class _Result:
 
     def _text(self, column: q.Expression, row: int) -> str:
         value = self._cell(column, row)
-        unit = column.column.unit if isinstance(column, q.Field) else getattr(column, "unit", None)
+        unit = column.column.unit if isinstance(column, q.ColumnRef) else getattr(column, "unit", None)
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return "unknown"
         if isinstance(value, datetime) and value.time() != time():
@@ -242,7 +244,7 @@ class _Result:
             return clip(str(value), 80)
         if unit == "month" and value in range(1, 13) and not isinstance(column, q.Elapsed):
             return MONTHS[int(value) - 1]
-        if is_time(column) or (isinstance(column, q.Field) and not column.column.is_measure):
+        if is_time(column) or (isinstance(column, q.ColumnRef) and not column.column.is_measure):
             return f"{value:.0f}" if value == int(value) else str(value)
         write = NumberFormat.of(self.names[column], self._sample(column))
         return (

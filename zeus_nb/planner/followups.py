@@ -10,14 +10,14 @@ from zeus_nb.planner.items import Item, Scope, unplaced
 from zeus_nb.planner.nouns import GROUPING
 from zeus_nb.planner.periods import Named
 from zeus_nb.planner.request import NOUNS
-from zeus_nb.planner.tagger import Tag
+from zeus_nb.planner.tagger import Tagged
 
 _CONDITIONS = ("test", "during")
 _MEASURED = ("figure", "measure")
 _CUES = ("and", "again", "only", "also")
 
 
-def is_fragment(tags: Sequence[Tag], strictly: bool) -> bool:
+def is_fragment(tags: Sequence[Tagged], strictly: bool) -> bool:
     """Whether a question opens as a follow-up does, or refers back. `strictly` leaves out what could stand alone."""
     senses = [tag.senses[0] for tag in tags]
     content = [sense for sense in senses if sense.kind != "small"]

@@ -10,14 +10,23 @@ from zeus_nb.planner.figures import figures_of
 from zeus_nb.planner.items import Item, unplaced
 from zeus_nb.planner.periods import Named, Relative
 from zeus_nb.planner.phrases import describe
-from zeus_nb.planner.request import NOUNS, Analysis, Chart, Plan, Request, compared_periods, keys_of, read_conditions
+from zeus_nb.planner.request import (
+    NOUNS,
+    Analysis,
+    ChartPlan,
+    QueryPlan,
+    Request,
+    compared_periods,
+    keys_of,
+    read_conditions,
+)
 
 
-def plan_of(ask: Request) -> Plan | None:
+def plan_of(ask: Request) -> QueryPlan | None:
     return _why(ask) or _missing_values(ask) or _duplicates(ask) or _profile(ask)
 
 
-def _profile(ask: Request) -> Plan | None:
+def _profile(ask: Request) -> QueryPlan | None:
     """ "Describe the data" is the profile of a table, and "describe age" the summary of one number."""
     if not (words := ask.all("describe", "columns")):
         return None
@@ -37,10 +46,10 @@ def _profile(ask: Request) -> Plan | None:
     named = [item for item in ask.all("thing") if item.value.table == ask.table]
     ask.drop([*words, *named])
     ask.take("function", "summary")
-    return Plan(query=ask.query(), analysis=Analysis(table=ask.table if named else None))
+    return QueryPlan(query=ask.query(), analysis=Analysis(table=ask.table if named else None))
 
 
-def _why(ask: Request) -> Plan | None:
+def _why(ask: Request) -> QueryPlan | None:
     if not (word := ask.take("why")):
         return None
     changes = ask.take_all("growth", "versus", "more", "than", "compare", "difference", "between")
@@ -64,7 +73,7 @@ def _why(ask: Request) -> Plan | None:
     period, against = [*(_period_text(each, word) for each in periods), None, None][:2]
     against = "a year earlier" if not against and any(item.value == "year" for item in changes) else against
     asked = Analysis(table=ask.table, measure=_measure_text(measured[0]), period=period, against=against, by=tuple(by))
-    return Plan(query=ask.query(), analysis=asked)
+    return QueryPlan(query=ask.query(), analysis=asked)
 
 
 def _measure_text(item: Item) -> str:
@@ -72,7 +81,7 @@ def _measure_text(item: Item) -> str:
         return item.span.text
     flags = [node.left for node in q.walk(item.value) if isinstance(node, q.Compare) and node.operator == "true"]
     value = flags[0] if flags else item.value
-    return value.column.name if isinstance(value, q.Field) else describe(value)
+    return value.column.name if isinstance(value, q.ColumnRef) else describe(value)
 
 
 def _period_text(period: Named | Relative, word: Item) -> str:
@@ -86,11 +95,11 @@ def _period_text(period: Named | Relative, word: Item) -> str:
     return "-".join([str(period.year), *parts])
 
 
-def _missing_values(ask: Request) -> Plan | None:
+def _missing_values(ask: Request) -> QueryPlan | None:
     """ "Which columns have missing values?", or the rows that have any."""
     if not ask.take("missing"):
         return None
-    columns = [q.Field((), column) for column in ask.scope.table.columns.values()]
+    columns = [q.ColumnRef((), column) for column in ask.scope.table.columns.values()]
     counted = ask.take_all("figure")
     is_of_rows = not ask.has("columns") and any(not item.after("alone") for item in counted)
     is_listed = not ask.has("columns") and not counted and any(item.after("plain") for item in ask.all("thing"))
@@ -101,15 +110,15 @@ def _missing_values(ask: Request) -> Plan | None:
         ask.where.append(
             q.Junction("or", tuple(q.Compare(each, "missing") for each in columns), "with a missing value")
         )
-        return Plan(query=ask.query(figures=(ask.scope.count(),) * is_of_rows), chart=Chart(kind="none"))
+        return QueryPlan(query=ask.query(figures=(ask.scope.count(),) * is_of_rows), chart=ChartPlan(kind="none"))
     rows = ask.scope.count()
     counts = [replace(rows, where=q.Compare(column, "missing")) for column in columns]
-    figures = tuple(q.Arithmetic("%", each, rows) for each in counts) if is_share else tuple(counts)
+    figures = tuple(q.Calculation("%", each, rows) for each in counts) if is_share else tuple(counts)
     step = q.Unpivot("missing_pct" if is_share else "missing")
-    return Plan(query=ask.query(figures=figures, steps=(step,), limit=1 if extreme else None), noun="column")
+    return QueryPlan(query=ask.query(figures=figures, steps=(step,), limit=1 if extreme else None), noun="column")
 
 
-def _duplicates(ask: Request) -> Plan | None:
+def _duplicates(ask: Request) -> QueryPlan | None:
     """How many rows repeat an earlier one, in all their columns or in those named; or which they are."""
     word = ask.take("duplicate")
     if not word:
@@ -124,12 +133,12 @@ def _duplicates(ask: Request) -> Plan | None:
     read_conditions(ask)
     columns = tuple(key for item in named for key in keys_of(item)[:1])
     where = (*ask.where, *map(is_present, columns))
-    columns = columns or tuple(q.Field((), column) for column in ask.scope.table.columns.values())
+    columns = columns or tuple(q.ColumnRef((), column) for column in ask.scope.table.columns.values())
     count = q.Aggregate("count", label="copies")
     query = ask.query(columns=columns, figures=(count,), where=where).then(q.Keep(q.Compare(count, ">", (1,))))
     if not counted and not any(item.after("there", "a") for item in ask.said):
-        return Plan(query=replace(query, order=(q.Order(count, descending=True),)), chart=Chart(kind="none"))
-    extra = q.Aggregate("sum", q.Arithmetic("-", count, 1), label="duplicate rows")
+        return QueryPlan(query=replace(query, order=(q.Order(count, descending=True),)), chart=ChartPlan(kind="none"))
+    extra = q.Aggregate("sum", q.Calculation("-", count, 1), label="duplicate rows")
     query = replace(query, steps=()).then(q.Regroup((), (extra,)))
     ask.scope.assume("a duplicate is a row that repeats an earlier one")
-    return Plan(query=query)
+    return QueryPlan(query=query)

@@ -20,7 +20,7 @@ _LOOSE = 1.45
 
 
 @dataclass(frozen=True)
-class Span:
+class Excerpt:
     """A stretch of a question."""
 
     question: str
@@ -31,8 +31,8 @@ class Span:
     def text(self) -> str:
         return self.question[self.start : self.end]
 
-    def to(self, other: Span) -> Span:
-        return Span(self.question, min(self.start, other.start), max(self.end, other.end))
+    def to(self, other: Excerpt) -> Excerpt:
+        return Excerpt(self.question, min(self.start, other.start), max(self.end, other.end))
 
     def replaced(self, text: str) -> str:
         return self.question[: self.start] + text + self.question[self.end :]
@@ -41,7 +41,7 @@ class Span:
 class Declined(Exception):
     """Its message ends the sentence "The built-in planner..."."""
 
-    def __init__(self, message: str, unknown: Sequence[Span] = (), is_local: bool = False) -> None:
+    def __init__(self, message: str, unknown: Sequence[Excerpt] = (), is_local: bool = False) -> None:
         super().__init__(message)
         self.unknown = unknown
         self.is_local = is_local
@@ -51,7 +51,7 @@ class Declined(Exception):
 class Ambiguous(Exception):
     """Some words have several readings, and none is the usual one."""
 
-    def __init__(self, span: Span, wordings: Iterable[str]) -> None:
+    def __init__(self, span: Excerpt, wordings: Iterable[str]) -> None:
         self.span = span
         self.choices = tuple(dict.fromkeys(map(span.replaced, wordings)))
 
@@ -77,9 +77,9 @@ class Thing:
 
     noun: str
     table: str
-    key: q.Field | None
+    key: q.ColumnRef | None
     """None for rows that have no id."""
-    labels: tuple[q.Field, ...] = ()
+    labels: tuple[q.ColumnRef, ...] = ()
     is_rows: bool = False
     """One of it is one row of the base table."""
 
@@ -87,7 +87,7 @@ class Thing:
     """Its rows have no id and share a few names, as sales of pizzas do, so to rank them is to rank the names."""
 
     @property
-    def fields(self) -> tuple[q.Field, ...]:
+    def fields(self) -> tuple[q.ColumnRef, ...]:
         return tuple(dict.fromkeys([*([self.key] if self.key else []), *self.labels]))
 
 
@@ -101,7 +101,7 @@ class Item:
 
     kind: str
     value: Any
-    span: Span
+    span: Excerpt
     lead: frozenset[str] = frozenset()
     """The kinds of the small words just before it, such as `in` and `the`."""
 
@@ -132,7 +132,7 @@ class Item:
     @property
     def is_one_row(self) -> bool:
         """Whether it is a noun that tells every row of the base table from the others."""
-        is_own = self.kind == "column" and isinstance(self.value, q.Field) and not self.value.path
+        is_own = self.kind == "column" and isinstance(self.value, q.ColumnRef) and not self.value.path
         return self.is_rows or (is_own and self.value.column.unique)
 
     def but(self, kind: str, value: object, *others: Item | None) -> Item:
@@ -157,20 +157,20 @@ class Scope:
     table: TableRoles
     ranges: Mapping[ColumnRole, tuple[Any, Any]]
     notes: list[str] = field(default_factory=list)
-    named_time: q.Field | None = None
+    named_time: q.ColumnRef | None = None
     """The date that the question names, which takes the place of the main one."""
 
     def assume(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
 
-    def fields(self) -> list[q.Field]:
+    def fields(self) -> list[q.ColumnRef]:
         """Every column that one path leads to, the nearest first."""
         reached = self.lexicon.paths(self.table.name).items()
         tables = [(paths[0], self.lexicon.tables[table]) for table, paths in reached if len(paths) == 1]
-        return [q.Field(path, column) for path, table in tables for column in table.columns.values()]
+        return [q.ColumnRef(path, column) for path, table in tables for column in table.columns.values()]
 
-    def measure(self, *names: str) -> q.Field | None:
+    def measure(self, *names: str) -> q.ColumnRef | None:
         """The nearest number that has one of these words in its name, if one is plainly the nearest."""
         for name in names:
             named = [
@@ -183,7 +183,7 @@ class Scope:
                 return named[costs.index(min(costs))]
         return None
 
-    def time(self, item: Item) -> q.Field:
+    def time(self, item: Item) -> q.ColumnRef:
         """The main date or year. Raises Declined with the cause if there is none."""
         times = [each for each in self.fields() if each.column.is_time]
         own = [each for each in times if len(each.path) == len(times[0].path)]
@@ -199,13 +199,13 @@ class Scope:
             item, why=" ".join([f"{self.table.name} has no column of dates.", *notes]).rstrip("."), is_local=True
         )
 
-    def calendar(self, unit: str) -> q.Field | None:
+    def calendar(self, unit: str) -> q.ColumnRef | None:
         """The one column of the table that holds the month, the hour... as a number or a name."""
         names = {"weekday": ("weekday", "day")}.get(unit, (unit,))
         columns = self.table.columns.values()
         named = [c for c in columns if c.role is Role.DIMENSION and set(names) & set(words(c.name)[-3:])]
         found = [column for column in columns if column.unit == unit] or named
-        return q.Field((), found[0]) if len(found) == 1 else None
+        return q.ColumnRef((), found[0]) if len(found) == 1 else None
 
     def range(self, column: ColumnRole) -> tuple[Any, Any]:
         """Its least and greatest value, with dates as days. Raises RangeNeeded."""
@@ -221,7 +221,7 @@ class Scope:
             raise Declined(f"found no range of values in {column.name}")
         return (low.date(), high.date()) if isinstance(high, datetime) else (low, high)
 
-    def days_spanned(self, time: q.Field) -> int:
+    def days_spanned(self, time: q.ColumnRef) -> int:
         low, high = self.range(time.column)
         return (high - low).days if isinstance(high, date) else int(high - low) * 365
 
@@ -230,13 +230,13 @@ class Scope:
 
     def thing(self, table: TableRoles, path: q.Path, noun: str = "") -> Thing:
         key = path[-1].target_column if path else table.schema.id_column
-        labels = tuple(q.Field(path, column) for column in _labels(table))
+        labels = tuple(q.ColumnRef(path, column) for column in _labels(table))
         names = labels[0].column.column.distinct if len(labels) == 1 else None
         is_repeated = not key and names is not None and 5 * names < (table.schema.rows or 0)
         return Thing(
             noun or table.noun,
             table.name,
-            q.Field(path, table.columns[key]) if key else None,
+            q.ColumnRef(path, table.columns[key]) if key else None,
             labels,
             not path,
             is_repeated,
@@ -246,9 +246,9 @@ class Scope:
         table = self.lexicon.tables[entity.id.table]
         if entity.id.unique and not (entity.name and entity.name.name != table.schema.name_column and path):
             whole = self.thing(table, path, entity.noun)
-            return replace(whole, labels=(q.Field(path, entity.name),)) if entity.name else whole
-        labels = (q.Field(path, entity.name),) if entity.name else ()
-        return Thing(entity.noun, table.name, q.Field(path, entity.id), labels)
+            return replace(whole, labels=(q.ColumnRef(path, entity.name),)) if entity.name else whole
+        labels = (q.ColumnRef(path, entity.name),) if entity.name else ()
+        return Thing(entity.noun, table.name, q.ColumnRef(path, entity.id), labels)
 
     def named(self, noun: str) -> Thing | None:
         """What a noun such as "order" names here, if anything."""

@@ -14,7 +14,7 @@ from zeus_nb.planner.items import Declined, Item, Thing, unplaced
 from zeus_nb.planner.nouns import GROUPING
 from zeus_nb.planner.phrases import describe
 from zeus_nb.planner.ranking import Ranking, Sorting
-from zeus_nb.planner.request import NOUNS, Chart, Plan, Request, keys_of
+from zeus_nb.planner.request import NOUNS, ChartPlan, QueryPlan, Request, keys_of
 
 _FIGURES = ("figure", "share", "growth", "trend", "running", "moving", "distribution", "pivot")
 _COMPARISONS = ("difference", "vary", "relate", "versus", "contrast")
@@ -86,14 +86,14 @@ def _lists_measures(ask: Request, rows: Sequence[Item], is_listed: bool) -> bool
 
 def _names_one_row(condition: q.Condition, measures: Sequence[Item]) -> bool:
     match condition:
-        case q.Compare(q.Field(column=column), "="):
+        case q.Compare(q.ColumnRef(column=column), "="):
             is_rare = (column.column.distinct or 0) > 500 and not any(adds_up(item.value) for item in measures)
             tables = {each.column.table for item in measures for each in q.fields_in(item.value)}
             return (column.unique or is_rare) and tables == {column.table}
     return False
 
 
-def plan_listing(ask: Request, ranking: Ranking | None, sorting: Sorting | None, drawing: Drawing) -> Plan:
+def plan_listing(ask: Request, ranking: Ranking | None, sorting: Sorting | None, drawing: Drawing) -> QueryPlan:
     key = ranking.key if ranking else None
     within = tuple(each for item in ask.groups if key and not item.is_one_row for each in keys_of(item))
     items = ask.take_all(*NOUNS, "measure")
@@ -111,7 +111,7 @@ def plan_listing(ask: Request, ranking: Ranking | None, sorting: Sorting | None,
     is_distinct = bool(ask.take("distinct")) or (
         bool(shown) and not keys and not within and _lists_values(ask, asked, items)
     )
-    every = [q.Field((), column) for column in ask.scope.table.columns.values()] if key else []
+    every = [q.ColumnRef((), column) for column in ask.scope.table.columns.values()] if key else []
     sorted_by = [item.value for item in keys if item.kind != "thing" and (shown or every)]
     columns = tuple(dict.fromkeys([*within, *(shown or every), *sorted_by]))
     query = ask.query(columns=columns, distinct=is_distinct and bool(shown))
@@ -119,11 +119,13 @@ def plan_listing(ask: Request, ranking: Ranking | None, sorting: Sorting | None,
         query = replace(query, order=sorting.orders(columns[:1] or _labels_of(ask.scope.rows())))
     query = ranking.of_rows(query, within) if ranking else query
     things = [item.value.noun for item in asked if item.kind == "thing"]
-    labels = [each for each in shown if isinstance(each, q.Field) and each.column.role is Role.DIMENSION]
-    chart = Chart(kind=None if drawing.kind else "none")
+    labels = [each for each in shown if isinstance(each, q.ColumnRef) and each.column.role is Role.DIMENSION]
+    chart = ChartPlan(kind=None if drawing.kind else "none")
     if ranking and key and key.kind == "measure" and ranking.count > 1 and labels and not within:
-        chart = Chart(kind=drawing.kind or "bar", x=labels[-1], y=(key.value,))
-    return Plan(query=query, chart=chart, noun=things[0] if things else "" if is_distinct else ask.scope.rows().noun)
+        chart = ChartPlan(kind=drawing.kind or "bar", x=labels[-1], y=(key.value,))
+    return QueryPlan(
+        query=query, chart=chart, noun=things[0] if things else "" if is_distinct else ask.scope.rows().noun
+    )
 
 
 def _lists_values(ask: Request, asked: Sequence[Item], items: Sequence[Item]) -> bool:

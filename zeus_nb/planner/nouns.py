@@ -51,11 +51,11 @@ def money(scope: Scope, item: Item) -> q.Expression | None:
     amount = scope.table.main_amount
     if amount and "profit" not in words(amount.name):
         scope.assume(f"“{item.span.text}” is {spoken(amount.name)}")
-        return q.Field((), amount)
+        return q.ColumnRef((), amount)
     quantities = [each for each in fields if not each.path and spelled_out(each.column.name) & {"quantity", "sold"}]
     quantity, price = next((each for each in quantities if each.column.is_measure), None), scope.measure("price")
     if quantity and price:
-        product = q.Arithmetic("*", price, quantity, "revenue")
+        product = q.Calculation("*", price, quantity, "revenue")
         before = ", before any discount" if scope.measure("discount") else ""
         scope.assume(f"revenue is {spoken(price.column.name)} times {spoken(quantity.column.name)}{before}")
         return product
@@ -69,20 +69,20 @@ def money(scope: Scope, item: Item) -> q.Expression | None:
         and not scope.table.with_role(Role.AMOUNT)
     ):
         scope.assume(f"each row is taken as one sale, at its {spoken(price.column.name)}")
-        return q.Field((), replace(price.column, role=Role.AMOUNT), "revenue")
+        return q.ColumnRef((), replace(price.column, role=Role.AMOUNT), "revenue")
     measures = scope.table.measures
     if _MONEY_NOUNS.isdisjoint(scope.table.noun.split()) or not measures:
         return None
     if measures[1:]:
         raise Ambiguous(item.span, [spoken(measure.name) for measure in measures[:4]])
     scope.assume(f"“{item.span.text}” is {spoken(measures[0].name)}")
-    return q.Field((), measures[0])
+    return q.ColumnRef((), measures[0])
 
 
 def main_amount(scope: Scope, item: Item) -> q.Expression | None:
     """The amount that makes a customer a top one, or an order a large one."""
     if scope.table.main_amount:
-        return q.Field((), scope.table.main_amount)
+        return q.ColumnRef((), scope.table.main_amount)
     return money(scope, item)
 
 
@@ -101,7 +101,7 @@ def _adjective(scope: Scope, adjective: Item, named: Item | None) -> list[Item]:
         return [replace(adjective, kind="extreme", value="high"), *filter(None, [named])]
     for about in adjective.value:
         if implied := _implied(scope, about[1:], adjective):
-            is_time = isinstance(implied, q.Field) and implied.column.is_time
+            is_time = isinstance(implied, q.ColumnRef) and implied.column.is_time
             column = Item("date" if is_time else "measure", implied, adjective.span, frozenset({"implied"}))
             end = replace(adjective, kind=kind, value="high" if about[0] == "+" else "low")
             pair = [end, column] if kind == "extreme" else [column.led_by(*end.lead), replace(end, lead=frozenset())]
@@ -172,11 +172,11 @@ def _margin(scope: Scope, word: Item) -> Item:
     cost = scope.measure("cogs", "cost")
     profit: q.Expression | None = scope.measure("profit")
     if not profit and sales and cost and cost.column.role is Role.AMOUNT:
-        profit = q.Arithmetic("-", sales, cost, "profit")
+        profit = q.Calculation("-", sales, cost, "profit")
     if not (sales and profit):
         raise unplaced(word, why="it needs columns of profit and of sales; define it in the glossary")
     scope.assume("margin is profit as a percentage of sales")
-    return word.but("measure", q.Arithmetic("%", profit, sales, "profit margin"))
+    return word.but("measure", q.Calculation("%", profit, sales, "profit margin"))
 
 
 @rules("aov")
@@ -219,7 +219,7 @@ def _value_of_each(scope: Scope, function: Item | None, thing: Item, worth: Item
 @rules("measure worth|generic|rate", "column|flag generic|worth", "date generic")
 def _classifier_after(_: Scope, noun: Item, word: Item) -> Item | None:
     """ "Profit amount" is the profit, and "cylinder type" the cylinders."""
-    is_rate_of_amount = word.kind == "rate" and not (isinstance(noun.value, q.Field) and role(noun) is Role.LEVEL)
+    is_rate_of_amount = word.kind == "rate" and not (isinstance(noun.value, q.ColumnRef) and role(noun) is Role.LEVEL)
     # A "median price" may be the column `median`, but "sales price" and "film length" are not the sales or the film.
     is_other = word.span.text.lower().startswith(("price", "length")) and (
         noun.kind != "measure" or role(noun) is Role.AMOUNT
@@ -352,7 +352,7 @@ def _in_units(_: Scope, noun: Item, unit: Item) -> Item | None:
     return noun.but(noun.kind, noun.value, unit) if is_named and noun.kind == "measure" else None
 
 
-def _start(scope: Scope, end: Item) -> q.Field:
+def _start(scope: Scope, end: Item) -> q.ColumnRef:
     start = scope.time(end)
     if start == end.value:
         raise unplaced(end, why="say which two dates to count between")
@@ -361,13 +361,13 @@ def _start(scope: Scope, end: Item) -> q.Field:
 
 def _duration(scope: Scope) -> q.Elapsed | None:
     """From start to end, in a table that has just those two times."""
-    times = [q.Field((), column) for column in scope.table.with_role(Role.TIME)]
+    times = [q.ColumnRef((), column) for column in scope.table.with_role(Role.TIME)]
     if len(times) != 2 or times[0].column != scope.table.main_time:
         return None
     return _span(scope, times[0], times[1], None)
 
 
-def _span(scope: Scope, start: q.Field, end: q.Field, unit: str | None) -> q.Elapsed:
+def _span(scope: Scope, start: q.ColumnRef, end: q.ColumnRef, unit: str | None) -> q.Elapsed:
     has_clock = all(each.column.column.type.startswith("TIMESTAMP") for each in (start, end)) and not all(
         example.endswith("00:00:00") for example in end.column.column.examples
     )
@@ -377,7 +377,7 @@ def _span(scope: Scope, start: q.Field, end: q.Field, unit: str | None) -> q.Ela
     return span
 
 
-def _elapsed(scope: Scope, word: Item, start: q.Field, end: q.Field, *parts: Item | None) -> Item | None:
+def _elapsed(scope: Scope, word: Item, start: q.ColumnRef, end: q.ColumnRef, *parts: Item | None) -> Item | None:
     unit = word.value if word.kind == "unit" else None
     if any(each.column.role is not Role.TIME for each in (start, end)) or (unit and unit not in _SPANS):
         return None
@@ -389,7 +389,7 @@ def _elapsed(scope: Scope, word: Item, start: q.Field, end: q.Field, *parts: Ite
 @rules("measure operator measure|number")
 def _arithmetic(_: Scope, left: Item, operator: Item, right: Item) -> Item:
     operand = right.value.value if right.kind == "number" else right.value
-    return left.but("measure", q.Arithmetic(operator.value, left.value, operand), right)
+    return left.but("measure", q.Calculation(operator.value, left.value, operand), right)
 
 
 @rules("date operator date")
@@ -400,19 +400,19 @@ def _date_minus_date(scope: Scope, end: Item, operator: Item, start: Item) -> It
 @rules("measure measure")
 def _measure_per_measure(_: Scope, left: Item, right: Item) -> Item | None:
     if right.lead == {"dash"}:
-        return left.but("measure", q.Arithmetic("-", left.value, right.value), right)
+        return left.but("measure", q.Calculation("-", left.value, right.value), right)
     is_category = role(right) in (Role.NUMBER, Role.LEVEL) and right.value.column.has_few_values
     if right.after("per") and not (
         is_category and (right.is_plural or role(right) is Role.LEVEL or right.after("kind"))
     ):
-        return left.but("measure", q.Arithmetic("/", left.value, right.value), right)
+        return left.but("measure", q.Calculation("/", left.value, right.value), right)
     return None
 
 
 @rules("measure share measure")
 def _percentage_of(_: Scope, part: Item, share: Item, whole: Item) -> Item | None:
     is_of = share.after("is") and whole.after("of") and part.value != whole.value
-    return part.but("measure", q.Arithmetic("%", part.value, whole.value), whole) if is_of else None
+    return part.but("measure", q.Calculation("%", part.value, whole.value), whole) if is_of else None
 
 
 @rules("measure share|rate")
@@ -431,14 +431,14 @@ def _tip_percentage(scope: Scope, part: Item, word: Item) -> None:
 def _ratio_or_gap(_: Scope, word: Item, between: Item | None, left: Item, right: Item) -> Item | None:
     if not right.after("to", "and") or not (between or left.after("of")):
         return None
-    return word.but("measure", q.Arithmetic("/" if word.kind == "ratio" else "-", left.value, right.value), right)
+    return word.but("measure", q.Calculation("/" if word.kind == "ratio" else "-", left.value, right.value), right)
 
 
 @rules("measure versus? measure ratio|difference")
 def _ratio_after(_: Scope, left: Item, versus: Item | None, right: Item, word: Item) -> Item | None:
     if word.lead or not (versus or right.after("to")):
         return None
-    return left.but("measure", q.Arithmetic("/" if word.kind == "ratio" else "-", left.value, right.value), word)
+    return left.but("measure", q.Calculation("/" if word.kind == "ratio" else "-", left.value, right.value), word)
 
 
 @rules("rows")
@@ -455,4 +455,4 @@ def _rows_of_table(_: Scope, first: Item, second: Item) -> Item | None:
 
 def role(item: Item) -> Role | None:
     """The role of the column that an item is, if it is just a column."""
-    return item.value.column.role if isinstance(item.value, q.Field) else None
+    return item.value.column.role if isinstance(item.value, q.ColumnRef) else None

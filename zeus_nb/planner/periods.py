@@ -157,9 +157,9 @@ def period_name(start: date, unit: str) -> str:
 
 def calendar_order(value: q.Expression) -> tuple[str, ...]:
     """The names of days or of months that an expression holds, in their order. Empty if it holds something else."""
-    if isinstance(value, q.Part):
+    if isinstance(value, q.DatePart):
         return WEEKDAYS if value.unit == "weekday" else ()
-    if isinstance(value, q.Field) and value.column.has_few_values and (held := value.column.column.examples)[1:]:
+    if isinstance(value, q.ColumnRef) and value.column.has_few_values and (held := value.column.column.examples)[1:]:
         for names in (WEEKDAYS, MONTHS):
             ordered = [each for name in names for each in held if each[2:] and name.lower().startswith(each.lower())]
             if len(ordered) == len(held):

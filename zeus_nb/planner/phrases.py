@@ -32,13 +32,13 @@ def describe(part: q.Expression | q.Condition) -> str:  # noqa: C901 - a case fo
     if isinstance(part, q.Compare | q.Not | q.Junction | q.Among):
         return _condition(part)
     match part:
-        case q.Field(label=label):
+        case q.ColumnRef(label=label):
             return label or _field(part)
         case q.Formula(metric=metric, where=where):
             return _with(metric.name, where)
         case q.Bucket(_, unit):
             return unit
-        case q.Part(_, unit):
+        case q.DatePart(_, unit):
             return _PARTS.get(unit, unit)
         case q.Bin(of, width):
             return "decade" if width == 10 and _is_year(of) else f"{describe(of)} band"
@@ -46,7 +46,7 @@ def describe(part: q.Expression | q.Condition) -> str:  # noqa: C901 - a case fo
             return f"{unit}s from {describe(start)} to {describe(end)}"
         case q.Cases():
             return "group"
-        case q.Arithmetic():
+        case q.Calculation():
             return part.label or _arithmetic(part)
         case q.Aggregate():
             return _with(_aggregate(part), part.where)
@@ -58,7 +58,7 @@ def describe(part: q.Expression | q.Condition) -> str:  # noqa: C901 - a case fo
             return f"the {_FUNCTIONS[figure.function]}" if isinstance(figure, q.Aggregate) else describe(figure)
 
 
-def _field(field: q.Field) -> str:
+def _field(field: q.ColumnRef) -> str:
     """A bare `name` of another table is said with that table's noun."""
     name = spoken(field.column.name)
     is_bare = field.path and name in ("name", "title", "id", "code", "label")
@@ -69,7 +69,7 @@ def _is_year(value: q.Expression) -> bool:
     return (
         value.unit == "year"
         if isinstance(value, q.Bucket)
-        else isinstance(value, q.Field) and value.column.unit == "year"
+        else isinstance(value, q.ColumnRef) and value.column.unit == "year"
     )
 
 
@@ -77,7 +77,7 @@ def _with(noun: str, where: q.Condition | None) -> str:
     return f"{noun} {describe(where)}" if where else noun
 
 
-def _arithmetic(value: q.Arithmetic) -> str:
+def _arithmetic(value: q.Calculation) -> str:
     left, right = (describe(side) if isinstance(side, q.Node) else str(side) for side in (value.left, value.right))
     if value.operator == "%" and (isinstance(value.right, q.Window) or getattr(value.left, "where", None)):
         whole = describe(value.right.of) if isinstance(value.right, q.Window) else right
@@ -101,7 +101,7 @@ def _aggregate(figure: q.Aggregate) -> str:
         return f"correlation of {of} and {describe(figure.second)}"
     if figure.function == "percentile":
         return f"{_ordinal(Decimal(str(figure.second)) * 100)} percentile of {of}"
-    is_date = isinstance(figure.of, q.Field) and figure.of.column.is_time
+    is_date = isinstance(figure.of, q.ColumnRef) and figure.of.column.is_time
     word = {"min": "earliest", "max": "latest"}.get(figure.function) if is_date else None
     word = word or _FUNCTIONS[figure.function]
     return of if f"{of} ".startswith(f"{word} ") else f"{word} {of}"
@@ -148,7 +148,7 @@ def _comparison(test: q.Compare) -> str:
             return f"with {left} from {values[0]} to {values[1]}"
         case operator if operator in _MATCHES:
             return f"with {left} {_MATCHES[operator]} “{values[0]}”"
-    is_date = isinstance(test.left, q.Field) and test.left.column.is_time
+    is_date = isinstance(test.left, q.ColumnRef) and test.left.column.is_time
     dated = {">": "after", "<": "before", ">=": "on or after", "<=": "on or before"}
     return f"with {left} {(dated if is_date else _COMPARISONS)[test.operator]} {values[0]}"
 
@@ -160,7 +160,7 @@ def _value(value: q.Value, test: q.Compare) -> str:
         return f"${value.name}"
     if isinstance(value, str | date | bool):
         return str(value)
-    is_code = isinstance(test.left, q.Field) and not test.left.column.is_measure
+    is_code = isinstance(test.left, q.ColumnRef) and not test.left.column.is_measure
     return f"{Decimal(value):{'' if is_code else ','}f}"
 
 
@@ -183,13 +183,13 @@ def listed(parts: Sequence[str], word: str = "and") -> str:
 def column_name(value: q.Expression) -> str:
     """A column keeps its name. A percentage ends in `_pct`, which is how tables and charts know it for one."""
     match value:
-        case q.Field(column=column, path=path):
+        case q.ColumnRef(column=column, path=path):
             if not path or describe(value) == spoken(column.name):
                 return column.name
             name = describe(value)
         case q.Aggregate("count" | "distinct", label=label) if label:
             name = _side(f"number of {label}", value.where)
-        case q.Aggregate(function, q.Field(column=column, label=""), None, where) if function in (
+        case q.Aggregate(function, q.ColumnRef(column=column, label=""), None, where) if function in (
             "sum",
             "avg",
             "min",
@@ -200,7 +200,7 @@ def column_name(value: q.Expression) -> str:
             name = _side(column.name if column.name.lower().startswith(word) else f"{word} {column.name}", where)
         case q.Aggregate("corr"):
             name = "correlation"
-        case q.Arithmetic("%"):
+        case q.Calculation("%"):
             name = f"{value.label or ('share' if describe(value).startswith('share') else describe(value))} pct"
         case q.Window("moving"):
             name = "moving average"
@@ -268,7 +268,7 @@ def reading(query: q.Query, notes: Sequence[str] = ()) -> str:
 
 
 def extreme(order: q.Order) -> str:
-    is_date = isinstance(order.by, q.Field) and order.by.column.is_time
+    is_date = isinstance(order.by, q.ColumnRef) and order.by.column.is_time
     return (("lowest", "highest"), ("earliest", "latest"))[is_date][order.descending]
 
 
@@ -278,7 +278,7 @@ def named_groups(query: q.Query) -> list[q.Expression]:
 
     def has_name(place: int) -> bool:
         here, after = groups[place], groups[place + 1] if place + 1 < len(groups) else None
-        if not isinstance(here, q.Field) or not isinstance(after, q.Field) or here.column.role.value != "id":
+        if not isinstance(here, q.ColumnRef) or not isinstance(after, q.ColumnRef) or here.column.role.value != "id":
             return False
         return here.path == after.path and (
             bool(here.path) or any(word in after.column.name.lower() for word in ("name", "title"))

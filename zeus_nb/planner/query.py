@@ -32,7 +32,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Field(Node):
+class ColumnRef(Node):
     """A column of the base table, or of the row that a path of keys leads to."""
 
     path: Path
@@ -46,7 +46,7 @@ class Formula(Node):
     """A metric of the glossary, for one row or for a group."""
 
     metric: Metric
-    inputs: tuple[Field, ...]
+    inputs: tuple[ColumnRef, ...]
     grouped: bool = False
     where: Condition | None = None
 
@@ -55,15 +55,15 @@ class Formula(Node):
 class Bucket(Node):
     """The year, month... that a date falls in, as its first day. A year is just its number."""
 
-    of: Field
+    of: ColumnRef
     unit: str
 
 
 @dataclass(frozen=True)
-class Part(Node):
+class DatePart(Node):
     """A date's month, weekday, hour... whatever the year."""
 
-    of: Field
+    of: ColumnRef
     unit: str
 
 
@@ -77,8 +77,8 @@ class Bin(Node):
 
 @dataclass(frozen=True)
 class Elapsed(Node):
-    start: Field
-    end: Field
+    start: ColumnRef
+    end: ColumnRef
     unit: str
 
 
@@ -90,7 +90,7 @@ class Cases(Node):
 
 
 @dataclass(frozen=True)
-class Arithmetic(Node):
+class Calculation(Node):
     """Its operator is one of + - * /; % for the left as a percentage of the right; or abs, which has no right."""
 
     operator: str
@@ -165,7 +165,7 @@ class Among(Node):
     label: str = field(default="", compare=False)
 
 
-Expression = Field | Formula | Bucket | Part | Bin | Elapsed | Cases | Arithmetic | Aggregate | Window | Scalar
+Expression = ColumnRef | Formula | Bucket | DatePart | Bin | Elapsed | Cases | Calculation | Aggregate | Window | Scalar
 Value = str | Number | bool | date | Variable | Expression
 Condition = Compare | Not | Junction | Among
 
@@ -269,8 +269,8 @@ def walk(part: object) -> Iterator[Node]:
         yield from walk(tuple(vars(part).values()))
 
 
-def fields_in(part: object) -> list[Field]:
-    return [node for node in walk(part) if isinstance(node, Field)]
+def fields_in(part: object) -> list[ColumnRef]:
+    return [node for node in walk(part) if isinstance(node, ColumnRef)]
 
 
 def rewritten(part: Any, change: Callable[[Node], Node | None]) -> Any:

@@ -24,7 +24,7 @@ NOUNS = ("thing", "column", "date")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chart(q.Node):
+class ChartPlan(q.Node):
     """A ChartSpec by expressions, as the names of the result's columns are not known yet."""
 
     kind: str | None = None
@@ -47,11 +47,11 @@ class Analysis:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class QueryPlan:
     query: q.Query
     analysis: Analysis | None = None
     """With one, the query only holds its conditions."""
-    chart: Chart = Chart()
+    chart: ChartPlan = ChartPlan()
     key: q.Expression | None = None
     """The figure that the question is chiefly about."""
     noun: str = ""
@@ -521,5 +521,5 @@ def is_within(part: object, path: q.Path) -> bool:
 def moved(part: Any, path: q.Path) -> Any:
     """The same, as seen from the table that a path leads to."""
     return q.rewritten(
-        part, lambda node: replace(node, path=node.path[len(path) :]) if isinstance(node, q.Field) else None
+        part, lambda node: replace(node, path=node.path[len(path) :]) if isinstance(node, q.ColumnRef) else None
     )

@@ -197,7 +197,7 @@ class _Rows:
         """Text that holds numbers is listed as it is stored, so that a stray cell fails only what needs a number."""
         written = (
             self._stored(value)
-            if as_stored and isinstance(value, q.Field) and value.column.cast != "DATE"
+            if as_stored and isinstance(value, q.ColumnRef) and value.column.cast != "DATE"
             else self.value(value)
         )
         is_named = isinstance(written, exp.Column) and written.name == name
@@ -210,11 +210,11 @@ class _Rows:
             table = exp.to_identifier(self.table) if self.qualified and self._is_stage else None
             return exp.Column(this=self.writer.name(self.names[value]), table=table)
         match value:
-            case q.Field(column=column):
+            case q.ColumnRef(column=column):
                 return as_meant(self._stored(value), column.cast)
             case q.Bucket(of, unit):
                 return self._form(unit if unit == "year" else f"start of {unit}", of)
-            case q.Part(of, unit):
+            case q.DatePart(of, unit):
                 return self._form(unit, of)
             case q.Bin(of, width):
                 return exp.Mul(this=exp.Floor(this=self._form("divide", of, width)), expression=_literal(width))
@@ -224,7 +224,7 @@ class _Rows:
                 return span if size == 1 else form("divide", self.dialect, span, _literal(size))
             case q.Cases(cases):
                 return exp.Case(ifs=[exp.If(this=self.condition(test), true=_literal(label)) for label, test in cases])
-            case q.Arithmetic():
+            case q.Calculation():
                 return self._arithmetic(value)
             case q.Aggregate():
                 return self._aggregate(value)
@@ -261,7 +261,7 @@ class _Rows:
     def _form(self, name: str, a: q.Value, b: q.Value | None = None) -> exp.Expr:
         return form(name, self.dialect, self.value(a), None if b is None else self.value(b))
 
-    def _arithmetic(self, value: q.Arithmetic) -> exp.Expr:
+    def _arithmetic(self, value: q.Calculation) -> exp.Expr:
         if value.operator == "abs":
             return exp.Abs(this=self.value(value.left))
         if value.operator == "/":
@@ -276,7 +276,7 @@ class _Rows:
         if figure.of is None:
             operand: exp.Expr = _literal(1) if figure.where else exp.Star()
         else:
-            as_stored = counts and isinstance(figure.of, q.Field) and figure.of not in self.names
+            as_stored = counts and isinstance(figure.of, q.ColumnRef) and figure.of not in self.names
             operand = self._stored(figure.of) if as_stored else self.value(figure.of)  # type: ignore[arg-type]
         if figure.where:
             operand = exp.Case(ifs=[exp.If(this=self.condition(figure.where), true=operand)])
@@ -337,12 +337,12 @@ class _Rows:
 
     def _compare(self, test: q.Compare) -> exp.Expr:
         is_text = any(isinstance(value, str) for value in test.values) or test.operator in ("missing", "true")
-        as_stored = is_text and isinstance(test.left, q.Field) and test.left not in self.names
+        as_stored = is_text and isinstance(test.left, q.ColumnRef) and test.left not in self.names
         left = self._stored(test.left) if as_stored else self.value(test.left)  # type: ignore[arg-type]
         values = list(map(self.value, test.values))
         match test.operator:
             case "true":
-                yes = test.left.column.yes if isinstance(test.left, q.Field) else None
+                yes = test.left.column.yes if isinstance(test.left, q.ColumnRef) else None
                 return left if yes is None else exp.EQ(this=left, expression=_literal(yes))
             case "missing":
                 return exp.Is(this=bracketed(left), expression=exp.Null())
@@ -371,7 +371,7 @@ class _Rows:
         same = [exp.EQ(this=inner.value(a), expression=self.value(b)) for a, b in zip(names, among.keys, strict=False)]
         return exp.Exists(this=inner.select(_literal(1)).where(_connected(exp.And, same), copy=False))
 
-    def _stored(self, value: q.Field) -> exp.Expr:
+    def _stored(self, value: q.ColumnRef) -> exp.Expr:
         path = _joined_path(value)
         return self._column(path, value.column.name if path == value.path else value.path[-1].column)
 
@@ -388,13 +388,13 @@ class _Rows:
         return exp.Table(this=self.writer.name(name), alias=renamed)
 
 
-def _joined_path(value: q.Field) -> q.Path:
+def _joined_path(value: q.ColumnRef) -> q.Path:
     """The column that a key refers to needs no join: the key holds the same, even where it finds no row."""
     return value.path[:-1] if value.path and value.path[-1].target_column == value.column.name else value.path
 
 
 def _is_cast(value: q.Expression) -> bool:
-    return isinstance(value, q.Field) and bool(value.column.cast) and value.column.role is not Role.ID
+    return isinstance(value, q.ColumnRef) and bool(value.column.cast) and value.column.role is not Role.ID
 
 
 def _named(values: Iterable[q.Expression], earlier: Names) -> Names:
@@ -402,7 +402,7 @@ def _named(values: Iterable[q.Expression], earlier: Names) -> Names:
     names = {}
     for value in dict.fromkeys(values):
         name = column_name(value)
-        if name.lower() in taken and isinstance(value, q.Field) and value.path:
+        if name.lower() in taken and isinstance(value, q.ColumnRef) and value.path:
             name = f"{value.path[-1].column}_{name}"
         names[value] = _unused(name, taken)
     return names

@@ -12,7 +12,7 @@ from zeus_nb.core.schema import Schema
 from zeus_nb.planner.candidates import read
 from zeus_nb.planner.items import Ambiguous, Declined, RangeNeeded
 from zeus_nb.planner.lexicon import Lexicon, lexicon_of, row_noun
-from zeus_nb.planner.tagger import Tag, tag, tokenize
+from zeus_nb.planner.tagger import Tagged, tag, tokenize
 
 _MOST_OFFERED, _MOST_NEAREST, _MOST_TABLES = 8, 3, 3
 
@@ -27,7 +27,7 @@ def questions(schema: Schema, glossary: Glossary | None = None) -> list[str]:
     return list(islice(_answerable(texts, lexicon), _MOST_OFFERED))
 
 
-def nearest(tags: Sequence[Tag], lexicon: Lexicon) -> list[str]:
+def nearest(tags: Sequence[Tagged], lexicon: Lexicon) -> list[str]:
     """Questions that can be answered about the tables and columns that a declined one names."""
     senses = [sense for each in tags for sense in each.senses[:1] if sense.table]
     if not senses:

@@ -17,7 +17,7 @@ from zeus_nb.planner.phrases import describe
 from zeus_nb.planner.ranking import Ranking, Sorting
 from zeus_nb.planner.request import (
     NOUNS,
-    Plan,
+    QueryPlan,
     Request,
     admits_zero,
     figures_tested,
@@ -36,7 +36,9 @@ class Summary:
         self.ask, self.scope, self.drawing, self.ranking, self.sorting = ask, ask.scope, drawing, ranking, sorting
         self.figure_of: dict[int, q.Expression] = {}
 
-    def plan(self, having: list[q.Condition], share: transforms.Share | None, change: transforms.Change | None) -> Plan:
+    def plan(
+        self, having: list[q.Condition], share: transforms.Share | None, change: transforms.Change | None
+    ) -> QueryPlan:
         ask, ranking = self.ask, self.ranking
         self._measures_as_groups()
         if ranking and ranking.key and ranking.key.kind == "date":
@@ -84,14 +86,16 @@ class Summary:
         query = replace(query, order=self._order(query, key))
         named = [item for item in groups + subjects if item.kind == "thing"]
         noun = named[0].value.noun if named and len(groups + subjects) == 1 else ""
-        return Plan(query=query, key=key, noun=noun, chart=charts.chart_of(query, key, self.drawing, groups + subjects))
+        return QueryPlan(
+            query=query, key=key, noun=noun, chart=charts.chart_of(query, key, self.drawing, groups + subjects)
+        )
 
     def _check_grain(self, columns: Sequence[q.Expression], measured: Sequence[q.Expression]) -> None:
         """A count that is 1 in every group, or the average of one value, shows that a word was misread."""
         ids = [
             each
             for each in columns
-            if isinstance(each, q.Field)
+            if isinstance(each, q.ColumnRef)
             and each.column.unique
             and (each.column.role is Role.ID or "name" in each.column.name.lower())
         ]
@@ -116,7 +120,7 @@ class Summary:
             each for each in measured if isinstance(each, q.Aggregate) and each.function == "sum" and not is_timed
         ):
             if (
-                isinstance(total.of, q.Field)
+                isinstance(total.of, q.ColumnRef)
                 and not total.of.path
                 and spelled_out(total.of.column.name) & WORDS["stocks"]
             ):
@@ -348,7 +352,7 @@ class Summary:
         if isinstance(figure, q.Aggregate) and figure.function == "avg":
             return figure
         count = self.scope.count(unit.value)
-        ratio = q.Arithmetic("/", figure, count, f"{describe(figure).removeprefix('total ')} per {unit.value.noun}")
+        ratio = q.Calculation("/", figure, count, f"{describe(figure).removeprefix('total ')} per {unit.value.noun}")
         self.figure_of = {place: ratio if each == figure else each for place, each in self.figure_of.items()}
         return ratio
 
@@ -385,7 +389,7 @@ class Summary:
                 ):
                     return None
                 total = q.restricted(node.of, conditions.is_present(node.second))
-                return q.Arithmetic("/", total, q.Aggregate("distinct", node.second), describe(node))
+                return q.Calculation("/", total, q.Aggregate("distinct", node.second), describe(node))
 
             return replace(query, figures=q.rewritten(query.figures, ratio))
         if len(nested) < len(query.figures) or any(each.second != unit for each in nested):
@@ -396,7 +400,7 @@ class Summary:
             figures=tuple(dict.fromkeys(each.of for each in nested if each.of)),
             where=(*query.where, conditions.is_present(unit)),
         )
-        if not query.columns and isinstance(unit, q.Field) and unit.path:
+        if not query.columns and isinstance(unit, q.ColumnRef) and unit.path:
             inner = self._with_zeros(inner, unit.path)
         return inner.then(q.Regroup(query.columns, query.figures))
 
@@ -412,7 +416,7 @@ class Summary:
         is_counts = all(
             isinstance(each, q.Aggregate) and each.function in ("count", "distinct") for each in query.figures
         )
-        is_key = isinstance(key := query.columns[0], q.Field) and key.column.name == path[-1].target_column
+        is_key = isinstance(key := query.columns[0], q.ColumnRef) and key.column.name == path[-1].target_column
         if not is_counts or not is_key or not is_within(query.columns, path):
             return query
         own = tuple(condition for condition in query.where if is_within(condition, path))
@@ -435,5 +439,5 @@ class Summary:
         )
         if not in_order and is_one_noun and groups:
             return (q.Order(key, descending=True),)
-        in_order.sort(key=lambda each: not (isinstance(each, q.Field) and each.column.unit == "year"))
+        in_order.sort(key=lambda each: not (isinstance(each, q.ColumnRef) and each.column.unit == "year"))
         return tuple(map(q.Order, dict.fromkeys([*in_order, *groups])))

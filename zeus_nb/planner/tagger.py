@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from zeus_nb.core.names import plural, singular, split
 from zeus_nb.core.roles import ColumnRole, Role
-from zeus_nb.planner.items import Declined, Quantity, Span
+from zeus_nb.planner.items import Declined, Excerpt, Quantity
 from zeus_nb.planner.lexicon import (
     ADJECTIVES,
     ALIASES,
@@ -58,12 +58,12 @@ _SCALES = {"hundred": 100, "k": 10**3, "thousand": 10**3, "m": 10**6, "million":
 class Token:
     kind: str
     word: str
-    span: Span
+    span: Excerpt
 
 
 @dataclass(frozen=True)
-class Tag:
-    span: Span
+class Tagged:
+    span: Excerpt
     senses: tuple[Sense, ...]
     """The likeliest first; none if the phrase is unknown."""
 
@@ -81,7 +81,7 @@ def _tokens(text: str) -> list[Token]:
     tokens = []
     for found in _TOKEN.finditer(text):
         word = found[0].lower().replace("’", "'").replace("–", "-")
-        tokens.append(Token(found.lastgroup or "", "not" if word == "n't" else word, Span(text, *found.span())))
+        tokens.append(Token(found.lastgroup or "", "not" if word == "n't" else word, Excerpt(text, *found.span())))
     return tokens
 
 
@@ -92,9 +92,9 @@ def _by_words(phrases: Mapping[str, object]) -> dict[tuple[str, ...], str]:
 _SMALL, _KEYWORDS, _ADJECTIVES = _by_words(SMALL), _by_words(KEYWORDS), _by_words(ADJECTIVES)
 
 
-def unknown_runs(tags: Sequence[Tag]) -> list[Span]:
+def unknown_runs(tags: Sequence[Tagged]) -> list[Excerpt]:
     """The stretches that mean nothing here. A word in capitals beside one is part of it, as in "New Zealand"."""
-    runs: list[list[Tag]] = []
+    runs: list[list[Tagged]] = []
     for each in tags:
         if not each.senses or (each.span.start and each.span.text.istitle() and not each.senses[0].table):
             is_next = runs and each.span.start - runs[-1][-1].span.end < 2
@@ -109,7 +109,7 @@ def value_phrases(tokens: Sequence[Token]) -> set[str]:
 
 def tag(
     tokens: Sequence[Token], lexicon: Lexicon, values: Iterable[ValueMatch], variables: Mapping[str, object]
-) -> list[Tag]:
+) -> list[Tagged]:
     """The fewest and likeliest phrases that cover the question."""
     tagger = _Tagger(lexicon, values, variables)
     tags = tagger.cover(tokens)
@@ -125,8 +125,8 @@ class _Tagger:
         for match in values:
             self._values[match.phrase].append(match)
 
-    def cover(self, tokens: Sequence[Token]) -> list[Tag]:
-        best: dict[int, tuple[float, list[Tag]]] = {0: (0.0, [])}
+    def cover(self, tokens: Sequence[Token]) -> list[Tagged]:
+        best: dict[int, tuple[float, list[Tagged]]] = {0: (0.0, [])}
         for start, end in _stretches(tokens, _LONGEST_VALUE):
             is_opening = all(SMALL.get(token.word) == "please" for token in tokens[:start])
             senses = self._senses(tokens[start:end], None if is_opening else tokens[start - 1])
@@ -135,7 +135,7 @@ class _Tagger:
                 # A name that is typed with underscores is not cut in two.
                 cost += 2 * tokens[end - 1].span.question.startswith("_", tokens[end - 1].span.end)
                 if end not in best or cost <= best[end][0]:
-                    best[end] = cost, [*best[start][1], Tag(tokens[start].span.to(tokens[end - 1].span), senses)]
+                    best[end] = cost, [*best[start][1], Tagged(tokens[start].span.to(tokens[end - 1].span), senses)]
         return best[len(tokens)][1]
 
     def _senses(self, tokens: Sequence[Token], before: Token | None) -> tuple[Sense, ...]:

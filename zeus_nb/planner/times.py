@@ -26,7 +26,7 @@ class During:
     bound: str
     """in, after, before, since, until or between."""
     periods: tuple[Period, ...]
-    time: q.Field | None = None
+    time: q.ColumnRef | None = None
     """The date that the question names for it, if any."""
     negated: bool = False
 
@@ -136,7 +136,7 @@ def _is_row(unit: Item, scope: Scope) -> bool:
     return is_daily and unit.span.text.lower() == "days" and not unit.after(*GROUPING)
 
 
-def unit_of(scope: Scope, unit: str, item: Item, time: q.Field | None = None) -> q.Expression:
+def unit_of(scope: Scope, unit: str, item: Item, time: q.ColumnRef | None = None) -> q.Expression:
     """The year, month... of each row: from a date, or else from a column that holds just that."""
     part = _PARTS.get(unit, unit if unit in ("hour", "minute") else None)
     has_dates = any(each.column.role is Role.TIME for each in scope.fields())
@@ -145,7 +145,7 @@ def unit_of(scope: Scope, unit: str, item: Item, time: q.Field | None = None) ->
         return own
     clocks = [column for column in scope.table.columns.values() if column.column.type == "TIME"]
     if part == "hour" and len(clocks) == 1 and not (time and time.column.column.type != "DATE"):
-        return q.Part(q.Field((), clocks[0]), part)
+        return q.DatePart(q.ColumnRef((), clocks[0]), part)
     time = time if time and (time.column.role is Role.TIME or unit in ("year", "decade")) else scope.time(item)
     if unit == "decade":
         return q.Bin(unit_of(scope, "year", item, time), 10)
@@ -155,16 +155,16 @@ def unit_of(scope: Scope, unit: str, item: Item, time: q.Field | None = None) ->
         return time
     if unit == "second" or (part in ("hour", "minute") and time.column.column.type == "DATE"):
         raise unplaced(item, why=f"{spoken(time.column.name)} is not that fine")
-    return q.Part(time, part) if part else q.Bucket(time, unit)
+    return q.DatePart(time, part) if part else q.Bucket(time, unit)
 
 
 def is_time(value: object) -> bool:
     """Whether an expression's values run in the order of time."""
     if isinstance(value, q.Bin):
         return is_time(value.of)
-    if isinstance(value, q.Field):
+    if isinstance(value, q.ColumnRef):
         return value.column.role in (Role.TIME, Role.CALENDAR) or bool(calendar_order(value))
-    return isinstance(value, q.Bucket | q.Part)
+    return isinstance(value, q.Bucket | q.DatePart)
 
 
 def usual_unit(scope: Scope, item: Item, durings: list[During]) -> q.Expression:
@@ -179,7 +179,7 @@ def usual_unit(scope: Scope, item: Item, durings: list[During]) -> q.Expression:
     return q.Bucket(time, "day" if days <= 92 else "month" if days <= 3660 else "year")
 
 
-def dates_of(scope: Scope, during: During, time: q.Field) -> list[Dates]:
+def dates_of(scope: Scope, during: During, time: q.ColumnRef) -> list[Dates]:
     """The dates of each of its periods. Empty if they recur."""
     found = []
     for period in during.periods:
@@ -191,7 +191,7 @@ def dates_of(scope: Scope, during: During, time: q.Field) -> list[Dates]:
     return [dates for dates in found if dates] if all(found) else []
 
 
-def _relative(scope: Scope, period: Relative, time: q.Field) -> Dates:
+def _relative(scope: Scope, period: Relative, time: q.ColumnRef) -> Dates:
     latest, today = scope.range(time.column)[1], datetime.date.today()
     if not isinstance(latest, datetime.date):
         if period.unit != "year" or latest < 1000:
@@ -234,7 +234,7 @@ def _in_only_year(scope: Scope, item: Item) -> During | None:
     )
 
 
-def _between(scope: Scope, item: Item, time: q.Field, spans: list[Dates]) -> q.Condition:
+def _between(scope: Scope, item: Item, time: q.ColumnRef, spans: list[Dates]) -> q.Condition:
     bound = item.value.bound
     if not spans or spans[0].start >= spans[-1].end:
         raise unplaced(item, why="give both ends a year, with the earlier first")
@@ -276,7 +276,7 @@ def _recurring(scope: Scope, item: Item, period: Named) -> q.Condition:
     months = [(start - 1 + step) % 12 + 1 for step in range((end - start) % 12 + 1)]
     label = f"from {period} to {last}" if during.bound == "between" else f"{'on' if period.day else 'in'} {period}"
     month = unit_of(scope, "month of year", item, during.time)
-    is_named = isinstance(month, q.Field) and not month.column.numeric
+    is_named = isinstance(month, q.ColumnRef) and not month.column.numeric
     names = tuple(MONTHS[number - 1] for number in months)
     test = _named_as(month, names, item, label) if is_named else q.Compare(month, "=", tuple(months), label)
     if not period.day:

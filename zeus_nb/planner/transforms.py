@@ -49,7 +49,7 @@ class Share:
             item for item in named if item.after(*GROUPING) and not all(i.after(*GROUPING) for i in named)
         ]
         within = tuple(each for item in wholes[: len(named) - 1] for each in keys_of(item))
-        share = q.Arithmetic("%", key, q.Window("total", key, within=within))
+        share = q.Calculation("%", key, q.Window("total", key, within=within))
         # The whole is that of all groups, so a test of groups comes after.
         return replace(query, steps=(q.Derive((share,)), *query.steps)), share
 
@@ -123,10 +123,10 @@ class Change:
         query = replace(query, where=(*query.where, q.all_of([self.before, self.after], "or")), figures=tuple(figures))
         if not self.is_in_time:
             is_ratio = self.word is not None and self.word.kind == "ratio"
-            gap = q.Arithmetic("/" if is_ratio else "-", before, after, "ratio" if is_ratio else "difference")
+            gap = q.Calculation("/" if is_ratio else "-", before, after, "ratio" if is_ratio else "difference")
             return query.then(q.Derive((gap,))), gap
-        change = q.Arithmetic("-", after, before, "change")
-        relative = q.Arithmetic("%", change, q.Arithmetic("abs", before, 0), "change")
+        change = q.Calculation("-", after, before, "change")
+        relative = q.Calculation("%", change, q.Calculation("abs", before, 0), "change")
         query = query.then(q.Derive((change, relative)))
         if (
             self.word
@@ -159,7 +159,9 @@ def read_change(ask: Request) -> Change | None:
     has_unit = any(is_time(item.value) for item in ask.all(*NOUNS)) or bool(ask.has("trend"))
     periods = compared_periods(ask)
     cues = ask.all("versus", "contrast", "compare", "more")
-    if periods and (periods[2:] or has_unit or (periods[0].value.periods[0].unit == "weekday" and not words) or not (words or cues)):
+    if periods and (
+        periods[2:] or has_unit or (periods[0].value.periods[0].unit == "weekday" and not words) or not (words or cues)
+    ):
         _period_groups(ask, periods, cues)
         return None
     if not periods:
@@ -205,7 +207,7 @@ def _period_groups(ask: Request, periods: Sequence[Item], cues: Sequence[Item]) 
     as_group(ask, [(value_label(each), each) for each in map(ask.condition, periods)], periods[0])
     for item in ask.all("column") if periods[0].value.periods[0].unit == "year" else ():
         if isinstance(item.value, q.Bucket) and item.value.unit in ("month", "quarter"):
-            ask.put(item, replace(item, value=q.Part(item.value.of, item.value.unit)))
+            ask.put(item, replace(item, value=q.DatePart(item.value.of, item.value.unit)))
 
 
 def _implied_periods(ask: Request, word: Item, steps: Sequence[Item]) -> list[Item]:
@@ -236,7 +238,7 @@ def _implied_periods(ask: Request, word: Item, steps: Sequence[Item]) -> list[It
     return [replace(item, value=During("in", (side,), during.time)) for side in sides]
 
 
-def _latest_start(ask: Request, time: q.Field, unit: str) -> date:
+def _latest_start(ask: Request, time: q.ColumnRef, unit: str) -> date:
     latest = ask.scope.range(time.column)[1]
     return start_of(latest if time.column.role is Role.TIME else date(int(latest), 1, 1), unit)
 
@@ -280,8 +282,8 @@ class OverTime:
             window = q.Window(self.word.kind, key, along, within, self.size)
             return query.then(q.Derive((window,))), window
         previous = self._previous(key, along, within)
-        change = q.Arithmetic("-", key, previous, "change")
-        relative = q.Arithmetic("%", change, q.Arithmetic("abs", previous, 0), "growth")
+        change = q.Calculation("-", key, previous, "change")
+        relative = q.Calculation("%", change, q.Calculation("abs", previous, 0), "growth")
         query, shown = _with_earlier_periods(query, along[0])
         return query.then(q.Derive((change, relative)), *shown), relative if self.is_relative else change
 
@@ -297,17 +299,17 @@ class OverTime:
         if step != time.unit:
             if step != "year" or time.unit not in ("month", "quarter"):
                 raise unplaced(self.word, why=f"it does not fit figures by {time.unit}")
-            within += (q.Part(time, "month"),)  # type: ignore[arg-type]
+            within += (q.DatePart(time, "month"),)  # type: ignore[arg-type]
         return q.Window("previous", key, along, within, step=step)
 
 
 def _is_number(value: object) -> bool:
     """A running total may run along rounds or steps as well as dates."""
-    return isinstance(value, q.Field) and value.column.is_measure
+    return isinstance(value, q.ColumnRef) and value.column.is_measure
 
 
 def _is_year(value: q.Expression) -> bool:
-    return isinstance(value, q.Field) and value.column.unit == "year"
+    return isinstance(value, q.ColumnRef) and value.column.unit == "year"
 
 
 def _with_earlier_periods(query: q.Query, time: q.Expression) -> tuple[q.Query, list[q.Keep]]:
@@ -375,7 +377,7 @@ def read_over_time(ask: Request, drawing: Drawing, has_change: bool) -> OverTime
         (
             (words or word)
             and len(timed) == 1
-            and isinstance(month := timed[0].value, q.Field)
+            and isinstance(month := timed[0].value, q.ColumnRef)
             and month.column.unit in ("month", "quarter")
         )
         and (year := ask.scope.calendar("year"))

@@ -87,7 +87,7 @@ def _count(call_id: str, table: str, where: JsonObject) -> Call:
 
 def _top(query: q.Query) -> tuple[q.Order | None, int]:
     match query.figures:
-        case (q.Aggregate("min" | "max" as function, q.Field() as field),):
+        case (q.Aggregate("min" | "max" as function, q.ColumnRef() as field),):
             return q.Order(field, function == "max"), 1
         case (_, *_):
             raise _beyond("total or average a field")
@@ -103,7 +103,7 @@ def _equalities(condition: q.Condition, query: q.Query) -> list[tuple[str, objec
             return [pair for each in conditions for pair in _equalities(each, query)]
         case q.Not(q.Compare(left, "missing")) if query.top and query.top.order.by == left:
             return []
-        case q.Compare(q.Field(column=column) as field, "=" | "true", values) if len(values) < 2:
+        case q.Compare(q.ColumnRef(column=column) as field, "=" | "true", values) if len(values) < 2:
             value = _plain(values[0]) if values else True if column.yes is None else column.yes
             if column.column.filterable and isinstance(value, str | int | float):
                 return [(_name(field), value)]
@@ -117,7 +117,7 @@ def _plain(value: object) -> object:
 
 
 def _name(expression: q.Expression) -> str:
-    if not isinstance(expression, q.Field):
+    if not isinstance(expression, q.ColumnRef):
         raise _beyond("compute a value")
     if expression.path:
         raise _beyond("join types")
