@@ -56,7 +56,7 @@ def _plan(ask: Request, drawing: charts.Drawing) -> QueryPlan:
         is_measure = before.kind == item.kind == "measure" and not (item.after("implied") or before.after("implied"))
         if not item.lead and ((is_noun and item.kind == "thing") or is_column or is_measure):
             raise Declined(f"could not place “{before.span.to(item.span).text}”", is_local=True)
-    for item in ask.all("column", "thing"):
+    for item in ask.all("column", "measure"):
         is_relation = item.span.text.lower().endswith(" to") and (after := ask.beside(item, 1)) and after.kind == "test"
         is_own_key = role(item) and item.value.column.target == item.value.column.table
         if (is_relation or is_own_key) and not item.after(*GROUPING):

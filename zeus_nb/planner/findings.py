@@ -26,7 +26,7 @@ _NAMED = 5
 
 
 def finding(plan: QueryPlan, names: Names, rows: pa.Table, complete: bool) -> str:
-    result = _Finding(plan, names, rows)
+    result = _Teller(plan, names, rows)
     text = result.sentence() if complete else f"These are the first {len(rows):,} rows{filters(plan.query)}"
     notes = "; ".join(plan.notes)
     return " ".join(_sentence(part) for part in (text, notes) if part)
@@ -37,7 +37,7 @@ def _sentence(text: str) -> str:
     return text[0].upper() + text[1:] + "." * (not text.endswith("."))
 
 
-class _Finding:
+class _Teller:
     def __init__(self, plan: QueryPlan, names: Names, rows: pa.Table) -> None:
         self.plan, self.query, self.names, self.rows = plan, plan.query, names, rows
         self.scope = filters(plan.query)

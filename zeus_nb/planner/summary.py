@@ -252,7 +252,7 @@ class Summary:
                 not is_many
                 or not (is_joined or is_first)
                 or (self.ranking and not is_joined)
-                or (is_joined and not (item.is_plural and item.kind == "thing"))
+                or (is_joined and not (item.kind == "thing" and (item.is_plural or (item.is_rows and not item.lead))))
             ):
                 continue
             if item.after("which", "what", "list"):

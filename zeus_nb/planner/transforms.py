@@ -63,7 +63,8 @@ def _is_divisible(figure: q.Expression) -> bool:
 def read_share(ask: Request) -> Share | None:
     """Takes the conditions that make the part. The others stay, and choose the whole."""
     word = ask.has("share")
-    if not word:
+    # In "a percent drop" it says how the change is measured.
+    if not word or (ask.has("growth") and word.span.text.lower().startswith(("percent", "pct", "%"))):
         return None
     ask.drop(item for item in ask.all("share") if item is not word)
     tests = [item for item in ask.all("test") if not q.is_figure(item.value)]
