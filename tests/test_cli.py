@@ -54,7 +54,7 @@ def test_a_narrow_pipe_that_closes_early_ends_the_command_quietly(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
-        (["ask", "--data", "demo", "Which pilots are happiest?"], 1, "pilots"),
+        (["ask", "--data", "demo", "Which pilots are happiest?"], 1, "happiest"),
         (["ask", "--data", "absent.csv", "Total?"], 2, "no file or folder"),
         (["ask", "Total?"], 2, "ZEUS_URL"),
         (["ask", "--data", "demo", "--follow", "--session", "q3", "Total?"], 2, "Give one of them"),

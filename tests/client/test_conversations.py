@@ -96,6 +96,36 @@ def test_a_session_keeps_asking_for_approval(llm, shop):
     assert zn.connect({"orders": shop}, model=llm.model()).ask("Two?", session="s").stop == "denied"
 
 
+def test_a_stricter_connection_holds_when_a_question_is_resumed(llm, shop):
+    llm.script([sql(BY_CITY), sql(f"{TOTAL} where city = 'Oslo'"), Status(403)])
+    for name in ("denied", "private"):
+        with pytest.raises(zn.ModelError):
+            zn.connect({"orders": shop}, model=llm.model()).ask("Total?", session=name)
+        llm.script([sql(BY_CITY), sql(f"{TOTAL} where city = 'Oslo'"), Status(403)])
+    llm.script(honest())
+    llm.requests.clear()
+    assert zn.connect({"orders": shop}, model=llm.model(), permission="deny").sessions.open("denied").resume().stop
+    assert zn.connect({"orders": shop}, model=llm.model(), share="schema").sessions.open("private").resume().ok
+    assert "Oslo" not in sent(llm)
+
+
+def test_a_private_follow_up_is_not_told_the_queries_of_why(llm):
+    days = pd.to_datetime(["1990-11-05", "1990-12-05"] * 2)
+    frame = pd.DataFrame({"day": days, "shop": list("aabb"), "amount": [1, 2, 3, 9]})
+    llm.script(honest())
+    assert zn.connect({"orders": frame}, model=llm.model(), share="schema").why("amount").ask("And in all?").ok
+    assert "1990" not in sent(llm)
+
+
+def test_a_private_follow_up_is_not_told_values_in_the_names_of_earlier_columns(shop_client, llm):
+    llm.script(honest("select sum(amount) filter (city = 'Oslo') from orders"))
+    first = shop_client.ask("The leader's total?")
+    llm.script([sql("select nope from r1"), sql("from r1"), "Done."])
+    llm.requests.clear()
+    assert first.ask("Again?", share="schema").ok
+    assert "Oslo" not in sent(llm)
+
+
 def test_a_question_that_needs_a_private_one_is_private(shop_client, llm):
     llm.script(honest(BY_CITY))
     shop_client.ask_many({"a": {"question": "One?", "share": "schema"}, "b": {"question": "Two?", "needs": "a"}})

@@ -11,6 +11,7 @@ import pytest
 import zeus_nb as zn
 from tests.support.model_server import Hang, ModelServer, Status, sql
 from tests.support.shop import BY_CITY, TOTAL, honest
+from zeus_nb.store.database import SessionDatabase, StoreError
 
 
 def history(llm):
@@ -79,6 +80,37 @@ def test_a_follow_up_passes_over_a_question_that_failed(connected, llm, failure)
     llm.script(honest())
     connected.run("%zeus ask --follow B?", "b")
     assert history(llm) == ["A?", "B?"]
+
+
+def test_a_follow_up_is_private_if_its_cell_was_last_asked_so_and_failed(connected, llm):
+    connected.run("%zeus ask A?", "a")
+    connected.run("%zeus ask --follow B?", "b")
+    llm.script([Status(403)])
+    with pytest.raises(zn.ModelError):
+        connected.run("%zeus ask --share schema Changed?", "a")
+    llm.script(honest(BY_CITY))
+    connected.run("%zeus ask --fresh --follow B?", "b")
+    assert "Oslo" not in json.dumps(llm.requests[-1])
+
+
+@pytest.mark.filterwarnings("ignore::zeus_nb.ZeusWarning")
+def test_follow_ups_and_settings_outlast_a_store_that_is_lost(connected, llm, monkeypatch):
+    def lost(*_, **__):
+        raise StoreError("The session store failed.")
+
+    llm.script(honest(BY_CITY))
+    with pytest.raises(zn.NoAnswerError):
+        connected.run("%zeus ask --session s --permission deny D?", "d")
+    connected.run("%zeus ask --share schema A?", "a")
+    connected.run("%zeus ask --follow B?", "b")
+    working = SessionDatabase.transaction
+    monkeypatch.setattr(SessionDatabase, "transaction", lambda db, **how: lost() if db.folder else working(db, **how))
+    connected.run("%zeus ask --follow New?", "n")
+    connected.run("%zeus ask C?", "c")
+    assert connected.run("%zeus ask --fresh --follow B?", "b").ok
+    assert "Oslo" not in json.dumps(llm.requests[-1])
+    with pytest.raises(zn.NoAnswerError, match="denied"):
+        connected.run("%zeus ask --session s E?", "e")
 
 
 def test_a_session_cell_that_is_typed_over_keeps_its_earlier_turn(connected, llm):

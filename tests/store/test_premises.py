@@ -20,6 +20,7 @@ SALES = {
     "day": pd.to_datetime(["2025-01-05", "2025-02-05", "2025-03-05"]),
     "status": ["paid", "paid", "open"],
     "sales": [30, 20, 10],
+    "wave": [1, 2, 3],
 }
 
 
@@ -80,6 +81,10 @@ def test_a_follow_up_is_a_miss_after_the_earlier_rows_change_order(client, llm, 
         ("pivot (select region, sales from t) on region in ('North', 'South') using sum(sales)", {"region": "East"}),
         ("pivot (select region, sales from t) on region in (North, South) using sum(sales)", {"region": "East"}),
         ("select sum(case region when 'North' then sales end) from t", {"region": "East"}),
+        ("select sum(sales) from t where wave = 3", {"wave": 4}),
+        ("select sum(sales) from t where list_contains(['North', 'South'], region)", {"region": "East"}),
+        ("select sum(sales) from t join (values ('North'), ('South')) v(r) on r = region", {"region": "East"}),
+        ("with p as (select '2025-03' as m) select sum(sales) from t, p where k = m", {"k": "2025-04"}),
         ("select sum(sales) from t where lower(status) like 'pai%'", {"status": "settled"}),
     ],
 )
@@ -98,6 +103,12 @@ def test_a_literal_that_the_question_does_not_give_ties_the_plan_to_its_column(c
         ("Sales in March 2025?", "day >= date '2025-03-01' and day < date '2025-04-01'"),
         ("Sales in 2025?", "day >= '2025-01-01' and day < '2026-01-01'"),
         ("Sales in March?", "month(day) = 3"),
+        ("Sales in Q1?", "month(day) between 1 and 3"),
+        ("Sales in Q1 2025?", "day between '2025-01-01' and '2025-03-31'"),
+        ("Sales in FY25?", "year(day) = 2025"),
+        ("Small sales?", "sales < 2000"),
+        ("Weekday sales?", "dayofweek(day) in (1, 2, 3, 4, 5)"),
+        ("Early sales?", "date_diff('day', (select min(day) from t), day) <= 7"),
         ("Sales in the north?", "region = 'North' and sales > 0"),
         ("Sales in the latest month?", "k = (select max(k) from t)"),
     ],
@@ -107,6 +118,27 @@ def test_a_literal_that_the_question_gives_ties_nothing(client, llm, frames, que
     append(frames, k="2026-04", day=pd.Timestamp("2026-04-01"), region="East")
     age_plans(400)
     assert client.ask(question).replayed
+
+
+@pytest.mark.parametrize(
+    ("question", "condition"),
+    [
+        ("Sales since January 2025?", "day between '2025-01-01' and '2025-03-05'"),
+        ("The latest month against January 2025?", "k in ('2025-03', '2025-01')"),
+        ("May I see this month of 2025?", "k = '2025-03'"),
+        ("Top 3 in the latest month?", "month(day) = 3 limit 3"),
+    ],
+)
+def test_a_question_that_gives_one_period_does_not_give_another(client, llm, frames, question, condition):
+    record(client, llm, question, f"select sum(sales) from t where {condition}")
+    append(frames, k="2025-04", day=pd.Timestamp("2025-04-01"))
+    assert not client.ask(question).replayed
+
+
+def test_a_month_of_a_past_year_is_not_relative_to_today_in_any_language(client, llm):
+    record(client, llm, "Umsatz im März 2025?", "select sum(sales) from t where k = '2025-03'")
+    age_plans(30)
+    assert client.ask("Umsatz im März 2025?").replayed
 
 
 @pytest.mark.parametrize(
@@ -160,7 +192,7 @@ def test_a_miss_with_no_model_says_why(client, llm, frames):
     ("later", "replays"),
     [
         ("select region, round(avg(sales), 1) from t where sales > 0 group by 1 order by 2 limit 5", True),
-        ("select sum(total) from r1", True),
+        ("select sum(total) / 1000 from r1", True),
         ("select count(*) from t where status = 'paid'", True),
         ("select count(*) from t where region = 'North'", False),
         ("select count(*) from t where sales > 19.5", False),

@@ -20,8 +20,9 @@ def tool_reply(call: Call, body: JsonObject) -> ToolMessage:
 
 
 def is_private(turn: Turn, result: Result) -> bool:
-    """Whether a turn's messages are free of the data. The planner and a plan may put values into their calls."""
-    return not turn.shares_rows and turn.options.model is not None and not result.replayed
+    """Whether a turn's messages are free of the data. Only a model that saw none puts none in its calls."""
+    model = turn.options.model
+    return not turn.shares_rows and model is not None and result.author == model.name and not result.replayed
 
 
 def turn_messages(turn: Turn, result: Result) -> tuple[Message, ...]:

@@ -3,6 +3,7 @@
 Importing this loads sqlglot, which is slow, so it is imported where it is needed.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,11 @@ _PLACES = 6
 # A literal under one of these shapes the query, and is no value from the data.
 _STRUCTURE = (exp.Limit, exp.Offset, exp.Fetch, exp.Interval, exp.WindowSpec, exp.DataType, exp.TableSample)
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.In, exp.Like, exp.ILike)
+_CALENDAR_PART = re.compile(
+    r"\b(year|quarter|month|monthname|week|weekofyear|day|dayofmonth|dayofyear|strftime)\("
+    r"|\b(extract\(|date_part\(')(year|quarter|month|week|day|doy)\b",
+    re.IGNORECASE,
+)
 _VERB_VALUES = ("ids", "from", "inputs", "query_text")
 
 
@@ -39,6 +45,9 @@ class Literal:
     """The source's columns that it is compared with, directly or through an alias."""
     picks: bool = False
     """It picks out values, as `=` and `IN` do, and is not the edge of a range."""
+    compared: bool = False
+    calendar: bool = False
+    """It is compared with a date's year, quarter, month, week or day of the month."""
 
 
 class UnreadableQueryError(Exception):
@@ -109,6 +118,8 @@ def _literal(node: exp.Expr, trees: list[exp.Expr], turn: Turn) -> Literal:
         text=node.name,
         is_number=node.is_number,
         columns=_columns_named(names, _tables_read(trees, turn) or list(turn.schema.tables)),
+        compared=test is not None,
+        calendar=test is not None and bool(_CALENDAR_PART.search(test.sql("duckdb"))),
         picks=test is not None and not isinstance(test, exp.GT | exp.GTE | exp.LT | exp.LTE | exp.Between),
     )
 
@@ -127,7 +138,7 @@ def _json_literals(value: object, turn: Turn, field: str | None = None, counts: 
             yield from _json_literals(item, turn, field, counts)
     elif counts and type(value) in (str, int, float) and not str(value).startswith("@"):
         columns = _columns_named({field.lower()}, list(turn.schema.tables)) if field else ()
-        yield Literal(text=str(value), is_number=not isinstance(value, str), columns=columns, picks=True)
+        yield Literal(text=str(value), is_number=not isinstance(value, str), columns=columns, picks=True, compared=True)
 
 
 def _tables_read(trees: list[exp.Expr], turn: Turn) -> list[TableSchema]:

@@ -161,6 +161,12 @@ class Options:
                 checked[name] = getattr(self, name) + value if name in ("glossary", "hooks") else value
         return replace(self, **checked)
 
+    @property
+    def restrictions(self) -> dict[str, Any]:
+        """Its `share` and `permission`, where they are stricter than by default."""
+        share = {"share": self.share} if self.share == "schema" else {}
+        return share | ({"permission": self.permission} if self.permission in ("deny", "ask") else {})
+
     def at_least_as_strict_as(self, others: Mapping[str, Any]) -> Options:
         """These options, with any `share` or `permission` among the others that is stricter."""
         share = min(self.share, others.get("share", self.share), key=SHARES.index)

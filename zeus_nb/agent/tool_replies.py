@@ -85,8 +85,11 @@ def _body(name: str, table: Table, columns: int, shown: JsonObject) -> JsonObjec
 def _outline(name: str, table: Table, turn: Turn) -> JsonObject:
     """Names only. Even a row count, or a column's precision, comes from the data."""
     names = _names(table, _MAX_COLUMNS)
-    if written := turn.queries_with_variables.casefold():
-        # PIVOT and COLUMNS make names out of a variable's value, so only names that the model wrote are repeated.
+    if turn.names_may_hold_values:
+        private = [call for past in turn.history if not past.shared_rows for call in past.results.values()]
+        calls = [*private, *(one.chosen or one.call for one in turn.outcomes)]
+        written = " ".join(str(call.arguments.get("query", "")) for call in calls).casefold()
+        # PIVOT, COLUMNS and FILTER make names out of values, so only names that the model wrote are repeated.
         names = [each if each.casefold() in written else f"(column {n})" for n, each in enumerate(names, 1)]
     body: JsonObject = {"result": name, "columns": names, "note": _PRIVATE}
     return body | ({} if table.complete else {"incomplete": _INCOMPLETE})

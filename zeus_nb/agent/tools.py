@@ -207,12 +207,12 @@ def is_nothing(column: pa.ChunkedArray) -> bool:
 def _private_error(turn: Turn, call: Call, error: CallError) -> str:
     """An error less all that may quote the data. SQL can turn a variable into a name, which an error then repeats."""
     query = str(call.arguments.get("query", ""))
-    if call.problem or not (turn.queries_with_variables or (turn.variables and "$" in query)):
+    if call.problem or not (turn.names_may_hold_values or (turn.variables and "$" in query)):
         return error.safe
     missing = re.match(r'.{0,40}Referenced column "(\w+)"', error.safe)
     if missing and missing[1] in query:
         return f'Referenced column "{missing[1]}" not found.'
-    return "The query failed. It uses a variable, so the details are private."
+    return "The query failed. The details are private, as they may quote a value."
 
 
 async def _after_hooks(turn: Turn, call: Call, table: Table) -> Table:

@@ -144,11 +144,11 @@ class Turn:
         return {name: call for past in self.history for name, call in past.results.items()}
 
     @property
-    def queries_with_variables(self) -> str:
-        """All of the conversation's SQL if any of it reads a variable, whose value may then be in a name or error."""
+    def names_may_hold_values(self) -> bool:
+        """Whether a result's column names, and so errors, may hold a variable's value or one that was seen earlier."""
         calls = [*self.earlier_calls.values(), *(outcome.call for outcome in self.outcomes)]
-        written = "\n".join(str(call.arguments.get("query", "")) for call in calls)
-        return written if self.variables and "$" in written else ""
+        reads_a_variable = self.variables and any("$" in str(call.arguments.get("query", "")) for call in calls)
+        return bool(reads_a_variable) or any(past.shared_rows and past.results for past in self.history)
 
     @property
     def successes(self) -> list[Outcome]:

@@ -162,8 +162,10 @@ class Session:
         def prepare() -> Asking:
             if not (point := self.resume_point()):
                 raise SessionError("There is nothing to resume: this session's last question finished.")
-            resumed = Resumption(point, list(point.replies)) if point.replies else None
             options = self._options_to_resume(point, changes)
+            # What the model wrote after seeing rows may hold their values.
+            reusable = point.replies and options.share in ("rows", point.options.get("share"))
+            resumed = Resumption(point, list(point.replies)) if reusable else None
             return Asking(point.question, options, self, self.turns.reopen(point), point.options, resumed=resumed)
 
         return self._run(prepare)
@@ -184,7 +186,7 @@ class Session:
         """Copy what can still be read of the conversation, with its settings."""
         if self.failure:
             return
-        options: JsonObject = {"share": "schema"} if self.name else {}
+        options = self.client.sessions.restrictions_of(self.name or self.id, unknown_is_private=bool(self.name))
         history: tuple[PastTurn, ...] = ()
         with suppress(StoreError):
             options, history = self.turns.last_options(), self.turns.recent()
@@ -209,7 +211,8 @@ class Session:
                 self.surviving(lambda: self.turns.last_options()),
                 self.client.sessions.fallback.get(self.id, {}),
             ]
-            if earlier[-1].get("share") == "schema" != base.share and "share" not in given:
+            unknown = (self.name or self.id) not in self.client.sessions.restrictions
+            if unknown and earlier[-1].get("share") == "schema" != base.share and "share" not in given:
                 notify(Caution(_UNKNOWN_PRIVACY))
         return reduce(Options.at_least_as_strict_as, earlier, base)
 
@@ -223,7 +226,7 @@ class Session:
                 f"Resume it with {lacking[0]}=..., or ask it again."
             )
         options = replace(self.client.options, **own).updated(stored)
-        return options.at_least_as_strict_as({"share": self.client.options.share}).updated(changes)
+        return options.at_least_as_strict_as(self.client.options.restrictions).updated(changes)
 
     def _run(self, prepare: Callable[[], Asking]) -> Run:
         database = self._index.database
@@ -241,6 +244,8 @@ class Session:
             database.free(self.id)
 
         self.client.unfinished[self.id] = (asking.stored.id, asking.options.beyond(self.client.options))
+        if self.name or asking.options.restrictions:
+            self.client.sessions.restrictions[self.name or self.id] = asking.options.restrictions
         self.client.runs.add(run)
         self.client.last_run = run
         run.start(let_go)
@@ -256,6 +261,8 @@ class Sessions:
         """By id, the sessions that are held in memory, and why."""
         self.fallback: dict[str, JsonObject] = {}
         """The settings that each of those has until its first turn."""
+        self.restrictions: dict[str, JsonObject] = {}
+        """By a session's name or id, those that it last had on this connection, in case the store is lost."""
 
     def list(self, *, replays: bool = False) -> pd.DataFrame:
         """The stored sessions of every source, the last used first. `replays` adds those that were only replayed."""
@@ -310,7 +317,7 @@ class Sessions:
     def continuing(self, session: Session | str | None) -> Session:
         """The session that a question belongs to: the one given, or one of that name, or else a new one."""
         if isinstance(session, Session):
-            return self.open(session.id)
+            return session if session.client is self._client else self.open(session.id)
         if session is None:
             return self.new()
         try:
@@ -320,7 +327,7 @@ class Sessions:
             # The store may hold this session, and with it a wish for privacy.
             private = os.path.isfile(store_folder() / "sessions.sqlite")  # noqa: PTH113 - it never raises
             record = SessionRecord(id=str(uuid.uuid4()), name=str(session), title=None)
-            self.hold(record, error, {"share": "schema"} if private else {})
+            self.hold(record, error, self.restrictions_of(str(session), unknown_is_private=private))
             return Session(self._client, self.memory, record)
         with suppress(SessionError):  # Another process has just made it.
             created = self.new(session)
@@ -338,6 +345,9 @@ class Sessions:
             notify(Caution(f"{error} Until then, conversations last only as long as this connection."))
         self.unstored[record.id], self.fallback[record.id] = error, options
         return self.memory.create(self._client.source_key, record)
+
+    def restrictions_of(self, name_or_id: str, *, unknown_is_private: bool) -> JsonObject:
+        return self.restrictions.get(name_or_id, {"share": "schema"} if unknown_is_private else {})
 
     def _held(self, name_or_id: str | None) -> SessionRecord | None:
         return self.memory.find(name_or_id) if self.unstored and name_or_id else None

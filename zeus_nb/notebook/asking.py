@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -50,7 +50,7 @@ class _Followed:
 
     session: Session
     cell: CellKey | None
-    settings: list[Mapping[str, Any]]
+    settings: Sequence[Mapping[str, Any]]
     """Those of other questions that it might have been meant to follow. It is no less strict than any of them."""
 
 
@@ -61,6 +61,7 @@ class Questions:
         """The last question that can be followed, and any that have failed since."""
         self._flags: dict[CellKey, dict[str, Any]] = {}
         """For each cell that has asked in this kernel, the flags that hold for its follow-ups too."""
+        self._continued: dict[CellKey, _Followed] = {}
 
     def ask(self, client: Client, call: Invocation, inputs: set[str]) -> Answer | Run:
         """`inputs` are the variables that must not be deleted while the answer is awaited."""
@@ -81,6 +82,8 @@ class Questions:
         run = session.start(call.text, options, base, cell=cell.id, bindings=call.bindings.names)
         self._remember(_Asked(cell, run, {name: options[name] for name in ("share", "permission") if name in options}))
         self._flags[cell] = {name: value for name, value in flags.items() if name in _PASSED_TO_FOLLOW_UPS}
+        if followed:
+            self._continued[cell] = followed
         if not background:
             return self._cell.already_shown(_finish(run, CellPainter(), call.bindings))
         output = CellPainter()
@@ -124,6 +127,10 @@ class Questions:
     def _followed(self, client: Client, cell: CellKey) -> _Followed:
         """A cell that is run again follows the same cell as before. Run for the first time, it follows the last."""
         earlier = client.sessions.turn_of(cell) if cell.id or self._cell.can_run_again() else None
+        if not earlier and (before := self._continued.get(cell)) and before.session.client is client and cell.id:
+            with suppress(SessionError):  # The store has lost the cell's turn. Its session may have been deleted too.
+                if before.session.record:
+                    return before
         if not earlier or not earlier.follows:
             return self._last(client)
         parent = earlier.parent
@@ -135,14 +142,17 @@ class Questions:
                 last if last.cell == parent else _Followed(last.session, last.cell, [*last.settings, earlier.options])
             )
         latest = client.sessions.turn_of(parent, good=True) if parent else None
-        return _Followed(client.sessions.open((latest or earlier).session), parent or cell, [])
+        attempt = client.sessions.turn_of(parent) if parent else None
+        failed = [attempt.options] if attempt and attempt != latest else []
+        return _Followed(client.sessions.open((latest or earlier).session), parent or cell, failed)
 
     def _last(self, client: Client) -> _Followed:
         recent = self._own(client)
         failed = [asked.settings for asked in recent if asked.failed]
         for asked in (asked for asked in reversed(recent) if not asked.failed):
             with suppress(SessionError):  # It has been deleted.
-                return _Followed(client.sessions.open(asked.run.session.id), asked.cell, failed)
+                if asked.run.session.record:
+                    return _Followed(asked.run.session, asked.cell, failed)
         return _Followed(client.sessions.to_follow(), None, failed)
 
     def _own(self, client: Client) -> list[_Asked]:

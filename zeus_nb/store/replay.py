@@ -22,7 +22,10 @@ from zeus_nb.store.plans import VERSION, Plan, PlanFiles, PlanStep
 
 _ADVICE = "advice"
 _KEPT_FIELDS = ("decomposition", "query_decomposition", "app_output")
-_CLOCK = re.compile(r"\b(current_(date|timestamp)|localtimestamp|(now|today|age|get_current_\w+)\s*\()", re.IGNORECASE)
+_CLOCK = re.compile(
+    r"\b(current_(date|(local)?time\w*)|localtime\w*|(now|today|age|get_current_\w+)\s*\()", re.IGNORECASE
+)
+_REFRESH = "If the question is relative to today, ask again with fresh=True."
 _INSTEAD = "These are today's rows, without the recorded words. Ask again with fresh=True for new ones."
 
 # Each part of a plan's context, and what it means when it differs.
@@ -162,7 +165,8 @@ class Replay:
 
     async def _check_premises(self, turn: Turn) -> None:
         plan = self.plan
-        self._check_day(plan.that_day_only)
+        if plan.that_day_only and self._is_old:
+            raise PlanMiss(f"it fixes a date that the question does not give, and was made on {plan.made}")
         for name in self._changed_variables(turn):
             if not re.search(rf"\${re.escape(name)}\b", self._queries):
                 raise PlanMiss(f"{name} has changed, and its old value may be written into the calls")
@@ -173,10 +177,6 @@ class Replay:
         if plan.ties and (tie := await (await _premises_module()).broken_tie(plan.ties, turn)):
             raise PlanMiss(f"it names values of {tie.table}.{tie.column}, which now has others")
 
-    def _check_day(self, that_day_only: bool) -> None:
-        if that_day_only and self._is_old:
-            raise PlanMiss(f"it fixes a date that the question does not give, and was made on {self.plan.made}")
-
     def _check_copies(self, copied_from: list[list[str]], turn: Turn) -> None:
         changed = {outcome.name for outcome in self._changed(turn)}
         if any(changed.intersection(names) for names in copied_from):
@@ -186,8 +186,7 @@ class Replay:
         plan = self.plan
         if plan.rests_on.get(_ADVICE) != (digest_of(set(turn.advice)) if turn.advice else None):
             raise PlanMiss("the hooks add other messages than when it was made")
-        if plan.version < VERSION:
-            await self._check_first_version(turn)
+        cautions = await self._check_first_version(turn) if plan.version < VERSION else ()
         if absent := [one for outcome in self._changed(turn) for one in outcome.absent if one.misplaced]:
             raise PlanMiss(
                 "it looks for a value that is now spelled otherwise" + f": {absent[0].explanation}" * turn.shares_rows
@@ -197,7 +196,7 @@ class Replay:
             by_model=True,
             outputs=tuple(plan.outputs),
             fields=plan.fields,
-            warnings=tuple(plan.warnings),
+            warnings=(*plan.warnings, *cautions),
         )
         doubt = self._doubt(turn)
         evidence = await gather_evidence(replace(finish, text=None) if doubt else finish, turn)
@@ -205,7 +204,7 @@ class Replay:
             raise PlanMiss("its answer rests on no result that its calls give")
         if not doubt and evidence.unverified:
             doubt = "The recorded sentence has figures that are not in the rows."
-        self.unchanged = not doubt
+        self.unchanged = not (doubt or cautions)
         if not doubt:
             return finish
         return replace(
@@ -216,15 +215,16 @@ class Replay:
             warnings=(f"{doubt} {_INSTEAD}" if plan.sentence else doubt,),
         )
 
-    async def _check_first_version(self, turn: Turn) -> None:
-        """Such a plan did not record what it rests on, so that is worked out from its calls now."""
+    async def _check_first_version(self, turn: Turn) -> tuple[str, ...]:
+        """Such a plan did not record what it rests on, so that is worked out now. Gives the doubts that remain."""
         module = await _premises_module()
         premises = await module.premises_of(turn)
         self._check_copies(premises.copied_from, turn)
         latest = await module.picks_the_latest_period(turn)
         if latest is False:
             raise PlanMiss("it names a period that the question does not give, and the data now goes further")
-        self._check_day(premises.that_day_only and not latest)
+        fixed = f"Its query fixes a date that the question does not give, as of {self.plan.made}. {_REFRESH}"
+        return (f"This answer was replayed. {fixed}",) if premises.that_day_only and self._is_old and not latest else ()
 
     def _doubt(self, turn: Turn) -> str | None:
         """Why the recorded words may not hold for today's rows."""
