@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from zeus_nb.agent.figures.numerals import Numeral
-from zeus_nb.agent.figures.tags import PERIODS, Mention, Tag, Tags, axes, tags_of
+from zeus_nb.agent.figures.tags import PERIODS, RowTag, TagMention, Tags, axes, tags_of
 from zeus_nb.agent.figures.values import measure_words
 
 
@@ -16,13 +16,13 @@ def _any(words: str) -> re.Pattern[str]:
 
 
 _ROSE = (
-    r"r[io]s(?:e[sn]?|ing)|gr[eo]w(?:n|s|th|ing)?|increas\w+|(?<!ma[kd]e )(?<!makes )(?<!making )up(?! to)|climb\w*"
-    r"|jump\w*|gain\w*|surg\w+|soar\w*|rebound\w*"
+    r"r[io]s(?:e[sn]?|ing)|gr[eo]w(?:n|s|th|ing)?|increas\w+|(?<!ma[kd]e )(?<!makes )(?<!making )(?<!gave )up(?! to)"
+    r"|climb\w*|jump\w*|gain\w*|surg\w+|soar\w*|rebound\w*"
     r"|expand\w*|uplift|doubl\w+|tripl\w+"
 )
 _FELL = (
     r"f[ae]ll(?:s|en|ing)?|drop\w*|declin\w+|decreas\w+|down|shr[aiu]nk\w*|dip\w*|slip\w*|slid\w*|slump\w*|s[aiu]nk"
-    r"|plung\w+|plummet\w*|contract(?:ed|ion)|eas(?:ed|ing)|reduction|tumbl\w+|collaps\w+|halv\w+"
+    r"|plung\w+|plummet\w*|contract(?:ed|ion)|eas(?:ed|ing)|reduction|tumbl\w+|collaps\w+|halv\w+|gave up"
 )
 _MORE = "more|higher|above|ahead|greater|larger|bigger|longer|later|warmer|hotter|older|heavier|wetter|extra|dearer"
 _LESS = "less|fewer|lower|below|behind|smaller|shorter|sooner|earlier|cooler|colder|younger|lighter|drier|short|cheaper"
@@ -58,7 +58,7 @@ _OBJECT = re.compile(
     r"(?:(?:the|that|those|of|in|for|its|a|\w+-\w+) )*$",
     re.IGNORECASE,
 )
-_BASE_PERIOD = re.compile(r"\b(?:from|on|over|since) (?:the )?$", re.IGNORECASE)
+_BASE_PERIOD = re.compile(r"\b(?:from|on|over|since|(?<=% )of) (?:the )?$", re.IGNORECASE)
 _BREAK = re.compile(
     rf"[,;:]\s(?!\s*(?:at|with)?{_OPENING})|[;—]|\s[-–]\s(?!{_OPENING})|\)|\b(?:and|or|but|while|whereas|yet|then|which|{_THAN})\b"
 )
@@ -95,13 +95,13 @@ class Subject:
 class Sentence:
     text: str
     start: int
-    mentions: list[Mention]
+    mentions: list[TagMention]
     lead_in: str = ""
     """The header of its table, or the line that opens its list."""
     previous: "Sentence | None" = None
     """The sentence before it on the same line."""
     claims: list["Claim"] = field(default_factory=list)
-    around: set[Tag] = field(default_factory=set)
+    around: set[RowTag] = field(default_factory=set)
     """What its paragraph, its heading and the question name."""
     asked: Tags = frozenset()
     asked_words: frozenset[str] = frozenset()
@@ -125,9 +125,16 @@ class Sentence:
         return frozenset().union(*(sentence.words for sentence in self.paragraph), self.asked_words)
 
     @cached_property
-    def lists(self) -> list[list[Mention]]:
+    def sizes(self) -> set[int]:
+        """The small counts that it and the sentence before it give, as in "the top three"."""
+        claims = [*self.claims, *(self.previous.claims if self.previous else ())]
+        counts = (claim.numeral.roundings[0].value for claim in claims if claim.numeral.unit == "plain")
+        return {int(count) for count in counts if 2 <= count <= 25 and count % 1 == 0}
+
+    @cached_property
+    def lists(self) -> list[list[TagMention]]:
         """Its mentions, with those together that it lists: "East, West and South"."""
-        groups: list[list[Mention]] = []
+        groups: list[list[TagMention]] = []
         for mention in self.mentions:
             is_alike = groups and (axes(groups[-1][-1].tags) == {"time"}) == (axes(mention.tags) == {"time"})
             if is_alike and _JOINED.fullmatch(self.between(groups[-1][-1].end, mention.start)):
@@ -141,14 +148,14 @@ class Sentence:
         """The tags of each list of several."""
         return [tags_of(group) for group in self.lists if len(group) > 1]
 
-    def listed_with(self, mention: Mention) -> Tags:
+    def listed_with(self, mention: TagMention) -> Tags:
         return tags_of(next(group for group in self.lists if mention in group))
 
     def between(self, start: int, end: int | None = None) -> str:
         """Its text between two offsets of the whole text."""
         return self.text[max(start - self.start, 0) : None if end is None else max(end - self.start, 0)]
 
-    def is_object(self, mention: Mention) -> bool:
+    def is_object(self, mention: TagMention) -> bool:
         """Whether something is compared with it, as in "more than the East" or "up on 2019"."""
         before = self.between(mention.start - 30, mention.start)
         is_period = any(tag.dimension in PERIODS and tag.dimension != "day" for tag in mention.tags)
@@ -177,14 +184,22 @@ class Claim:
         if not match and self.previous and re.fullmatch(r"(?: \w+)?\s*(?:\(|,? or )\s*[$€£]?", self.before):
             is_restated = self.previous.numeral.unit != self.numeral.unit and re.match(r"\s*[),.;]|$", self.after)
             return self.previous.moved if is_restated else 0  # "Fell 25% ($300)".
-        return (1 if match[1] else -1) if match and self.numeral.unit != "times" else 0
+        return (1 if match[1] else -1) if match and self.numeral.unit != "times" and not self.compared else 0
 
     @cached_property
     def compared(self) -> int:
         """1 or -1 if it says how much more or less one thing is than another."""
         match = _COMPARED.match(self.after)
-        dated = re.match(r"\s*(?:a|the|one) ", self.after)  # "17,885 a year earlier".
+        dated = re.match(r"\s*(?:a|the|one) \w+ (?:earlier|later)", self.after)  # "17,885 a year earlier".
         return (1 if match[1] else -1) if match and not dated and self.numeral.unit != "times" else 0
+
+    @cached_property
+    def direction(self) -> int:
+        return self.numeral.sign or self.moved or self.compared
+
+    @cached_property
+    def words_after(self) -> frozenset[str]:
+        return measure_words(_BREAK.split(self.after)[0])
 
     @cached_property
     def is_comparison(self) -> bool:
@@ -256,6 +271,7 @@ class Claim:
         )
         return bool(
             re.search(rf"\b(?:{_THAN}|no|none|every|each)\b", since, re.IGNORECASE)
+            or (self.previous and self.before.startswith(" and ") and "between" in self.previous.before)
             or _ELSEWHERE.search(f"{since} {re.split(r'[,;(]| and | but | of | than ', self.after)[0]}")
             or re.search(rf"(?:{superlative})\b", since.strip() if not named else since, re.IGNORECASE)
         )
@@ -268,7 +284,7 @@ class Claim:
         timed = (mention for mention in taken if mention.end <= self.numeral.start and axes(mention.tags) == {"time"})
         return tags_of(one for one in self.sentence.mentions if one not in taken) | tags_of(timed)
 
-    def owns(self, mention: Mention) -> bool:
+    def owns(self, mention: TagMention) -> bool:
         """Whether a mention is bound to it: "95 in the West", or "the West's 95"."""
         return mention is self.tied or bool(
             re.fullmatch(r"['’]s? +[$€£¥₹]?", self.sentence.between(mention.end, self.numeral.start))
@@ -300,7 +316,7 @@ class Claim:
         return found
 
     @cached_property
-    def tied(self) -> Mention | None:
+    def tied(self) -> TagMention | None:
         """The label or period that follows it, as in "95 in the West"."""
         mention = next((one for one in self.sentence.mentions if one.start >= self.numeral.end), None)
         if not mention or not mention.sure or mention.start - self.numeral.end > len(self.after):
@@ -308,7 +324,7 @@ class Claim:
         gap = self.sentence.between(self.numeral.end, mention.start)
         bracketed = gap.strip() == "(" and self.sentence.between(mention.end).startswith(")")
         has_own_figure = re.match(r"['’]s|:| \(?[-+$€£]*\d", self.sentence.between(mention.end))
-        tied = _TIED.fullmatch(gap) and not self.sentence.is_object(mention) and not has_own_figure
+        tied = (_TIED.fullmatch(gap) or gap == " ") and not self.sentence.is_object(mention) and not has_own_figure
         return mention if bracketed or tied else None
 
     def _possible_subjects(self) -> Iterator[tuple[Tags, bool]]:
@@ -338,7 +354,7 @@ class Claim:
 
 
 def read_sentences(
-    text: str, numerals: Sequence[Numeral], mentions: Iterable[Mention], asked: Tags, question: str
+    text: str, numerals: Sequence[Numeral], mentions: Iterable[TagMention], asked: Tags, question: str
 ) -> list[Sentence]:
     """The sentences of a Markdown text, each with its claims. A row of a table is a sentence."""
     starts = [0, *(end.end() for end in _SENTENCE_END.finditer(text))]

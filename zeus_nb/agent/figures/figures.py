@@ -7,10 +7,10 @@ from functools import cached_property
 
 from zeus_nb.agent.figures.claims import Claim, read_sentences
 from zeus_nb.agent.figures.findings import Findings
-from zeus_nb.agent.figures.limits import Limits
-from zeus_nb.agent.figures.matching import Matcher, Pool
+from zeus_nb.agent.figures.limits import QueryCutoffs
+from zeus_nb.agent.figures.matching import Matcher
 from zeus_nb.agent.figures.numerals import Numeral, find_numerals
-from zeus_nb.agent.figures.results import Result
+from zeus_nb.agent.figures.results import ResultValues
 from zeus_nb.agent.figures.tags import Tags, day_tags, find_labels, find_periods, phrase
 from zeus_nb.agent.figures.values import Value, describe, read_series
 from zeus_nb.core.names import words
@@ -19,10 +19,12 @@ from zeus_nb.core.table import Table
 
 _MOST_WORKED_OUT = 200
 """Figures of one text for which arithmetic is tried. Any more stay marked."""
+_MOST_STATED = 30
 _EMPHASIS = re.compile(r"[*`]|(?<!\w)_+|_+(?!\w)")
 _BULLET = re.compile(r"^( *)\* ", re.MULTILINE)
 _THRESHOLD = re.compile(r"(?:(?<!<)>=?|<=?|\bbetween|\band|\binterval)\s*'?-?(\d+(?:\.\d+)?)", re.IGNORECASE)
 _QUOTED = re.compile(r"'((?:[^']|'')*)'")
+_LENGTH_OF_TIME = re.compile(r"-(?:year|month|week|day)\b| (?:\w+ )?(?:years|quarters|months)\b")
 _ABOUT_THE_TEXT = re.compile(
     r" (?:\w+ )?(?:things?|reasons?|caveats?|factors?|drivers?|causes?|ways?|takeaways?|findings?|patterns?|stories"
     r"|problems?|issues?|steps?|waves?|parts?|charts?|questions?|explanations?|notes?|exceptions?)\b"
@@ -66,7 +68,7 @@ def check_figures(
         unverified=tuple(dict.fromkeys(text[one.start : one.end] for one in figures if one.origin is None)),
         figures=figures,
         cites_rows=check.cites_rows,
-        cautions=tuple(dict.fromkeys(findings.cautions(Limits(named, dialect), question))),
+        cautions=tuple(dict.fromkeys(findings.cautions(QueryCutoffs(named, dialect), question))),
     )
 
 
@@ -78,10 +80,9 @@ class _Check:
         self._text = _EMPHASIS.sub(lambda marks: " " * len(marks[0]), _BULLET.sub(r"\1- ", text))
         self._question, self._facts, self.names = question, facts, names
         numerals = find_numerals(self._text)
-        results = (Result(name, table, f"{text}\n{question}", numerals) for name, table in tables.items())
+        results = (ResultValues(name, table, f"{text}\n{question}", numerals) for name, table in tables.items())
         self.results = [result for result in results if result.data.num_columns]
         self.series = read_series(self.results)
-        self._cells = Pool(cell for series in self.series for cell in series.cells)
         self._known: Tags = frozenset().union(
             *(r.row_tags | r.filters for r in self.results), *(s.tags for s in self.series)
         )
@@ -107,43 +108,42 @@ class _Check:
     def trace(self) -> dict[tuple[int, int], str | None]:
         """The origin of each figure, by its span. Cells are found first, as arithmetic may build on them."""
         claims = [claim for sentence in self.sentences for claim in sentence.claims]
-        for claim in (claim for claim in claims if claim.numeral.kind != "selection"):
-            if value := Matcher(claim, self.series, self._cells, {}).plain_cell():
-                self.values[claim] = value
-        given = {claim: self._given(claim) for claim in claims if claim not in self.values}
+        counted = [claim for claim in claims if claim.numeral.kind != "selection"]
+        self.values = {claim: cell for claim in counted if (cell := Matcher(claim, self.series, {}).precise_cell())}
+        plain = {claim: cell for claim in counted if (cell := self._matcher(claim).plain_cell())}
+        given = {claim: self._given(claim) for claim in claims if claim not in plain}
+        self.values = {claim: cell for claim, cell in (self.values | plain).items() if not given.get(claim)}
         wanted = [claim for claim, origin in given.items() if not origin][:_MOST_WORKED_OUT]
-        while found := [claim for claim in wanted if self._work_out(claim)]:
-            paragraphs = [claim.sentence.paragraph for claim in found]
-            wanted = [claim for claim in wanted if claim not in found and claim.sentence.paragraph in paragraphs]
+        failed = [claim for claim in wanted if not self._work_out(claim)]
+        for claim in failed:  # It may build on a figure that comes after it.
+            later = (one for one in wanted if one.numeral.start > claim.numeral.start and one in self.values)
+            if any(one.sentence.paragraph is claim.sentence.paragraph for one in later):
+                self._work_out(claim)
         origins = given | {claim: describe(value) for claim, value in self.values.items()}
         spans = {(c.numeral.start, c.numeral.end): origins[c] for c in claims if origins[c] or self._is_figure(c)}
         return spans | dict(self._traced_dates())
 
     def _work_out(self, claim: Claim) -> bool:
-        matcher = self._matcher(claim)
-        value = matcher.count() or matcher.likeliest()
-        if value:
+        if value := self._matcher(claim).likeliest():
             self.values[claim] = value
+        else:
+            self.values.pop(claim, None)
         return bool(value)
 
     def _matcher(self, claim: Claim) -> Matcher:
-        return Matcher(claim, self.series, self._cells, self._stated_near(claim))
+        def distance(other: Claim) -> tuple[bool, int]:
+            return other.sentence is not claim.sentence, abs(other.numeral.start - claim.numeral.start)
+
+        nearest = sorted((other for other in self.values if other is not claim), key=distance)[:_MOST_STATED]
+        return Matcher(claim, self.series, {other: self.values[other] for other in nearest})
 
     def _is_figure(self, claim: Claim) -> bool:
-        """Whether words that were not traced claim a number at all. "Two things stand out" does not."""
+        """Whether words that were not traced claim a number at all. "Two things stand out" and "five-year" do not."""
         if claim.numeral.kind == "fraction":
             is_quantile = any(other.numeral.bound for other in claim.sentence.claims)  # "Half are under $152".
             return not is_quantile and self._matcher(claim).names_a_share()
-        return not (claim.numeral.text.isalpha() and _ABOUT_THE_TEXT.match(claim.after))
-
-    def _stated_near(self, claim: Claim) -> dict[Value, int]:
-        """The values found so far, nearest first: 0 in the same sentence, 1 in the same paragraph, and otherwise 2."""
-        stated: dict[Value, int] = {}
-        for other in sorted(self.values, key=lambda other: abs(other.numeral.start - claim.numeral.start)):
-            far = 0 if other.sentence is claim.sentence else 1 if other.sentence in claim.sentence.paragraph else 2
-            if (value := self.values[other]).operation != "count":
-                stated[value] = min(far, stated.get(value, far))
-        return stated
+        is_aside = _ABOUT_THE_TEXT.match(claim.after) or _LENGTH_OF_TIME.match(claim.after)
+        return not (claim.numeral.text.isalpha() and is_aside)
 
     def _given(self, claim: Claim) -> str | None:
         """The origin of a figure that needs no cell: a count of rows, or one from the question, a filter or a name."""

@@ -9,10 +9,10 @@ from itertools import pairwise, permutations
 from typing import NamedTuple
 
 from zeus_nb.agent.figures.claims import Claim, Sentence
-from zeus_nb.agent.figures.limits import Limits, Part
-from zeus_nb.agent.figures.results import Result
-from zeus_nb.agent.figures.tags import Mention, axes
-from zeus_nb.agent.figures.values import Series, Value, is_later, kind_of, measure_words
+from zeus_nb.agent.figures.limits import Cutoff, QueryCutoffs
+from zeus_nb.agent.figures.results import ResultValues
+from zeus_nb.agent.figures.tags import TagMention, axes
+from zeus_nb.agent.figures.values import Value, ValueSeries, is_later, measure_words
 
 Span = tuple[int, int]
 
@@ -76,7 +76,7 @@ class Extreme(NamedTuple):
     """The words after the superlative."""
     claim: Claim | None
     """Its figure, if that is a cell."""
-    subject: Mention | None
+    subject: TagMention | None
 
 
 @dataclass
@@ -84,8 +84,8 @@ class Findings:
     """The conclusions of a text, given the value that each of its figures was traced to."""
 
     sentences: Sequence[Sentence]
-    series: Sequence[Series]
-    results: Sequence[Result]
+    series: Sequence[ValueSeries]
+    results: Sequence[ResultValues]
     values: Mapping[Claim, Value]
     names: Sequence[str]
     """Those of the tables and their columns."""
@@ -94,6 +94,7 @@ class Findings:
         """The figures and names of the conclusions that the rows speak against."""
         for sentence in self.sentences:
             yield from self._wrong_trends(sentence)
+            yield from self._wrong_starts(sentence)
             yield from self._unrelated_ends(sentence)
             yield from self._wrong_extremes(sentence)
             yield from self._unknown_names(sentence) if self.results else ()
@@ -114,17 +115,25 @@ class Findings:
             if trend and (against or (backwards and not dated and old.operation == new.operation == "cell")):
                 yield from ((claim.numeral.start, claim.numeral.end) for claim in (first, second))
 
+    def _wrong_starts(self, sentence: Sentence) -> Iterator[Span]:
+        """As in "273 an order, down from 133"."""
+        for now, then in pairwise(sentence.claims):
+            new, old = self.values.get(now), self.values.get(then)
+            if new and old and new.kind == old.kind and re.search(r"\b(?:up|down) from \W*$", then.before):
+                is_against = (new.number - old.number) * then.trend < 0 and max(new.number, old.number) > 0
+                yield from [(then.numeral.start, then.numeral.end)] * is_against
+
     def _unrelated_ends(self, sentence: Sentence) -> Iterator[Span]:
         """As in "fell 25% to 950", when the fall is another period's, or ends at another figure."""
         found = [(claim, self.values[claim]) for claim in sentence.claims if claim in self.values]
         for (move, change), (level, value) in permutations(found, 2):
             is_level = level.level or level.before.endswith((" at ", " at $"))
-            if not (move.moved and is_level and change.parts and is_later(*change.parts)):
+            if not (move.moved and is_level and len(change.parts) == 2 and is_later(*change.parts)):
                 continue
             first, last = sorted((move.numeral, level.numeral), key=lambda numeral: numeral.start)
             belong_together = _SAME_MOVE.fullmatch(_DIGITS.sub("", sentence.between(first.end, last.start)))
             end = change.parts[level.level == "from"]
-            differs = kind_of(end) == kind_of(value) and not math.isclose(end.number, value.number, rel_tol=1e-3)
+            differs = end.kind == value.kind and not math.isclose(end.number, value.number, rel_tol=1e-3)
             if belong_together and differs:
                 yield from ((numeral.start, numeral.end) for numeral in (first, last))
 
@@ -175,7 +184,7 @@ class Findings:
         own = [
             series
             for series in self.series
-            if series.result.name == value.result and (not series.implied or value in series.cells)
+            if series.result.name == value.result and (not series.measure.is_implied or value in series.cells)
         ]
         for series in [one for one in own if one.measure.words & extreme.measured] or own:
             groups = [peers.values for peers in series.peers if len(peers.values) > 1 and series.result.whole]
@@ -219,7 +228,7 @@ class Findings:
     def _may_spell_code(self, name: str) -> bool:
         """Whether rows are labelled by codes, which a writer may rightly spell out: Newark for EWR, Texas for TX."""
         labels = {tag.value for result in self.results for tag in result.row_tags if isinstance(tag.value, str)}
-        codes = (label for label in labels if len(label) <= 4 and (label.isupper() or label.isdigit()))
+        codes = (label for label in labels if re.fullmatch(r"[A-Z\d]{1,4}|[a-z]{3}", label))
         return any(len(code) > 2 or not code.isalpha() or code[0] == name[0] for code in codes)
 
     @cached_property
@@ -230,7 +239,7 @@ class Findings:
         known = " ".join([*self.names, *own, *ordinary])
         return (measure_words(known) | measure_words(known.casefold())) - {"s", "the"}
 
-    def cautions(self, limits: Limits, question: str) -> Iterator[str]:
+    def cautions(self, limits: QueryCutoffs, question: str) -> Iterator[str]:
         """Sentences about each total or extreme that covers only some of the rows, where the text does not say so."""
         for claim, value in self.values.items():
             sentence = claim.sentence
@@ -245,7 +254,9 @@ class Findings:
             for extreme in self._extremes(sentence):
                 yield from self._caution_of_extreme(extreme, sentence, limits, question)
 
-    def _caution_of_extreme(self, extreme: Extreme, sentence: Sentence, limits: Limits, question: str) -> Iterator[str]:
+    def _caution_of_extreme(
+        self, extreme: Extreme, sentence: Sentence, limits: QueryCutoffs, question: str
+    ) -> Iterator[str]:
         """One result that holds all the rows, or was sorted for this extreme, is enough."""
         labelled = [one.name for one in self.results if extreme.subject and extreme.subject.tags & one.row_tags]
         names = [self.values[extreme.claim].result] if extreme.claim else labelled
@@ -256,7 +267,7 @@ class Findings:
             yield _caution(names[0], doubts[0])
 
 
-def _caution(result: str, part: Part) -> str:
+def _caution(result: str, part: Cutoff) -> str:
     return f"A total, average or extreme in {result} covers {part}, so it may not hold for all the data."
 
 
@@ -264,12 +275,12 @@ def _leaves(value: Value) -> list[Value]:
     return [leaf for part in value.parts for leaf in _leaves(part)] or [value]
 
 
-def _is_admitted(part: Part, sentence: Sentence, question: str) -> bool:
+def _is_admitted(part: Cutoff, sentence: Sentence, question: str) -> bool:
     said = f"{question}\n{sentence.lead_in}\n{sentence.text}"
     return bool(re.search(r"\bsampl", said, re.IGNORECASE) if part.sampled else _ABOUT_A_FEW.search(said))
 
 
-def _keeps_extreme(part: Part, extreme: Extreme, measured: set[str], sentence: Sentence) -> bool:
+def _keeps_extreme(part: Cutoff, extreme: Extreme, measured: set[str], sentence: Sentence) -> bool:
     """Whether the rows were sorted so that the limit kept the highest, or the lowest, of the columns named."""
     key = measure_words(part.order.split(",")[0])
     by_position = any(word.isdigit() for word in key)

@@ -16,7 +16,7 @@ _FINAL_LIMIT = re.compile(r"\blimit\s+(\d+)[\s;]*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Part:
+class Cutoff:
     """How a query came to hold only some of the rows."""
 
     rows: int | None = None
@@ -31,23 +31,23 @@ class Part:
         return f"only {counted(self.rows, 'row') if self.rows else 'some rows'} (a LIMIT)"
 
 
-class Limits:
+class QueryCutoffs:
     """Reads the queries of a turn's results."""
 
     def __init__(self, tables: Mapping[str, Table], dialect: str) -> None:
         self._tables = {name.casefold(): table for name, table in tables.items()}
         self._dialect = dialect
-        self._read: dict[str, list[tuple[Part, bool]]] = {}
+        self._read: dict[str, list[tuple[Cutoff, bool]]] = {}
 
-    def of_rows(self, name: str) -> Part | None:
+    def of_rows(self, name: str) -> Cutoff | None:
         """What cut the rows of a result short, if anything did."""
         return next((part for part, aggregated in self._parts(name.casefold()) if not aggregated), None)
 
-    def of_aggregate(self, name: str) -> Part | None:
+    def of_aggregate(self, name: str) -> Cutoff | None:
         """What cut short the rows that a result's query added up, if anything did."""
         return next((part for part, aggregated in self._parts(name.casefold()) if aggregated), None)
 
-    def _parts(self, name: str) -> list[tuple[Part, bool]]:
+    def _parts(self, name: str) -> list[tuple[Cutoff, bool]]:
         """Each limit or sample that feeds a result, and whether an aggregate reads it."""
         if name not in self._read:
             self._read[name] = []  # A table may have the name of the result that reads it.
@@ -55,7 +55,7 @@ class Limits:
             self._read[name] = [*([(own, False)] if own else []), *self._inner_parts(self._tables[name])]
         return self._read[name]
 
-    def _inner_parts(self, table: Table) -> list[tuple[Part, bool]]:
+    def _inner_parts(self, table: Table) -> list[tuple[Cutoff, bool]]:
         query = table.query or ""
         earlier = {name: self._parts(name) for name in map(str.casefold, table.inputs) if name in self._tables}
         ends_in_limit = bool(_FINAL_LIMIT.search(query))
@@ -69,25 +69,25 @@ class Limits:
             return []
 
 
-def final_limit(table: Table) -> Part | None:
+def final_limit(table: Table) -> Cutoff | None:
     """The LIMIT that a query ends in, if it has as many rows as that."""
     limit = _FINAL_LIMIT.search(table.query or "")
     if not limit or len(table) < int(limit[1]):
         return None
     _, *orders = re.split(r"\border\s+by\b", limit.string[: limit.start()], flags=re.IGNORECASE)
     is_outermost = orders and orders[-1].count("(") == orders[-1].count(")")
-    return Part(int(limit[1]), order=orders[-1] if is_outermost else "")
+    return Cutoff(int(limit[1]), order=orders[-1] if is_outermost else "")
 
 
 def _feeding(
-    node: "exp.Expr", named: Mapping[str, list[tuple[Part, bool]]], skip_limit: bool = False
-) -> list[tuple[Part, bool]]:
+    node: "exp.Expr", named: Mapping[str, list[tuple[Cutoff, bool]]], skip_limit: bool = False
+) -> list[tuple[Cutoff, bool]]:
     """The limits on the way from the tables to a query's rows. One in a filter, such as `IN (... LIMIT 3)`, is not."""
     from sqlglot import exp
 
     for cte in getattr(node, "ctes", ()):
         named = {**named, cte.alias.casefold(): _feeding(cte.this, named)}
-    parts = [(Part(sampled=True), False)] if node.args.get("sample") else []
+    parts = [(Cutoff(sampled=True), False)] if node.args.get("sample") else []
     if isinstance(node, exp.Table):
         return parts + named.get(node.name.casefold(), [])
     if isinstance(node, exp.Select):
@@ -103,5 +103,5 @@ def _feeding(
         parts += [part for side in (node.this, node.args.get("expression")) if side for part in _feeding(side, named)]
     if (limit := node.args.get("limit")) and not skip_limit:
         rows = limit.args.get("expression") or limit.args.get("count")
-        parts.append((Part(int(rows.name) if rows and rows.is_int else None), False))
+        parts.append((Cutoff(int(rows.name) if rows and rows.is_int else None), False))
     return parts

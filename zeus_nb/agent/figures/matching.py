@@ -1,32 +1,32 @@
-"""Finds the value that a claim states: a cell, or a piece of arithmetic, that fits its number and its words.
+"""Decides which value a figure states, if any, by weighing the values that match it against those that do not.
 
-A value must first *fit*: have the figure's size, unit and sign, and not belong to another row or column than the one
-named. Among enough values some will fit by chance, so the cheapest (see `costs.py`) must also be *likely*: a writer
-who meant a cheaper value and slipped must not be the better explanation.
+Among enough cells and arithmetic, something matches nearly any number. So a match counts by the share that it has of
+all that the words could mean (see `clues.py`), and by how unlikely its digits are to match by chance.
 """
 
 import math
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from zeus_nb.agent.figures.arithmetic import Arithmetic, Search
-from zeus_nb.agent.figures.claims import Claim, Subject
-from zeus_nb.agent.figures.costs import Costs
-from zeus_nb.agent.figures.tags import PERIODS, Tags, tags_of
-from zeus_nb.agent.figures.values import Series, Value, is_later, is_rate, percent_scales, scope_of
+from zeus_nb.agent.figures.arithmetic import NARROW, WIDE, Candidates
+from zeus_nb.agent.figures.claims import Claim
+from zeus_nb.agent.figures.clues import Clues, weights
+from zeus_nb.agent.figures.values import Value, ValueSeries, percent_scales
 
-# These were set on the development prose: see docs/figures.md.
-_SURE_COST, _USUAL_COST, _MOST_COST = 1.0, 4.0, 7.0
-_STEEPNESS = 1.5  # Each unit of cost makes a value e to this power less likely to be the one meant.
-_LEAST_ODDS = 1.5
-_MOST_RIVALS, _RIVALS_BREADTH = 3, 6
-# However many digits match, the writer may have copied the wrong cell, so digits count for no more than this.
-_MOST_SLIPS_OF_CELL, _MOST_SLIPS = 150, 2_000
-
+_THREE_DIGITS, _FOUR_DIGITS, _MOST_PRECISION = math.log(100), math.log(950), math.log(3_000)
+_DECISIVE = frozenset(
+    f"against: {clue}"
+    for clue in (
+        *("other label, firm", "other period, firm", "not what it is compared with"),
+        *("the wrong way round", "backwards in time", "another statistic"),
+        *("another number of rows", "the rest of another row"),
+    )
+)
+"""The clues that rule a value out."""
+_GRAVE = ("against: other label, loose", "against: other period", "against: a level")
+"""Those for which even a cell of four digits has to be weighed."""
 _PRONOUN = re.compile(r"\b(?:it|its|they|their)\b", re.IGNORECASE)
-_EVERY = re.compile(r"\b(?:every|all|no|none|never|each)\b", re.IGNORECASE)
 _PROFITS = frozenset({"profit", "net", "income", "earning", "margin"})
 _UNIT_FAMILIES = (
     "second sec|minute min|hour hr|day|week|month|year",
@@ -37,156 +37,197 @@ _UNIT_FAMILIES = (
 _UNITS = {word: (family, unit) for family in _UNIT_FAMILIES for unit in family.split("|") for word in unit.split()}
 
 
-class Pool:
-    """Values in order of size, to look up those near a number."""
-
-    def __init__(self, values: Iterable[Value]) -> None:
-        self._values = sorted(values, key=lambda value: abs(value.number))
-        self._sizes = [abs(value.number) for value in self._values]
-
-    def between(self, low: float, high: float) -> list[Value]:
-        return self._values[bisect_left(self._sizes, low) : bisect_right(self._sizes, high)]
-
-
 class Matcher:
-    """Holds one claim against the values of the results. `stated` is as for `Arithmetic`."""
+    """Holds one claim against the results. `stated` has the values of the text's other figures, nearest first."""
 
-    def __init__(self, claim: Claim, series: Sequence[Series], cells: Pool, stated: dict[Value, int]) -> None:
-        self._claim, self._numeral, self._sentence = claim, claim.numeral, claim.sentence
-        self._series, self._cells, self._stated = series, cells, stated
-        self._arithmetic = Arithmetic(series, claim, stated)
-        self._costs = Costs(claim, series, self._arithmetic)
-        self._cost = self._costs.of
+    def __init__(self, claim: Claim, series: Sequence[ValueSeries], stated: Mapping[Claim, Value]) -> None:
+        self._claim, self._numeral, self._series = claim, claim.numeral, series
+        self.clues = Clues(claim, series, stated)
+        self._arithmetic = Candidates(claim, series, stated, self.clues)
+        self._ranges = [(float(one.low), float(one.high)) for one in claim.numeral.roundings]
 
     def plain_cell(self) -> Value | None:
         """The cell that it states, if that is clear without trying any arithmetic."""
-        if not (cell := self._cheapest([self._cells])):
+        cells = [cell for series in self._series for cell in series.cells]
+        best = max(filter(self.is_match, cells), key=self.clues.score, default=None)
+        if not best:
             return None
-        is_named = cell.tags & self._sentence.tags and self._arithmetic.row_cost(cell) <= _SURE_COST
-        if self._is_precise or (is_named and self._slips >= 40 and not self._claim.is_comparison):
-            return cell
-        most = 2.5 * _SURE_COST if self._slips >= _MOST_SLIPS_OF_CELL else _SURE_COST
-        return cell if self._cost(cell) <= most and self._is_likely(cell, [self._cells]) else None
+        if self.precision > _FOUR_DIGITS:
+            grave = _GRAVE + ("against: other label",) * bool(_PRONOUN.search(self._claim.sentence.text))
+            return None if any(doubt.startswith(grave) for doubt in self.doubts(best)) else best
+        near = (cell for cell in cells if (cell.kind == best.kind or cell.tags == best.tags) and self._scales(cell))
+        lead = max(map(self.clues.score, near), default=0) - self.clues.score(best)
+        is_named = best.tags & self._claim.sentence.tags and best.measure.words & self._claim.words
+        return best if lead < 1 and not self.doubts(best) and (is_named or self.precision >= _THREE_DIGITS) else None
 
-    def count(self) -> Value | None:
-        """The count of rows that it states, as in "three of the regions lost money"."""
-        claim, written = self._claim, self._numeral.text
-        is_counting = written.isalpha() or (written.isdigit() and (claim.noun or claim.after.startswith(" of ")))
-        if not is_counting or claim.is_comparison or self._numeral.unit != "plain" or claim.noun & self._costs.measures:
-            return None
-        return min((one for one in self._arithmetic.counts() if _states(claim, one)), key=self._cost, default=None)
+    def precise_cell(self) -> Value | None:
+        """The likeliest cell with its three digits or more, to build on until it has been weighed."""
+        cells = (cell for series in self._series for cell in series.cells if self.is_match(cell))
+        return max(cells, key=self.clues.score, default=None) if self.precision >= _THREE_DIGITS else None
 
     def likeliest(self) -> Value | None:
         """The cell or the arithmetic that it states."""
-        ends = [float(end) for rounding in self._numeral.roundings for end in (rounding.low, rounding.high)]
-        wanted, pools = Search(min(ends) * 0.999, max(ends) * 1.001), [self._cells, Pool(self._arithmetic.totals())]
-        value = self._cheapest([*pools, Pool(self._arithmetic.one_step(wanted))])
-        if not value or self._cost(value) > 2 * _SURE_COST:
-            value = self._cheapest([Pool([*filter(None, [value]), *self._arithmetic.two_steps(wanted)])])
-        if not value or self._cost(value) > _MOST_COST:
+        if not self.matches:
             return None
-        # "About half" and "all are under 5%" are too rough to tell one value from another.
-        if self._numeral.kind == "fraction" or (self._numeral.bound and _EVERY.search(self._sentence.text)):
-            return value if self._cost(value) <= _MOST_COST / 2 else None
-        if self._cost(value) > _SURE_COST:
-            nearby = Search(wanted.low / 4, wanted.high * 4, _RIVALS_BREADTH)
-            pools.append(Pool(self._arithmetic.one_step(nearby)))
-            if any(part.parts for part in value.parts):
-                pools.append(Pool(self._arithmetic.two_steps(nearby)))
-        return value if self._is_likely(value, pools) else None
+        signs = self.signs(self.clues.score)
+        is_true = sum(weights()["true"].get(name, 0) * size for name, size in signs.items()) > 0
+        return max(self.matches, key=self.clues.score) if is_true else None
 
     def names_a_share(self) -> bool:
-        """Whether its words point clearly at some share, whatever its size."""
-        values = self._arithmetic.one_step(Search(breadth=_RIVALS_BREADTH))
-        return any(one.operation == "ratio" and self._cost(one) <= 1.5 and self._fits(one) for one in values)
-
-    def _cheapest(self, pools: Sequence[Pool]) -> Value | None:
-        hits = (
-            value
-            for rounding in self._numeral.roundings
-            for value in self._within(pools, float(rounding.low), float(rounding.high))
-            if value.exact is None or rounding.low <= abs(value.exact) <= rounding.high
-        )
-        return min(filter(self._fits, hits), key=self._cost, default=None)
-
-    def _is_likely(self, found: Value, pools: Sequence[Pool]) -> bool:
-        """Whether the writer more likely meant this value than slipped on the way to a cheaper one of similar size."""
-        cost, size = self._cost(found), float(self._numeral.roundings[0].value)
-        if cost <= _SURE_COST:
-            return True
-        told = {_digits(value) for value, far in self._stated.items() if far < 2}
-        near = (value for value in self._within(pools, size / 4, size * 4) if self._arithmetic.row_cost(value) < cost)
-        cheaper = [value for value in near if self._cost(value) < cost and _digits(value) not in told]
-        rivals = {_digits(found): cost}
-        for value in sorted(filter(self._fits, cheaper), key=self._cost, reverse=True):
-            rivals[_digits(value)] = self._cost(value)
-        costs = [*sorted(rivals.values())[:_MOST_RIVALS], _USUAL_COST]
-        slips = min(self._slips, _MOST_SLIPS_OF_CELL if found.operation == "cell" else _MOST_SLIPS)
-        return slips >= _LEAST_ODDS * sum(math.exp(_STEEPNESS * (cost - other)) for other in costs)
-
-    @property
-    def _is_precise(self) -> bool:
-        """Whether it has four digits or more. A cell that has them too is meant, unless it is given to another row."""
-        return self._slips >= 1_900
+        """Whether its words point clearly at one value, whatever its size."""
+        scores = [self.clues.score(value) for value in self.rivals]
+        return bool(scores) and max(scores) - _log_sum(scores) > math.log(0.3)
 
     @cached_property
-    def _slips(self) -> float:
-        """How many other numbers of its size could have been written with as many digits."""
-        rounding = self._numeral.roundings[0]
-        return max(float(2 * rounding.value / (rounding.high - rounding.low or 1)), 10)
+    def matches(self) -> list[Value]:
+        return [v for v in self._of_its_size if self.is_match(v) and not self._arithmetic.is_roundabout(v)]
 
-    def _within(self, pools: Sequence[Pool], low: float, high: float) -> Iterator[Value]:
-        """The values that lie in a range when they are written in the figure's unit."""
-        for scale in (1, 100, *self._claim.header_scales):
-            for pool in pools:
-                yield from (one for one in pool.between(low / scale, high / scale) if self._has_unit(one, scale))
+    @cached_property
+    def _of_its_size(self) -> list[Value]:
+        plain = (value for value in self._arithmetic.plain if self._is_near(value.number))
+        return [*plain, *self._arithmetic.worked_out(WIDE, self._is_near)]
 
-    def _has_unit(self, value: Value, scale: float) -> bool:
-        claim, unit, measure = self._claim, self._numeral.unit, value.measure
-        is_gap = value.operation == "difference" and is_rate(value)
-        if unit == "percent":
-            return scale in percent_scales(value) and (not is_gap or bool(claim.header))
-        if unit == "points" and scale in percent_scales(value):
-            return is_gap or (not value.parts and (measure.is_change or bool(measure.key & {"pp", "gap", "point"})))
-        if unit == "points" and value.parts and value.parts[0].parts:
-            return False
-        if scale == 100:
-            return 100 in percent_scales(value) and ("%" in claim.header or "cent" in claim.noun)
-        if unit == "times":
-            return value.operation == "ratio" or not value.parts
-        is_percentage = not value.parts and measure.is_rate and measure.percent_scales == (1,)
-        return value.operation != "change" and not (unit == "money" and is_percentage)
+    @cached_property
+    def rivals(self) -> list[Value]:
+        """The likeliest values in its unit, whatever their size."""
+        values = (*self._arithmetic.operands[:80], *self._arithmetic.worked_out(NARROW, bool))
+        return [value for value in values if self._scales(value)]
 
-    def _fits(self, value: Value) -> bool:
-        """Whether nothing that the text says of the figure speaks against this value."""
+    def signs(self, score: Callable[[Value], float]) -> dict[str, float]:
+        """What tells a true figure from a false one, given a way to score values."""
+        best = max(self.matches, key=score)
+        own, kind = score(best), "cell" if best.operation == "cell" else "arithmetic"
+        others = {value: score(value) for value in self.rivals if not self.is_match(value)}
+        everything = _log_sum([*others.values(), 0])
+        odds = _log_sum(map(score, self.matches)) - everything
+        slips = {
+            "a value that is ruled out": [score(value) for value in self._of_its_size if not self.is_match(value)],
+            f"another row's {kind}": [s for v, s in others.items() if (v.kind, v.form) == (best.kind, best.form)],
+        }
+        return {
+            "always": 1,
+            kind: 1,
+            "odds": max(min(odds, 2), -12),
+            "odds for its digits": min(odds + min(self.precision, _MOST_PRECISION), 1),
+            "share of the best rival": math.exp(max(others.values(), default=0) - everything),
+            f"a precise {kind}": self.precision > _FOUR_DIGITS and not self.doubts(best),
+            **{f"lead of {name}": min(max([own, *scores]) - own, 6) for name, scores in slips.items()},
+            **dict.fromkeys(self.doubts(best), 1),
+        }
+
+    def doubts(self, value: Value) -> list[str]:
+        clues = [clue for group in self.clues.of(value) for clue in group if clue.startswith("against")]
+        is_level = value.operation == "cell" and not (value.measure.is_change or value.measure.is_decrease)
+        return clues + ["against: a level for a change"] * (is_level and self._claim.is_comparison)
+
+    @cached_property
+    def precision(self) -> float:
+        """The logarithm of how many numbers of its size can be told apart with as many digits."""
+        low, high = self._ranges[0]
+        return math.log(max(min(high / (high - low), 1e9), 1)) if high > low else _MOST_PRECISION
+
+    def is_match(self, value: Value) -> bool:
+        """Whether a value has the figure's size, unit and sign, and no word plainly rules it out."""
+        return self._has_digits(value) and self._has_sign(value) and not self._is_ruled_out(value)
+
+    def _is_ruled_out(self, value: Value) -> bool:
         return (
-            self._has_sign(value)
-            and not self._has_other_unit(value)
-            and not any(self._is_of_other_row(value, *subject) for subject in self._subjects_for(value).items())
-            and not self._is_of_other_column(value)
+            not _DECISIVE.isdisjoint(self.doubts(value))
+            or self._has_other_unit(value)
+            or self._is_of_other_column(value)
+            or self._is_far_fetched(value)
+            or self._is_other_percentage(value)
         )
+
+    def _is_other_percentage(self, value: Value) -> bool:
+        """Whether it is a ratio where the words say "rose 44%", or a change where they say "44% of"."""
+        claim = self._claim
+        if value.operation == "ratio" and claim.numeral.unit == "percent":
+            return claim.is_comparison and not (value.parts[0].parts or value.measure.is_change)
+        is_share = claim.after.startswith(" of ") and not claim.direction and "within" not in claim.before
+        return value.operation == "change" and is_share
+
+    def _is_far_fetched(self, value: Value) -> bool:
+        """Whether it is arithmetic of few digits that no word suggests."""
+        if value.operation in ("cell", "sum", "count") or self.precision >= _THREE_DIGITS:
+            return False
+        sentence, (unit, *cues) = self._claim.sentence, self.clues.cues
+        if value.operation in ("ratio", "conversion") and unit == "plain" and self.precision < math.log(12):
+            return not {"each", "average", "rate", "would"}.intersection(cues)
+        is_named = value.tags & sentence.around or value.measure.words & sentence.words_around
+        return unit == "plain" and not is_named and not set(cues) - {"level", "in words"}
+
+    def _is_of_other_column(self, value: Value) -> bool:
+        """Whether the words beside the figure name another measure of its row, whose own value goes unsaid."""
+        claim, own = self._claim, value.measure.words
+        if value.operation != "cell" or not own or own & claim.words or value.measure.is_implied:
+            return False
+        named = [one for one in self._series if one.measure.words and one.measure.words <= claim.words]
+        named = [one for one in named if not one.is_key and not one.measure.is_implied]
+        if claim.noun and not any(claim.noun & one.measure.words for one in named):
+            return False  # It may be the writer's own word for the column.
+        rivals = [c for one in named for c in one.cells if c.tags == value.tags and c.is_rate == value.is_rate]
+        others = [other for other in claim.sentence.claims if other is not claim and not own & other.words]
+        sizes = [abs(rival.number) * scale for rival in rivals for scale in (1, *percent_scales(rival))]
+        return bool(rivals) and not any(other.numeral.may_be(size) for size in sizes for other in others)
+
+    def _has_digits(self, value: Value) -> bool:
+        if value.exact is not None:
+            return any(one.low <= abs(value.exact) <= one.high for one in self._numeral.roundings)
+        size = abs(value.number)
+        scales = self._scales(value) if self._is_near(size) else ()
+        return any(low <= size * scale <= high for scale in scales for low, high in self._ranges)
+
+    def _is_near(self, number: float) -> bool:
+        size = abs(number)
+        for low, high in self._unscaled_ranges:  # noqa: SIM110  # The innermost loop, where `any` is slower.
+            if low <= size <= high:
+                return True
+        return False
+
+    @cached_property
+    def _unscaled_ranges(self) -> list[tuple[float, float]]:
+        scales = (1, 100, *self._claim.header_scales)
+        return [(low / scale * 0.9999, high / scale * 1.0001) for low, high in self._ranges for scale in scales]
+
+    def _scales(self, value: Value) -> Sequence[float]:
+        """What a value may be multiplied by to be in the figure's unit. Nothing, if it cannot be in that unit."""
+        claim, unit, measure = self._claim, self._numeral.unit, value.measure
+        is_gap = value.operation == "difference" and value.is_rate
+        if value.operation == "count":
+            return (1,)
+        if unit == "percent":
+            return percent_scales(value) if not is_gap or claim.header else ()
+        if unit == "points":
+            is_points = is_gap or (not value.parts and (measure.is_change or measure.key & {"pp", "gap", "point"}))
+            return (is_points and percent_scales(value)) or (() if value.is_rate else (1,))
+        if unit == "times":
+            return (1,) if value.operation == "ratio" or not value.parts else ()
+        if "%" in claim.header or "cent" in claim.noun or "/" in (claim.before[-1:], claim.after[:1]):
+            return (1, 100)
+        is_percentage = not value.parts and measure.is_rate and measure.percent_scales == (1,)
+        return () if value.operation == "change" or (unit == "money" and is_percentage) else (1, *claim.header_scales)
 
     def _has_sign(self, value: Value) -> bool:
         claim, sign, written = self._claim, (value.number > 0) - (value.number < 0), self._numeral.sign
-        said = written or claim.moved or claim.compared
+        if value.operation == "conversion":
+            return self._has_sign(value.parts[0]) or not claim.direction
         if value.operation in ("difference", "change"):
-            a, b = value.parts
-            if not said:
-                return sign >= 0 or claim.may_be_negative or (value.operation == "change" and is_later(a, b))
-            of_losses = max(a.number, b.number) < 0 and not written  # A loss that grows is a fall.
-            named = {tag.dimension for tag in claim.baseline} & {tag.dimension for tag in b.tags}
-            if any(all(tag.dimension != dimension for tag in b.tags & claim.baseline) for dimension in named):
-                return False
-            return self._costs.is_right_way_round(a, b) and (sign == said or of_losses)
+            if not claim.direction:
+                if claim.is_loss and value.relation in ("previous", "earlier") and not value.measure.is_decrease:
+                    return sign < 0
+                return sign >= 0 or claim.may_be_negative or value.relation in ("previous", "earlier")
+            of_losses = max(part.number for part in value.parts) < 0 and not written  # A loss that grows is a fall.
+            return sign == claim.direction or of_losses
         if value.measure.is_decrease or not sign:
             return claim.moved <= 0 or not sign
         if written:
             return sign == written
         if sign < 0:
-            return claim.may_be_negative
+            return claim.may_be_negative or (value.operation == "ratio" and value.relation in ("part", "stated"))
         if claim.is_loss and not value.parts and value.measure.words & _PROFITS:
             return False
-        return claim.moved >= 0 and not (claim.compared < 0 and value.measure.is_change) and not (said and value.parts)
+        return claim.moved >= 0 and not (claim.compared < 0 and value.measure.is_change)
 
     def _has_other_unit(self, value: Value) -> bool:
         """As when a column of days is quoted in weeks."""
@@ -195,79 +236,6 @@ class Matcher:
         held = {_UNITS[word] for word in value.measure.key if word in _UNITS and _UNITS[word][0] == family}
         return bool(held) and (family, unit) not in held
 
-    def _subjects_for(self, value: Value) -> dict[str, Subject]:
-        """The claim's subjects. Once a label has picked out a cell's row, the dates in that row do not matter."""
-        subjects = self._claim.subjects
-        series = next((one for one in self._series if one.measure is value.measure), None)
-        labels = value.tags & tags_of(one for dimension, one in subjects.items() if dimension not in PERIODS)
-        if value.operation != "cell" or not labels or not series or sum(labels <= c.tags for c in series.cells) > 1:
-            return subjects
-        varying = {tag.dimension for tag in series.tags - series.common}
-        return {
-            name: one for name, one in subjects.items() if name not in varying or (one.firm and name not in PERIODS)
-        }
 
-    def _is_of_other_row(self, value: Value, dimension: str, subject: Subject) -> bool:
-        """Whether the figure is said of another label or period than the value's, whose own value goes unsaid."""
-        claim, sentence, timed = self._claim, self._sentence, dimension in PERIODS
-        own = frozenset(tag for tag in value.tags if tag.dimension == dimension)
-        if own & (subject.tags | claim.loosely_named):
-            return False
-        if not own:  # Such as the total of all regions, given as the West's.
-            if value.operation != "cell" or not subject.firm or claim.points_elsewhere or value.tags & sentence.tags:
-                return False
-            rivals = self._rivals(value, subject.tags, sentence.tags)
-            return bool(rivals) and not self._is_stated(rivals, dimension)
-        carried_over = not subject.firm and not subject.tags & sentence.tags
-        if not subject.firm and (own & claim.free_tags or claim.points_elsewhere or (timed and claim.level == "from")):
-            return False
-        is_excused = own & sentence.around or (self._is_precise and value.operation == "cell")
-        if carried_over and is_excused and (timed or not _PRONOUN.search(sentence.text)):
-            return False
-        if value.operation != "cell":
-            return not scope_of(value) and not (timed and carried_over)
-        rivals = [rival for rival in self._rivals(value, subject.tags) if len(rival.tags) >= len(value.tags)]
-        if subject.firm and (not rivals or claim.header or (claim.tied and claim.tied.tags & subject.tags)):
-            return True
-        of_each = ([rival for rival in rivals if tag in rival.tags] for tag in subject.tags)
-        return any(cells and not self._is_stated(cells, dimension) for cells in of_each)
-
-    def _rivals(self, value: Value, subject: Tags, named: Tags = frozenset()) -> list[Value]:
-        """The cells that the subject has in the same measure."""
-        alike = [series for series in self._series if series.measure.key == value.measure.key]
-        found = [(series, cell) for series in alike for cell in series.cells if cell.tags & subject]
-        matching = [cell for series, cell in found if cell.tags - series.common <= value.tags | subject | named]
-        beside = [cell for _, cell in found if cell.result == value.result]
-        return matching or (beside if len(beside) == 1 else [])
-
-    def _is_stated(self, rivals: Sequence[Value], dimension: str) -> bool:
-        """Whether the paragraph gives one of these cells by another figure, which it does not give to another row."""
-        for claim in (claim for one in self._sentence.paragraph for claim in one.claims if claim is not self._claim):
-            subject = claim.subjects.get(dimension)
-            if any(_states(claim, r) and not (subject and subject.firm and not subject.tags & r.tags) for r in rivals):
-                return True
-        return False
-
-    def _is_of_other_column(self, value: Value) -> bool:
-        """Whether the words beside the figure name another measure of its row, whose own value goes unsaid."""
-        claim, own = self._claim, value.measure.words
-        if value.operation != "cell" or not own or own & claim.words:
-            return False
-        if claim.noun and not claim.noun & self._costs.measures:  # It may be the writer's own word for the column.
-            return False
-        named = [series for series in self._series if series.measure.words and series.measure.words <= claim.words]
-        named = [series for series in named if not series.implied]
-        keys = {tag.dimension for tag in value.tags}  # "Hour 8" names a row.
-        named = [series for series in named if f"[{series.measure.name.casefold()}]" not in keys]
-        rivals = [c for one in named for c in one.cells if c.tags == value.tags and is_rate(c) == is_rate(value)]
-        others = [other for other in self._sentence.claims if other is not claim and not own & other.words]
-        return bool(rivals) and not any(_states(other, rival) for rival in rivals for other in others)
-
-
-def _digits(value: Value) -> str:
-    return f"{abs(value.number):.4g}"
-
-
-def _states(claim: Claim, value: Value) -> bool:
-    scales = percent_scales(value) if claim.numeral.unit == "percent" else (1,)
-    return any(claim.numeral.may_be(abs(value.number) * scale) for scale in scales)
+def _log_sum(scores: Iterable[float]) -> float:
+    return math.log(sum(map(math.exp, scores)))

@@ -78,10 +78,10 @@ _NO_FIGURE = rf"""
     https?://\S+ | (?:\#|No\.\ ?)\d\d?\b{_ENDS} | per\ 10*(?:,000)*\b{_ENDS}
   | T?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?(?:\ ?[ap]\.?m\b)? | \d\d?\ ?(?:[ap]\.?m\b|o['’]clock)
   | (?:{MONTH}\.?,?|[QH][1-4]|FY)\ (?:of\ )?{_YEAR}\b | {_YEAR}[-/](?:0[1-9]|1[0-2]|[QHW]\d\d?)\b
-  | (?:19|20)\d0['’]?s\b | {_YEAR}[-–/]\d\d\b{_ENDS}
+  | (?:19|20)\d0['’]?s\b | (?:low|mid|high|their)[ -][$€£]?\d+0s\b | {_YEAR}[-–/]\d\d\b{_ENDS}
   | (?:{_TENS.replace(" ", "|")})-(?:first|second|third|\w+th)\b
   | (?:{"|".join(_WORDS)})[ -](?:thirds?|quarters|fifths?|tenths?)\b
-  | (?:{"|".join(_WORDS)})\ (?:in|out\ of)\ (?:every\ )?(?:three|four|five|ten|twenty)\b
+  | (?:{"|".join(_WORDS)})\ (?:(?:[a-z]+\ )?in|out\ of)\ (?:every\ )?(?:three|four|five|ten|twenty)\b
 """
 _DIGITS = r"""
     [1-9]\d{0,2}(?:,\d\d){0,8}(?:,\d{3}){1,25}(?!\d)(?:\.\d+)?

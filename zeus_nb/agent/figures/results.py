@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from zeus_nb.agent.figures.limits import final_limit
 from zeus_nb.agent.figures.numerals import MONTHS, Numeral, find_numerals
-from zeus_nb.agent.figures.tags import Tag, Tags, period, period_of_cell
-from zeus_nb.agent.figures.values import FILLERS, Measure, Value, measure_words
+from zeus_nb.agent.figures.tags import RowTag, Tags, period, period_of_cell
+from zeus_nb.agent.figures.values import FILLERS, Quantity, Value, measure_words
 from zeus_nb.core.names import words
 from zeus_nb.core.table import Table, decoded, is_number, is_string, python_rows
 from zeus_nb.core.wording import encodable
@@ -49,7 +49,7 @@ _PART_EQUALS = re.compile(r"\b(month|quarter)\b(?:\([^()]*\)| from [^()]*\))?\s*
 _EQUALS = re.compile(r"""("[^"]+"|\w+)\s*=\s*'((?:[^']|'')*)'""")
 
 
-class Result:
+class ResultValues:
     """The values of one table. Of a long table, only those of the rows that the text could be about."""
 
     def __init__(self, name: str, table: Table, text: str, numerals: Sequence[Numeral]) -> None:
@@ -109,7 +109,7 @@ class Result:
         rest, tags = _column_tags(name, sql)
         if stepped and not tags:
             rest, tags = rest - _EARLIER - _LATER, period(step=0 if rest & _EARLIER else 1)
-        measure = Measure.read(name, rest, sql, [float(number) for _, number in numbers])
+        measure = Quantity.read(name, rest, sql, [float(number) for _, number in numbers])
         tags |= {tag for tag in self.filters if all(tag.dimension != own.dimension for own in tags)}
         factors = [1.0, *(_COLUMN_SCALES[word] for word in words(name)[1:] if word in _COLUMN_SCALES)]
         for factor in factors:
@@ -129,12 +129,12 @@ class Result:
         dimension = f"[{name.casefold()}]"
         if periods:
             labels = (cell[:_MOST_CHARACTERS] if isinstance(cell, str) else "(none)" for cell in cells)
-            return [frozenset([Tag(dimension, label)]) for label in labels]
+            return [frozenset([RowTag(dimension, label)]) for label in labels]
         is_first = name == self._columns[0][0] and len(self._columns) > 1 and len(cells) > 1
         is_flag = all(isinstance(cell, bool) for cell in cells)
         if is_flag or (is_first and all(isinstance(cell, int | float | Decimal) for cell in cells)):
             return [
-                frozenset([Tag(dimension, " ".join([*((name,) if is_flag else words(name)[-1:]), str(cell)]))])
+                frozenset([RowTag(dimension, " ".join([*((name,) if is_flag else words(name)[-1:]), str(cell)]))])
                 for cell in cells
             ]
         return []
@@ -142,11 +142,11 @@ class Result:
     def _filters(self) -> Tags:
         """What the query's WHERE says of every row: one year, or one label of a column."""
         where = " ".join(re.findall(r"(?<!\()\bwhere\b(.*?)(?=\bgroup by\b|\bselect\b|$)", self.query, re.I | re.S))
-        found = {Tag(f"[{name.strip(chr(34)).casefold()}]", label) for name, label in _EQUALS.findall(where)}
+        found = {RowTag(f"[{name.strip(chr(34)).casefold()}]", label) for name, label in _EQUALS.findall(where)}
         found = {tag for one in found for tag in period_of_cell(one.value) or [one]}
-        found |= {Tag(part.lower(), int(number)) for part, number in _PART_EQUALS.findall(where)}
+        found |= {RowTag(part.lower(), int(number)) for part, number in _PART_EQUALS.findall(where)}
         if not re.search(r"!=|<>|\bnot\b", where, re.I) and ("<" in where) == (">" in where):
-            found |= {Tag("year", int(year)) for year in _YEAR.findall(where)}
+            found |= {RowTag("year", int(year)) for year in _YEAR.findall(where)}
         dimensions = [tag.dimension for tag in found] + [tag.dimension for tag in self.row_tags]
         return frozenset(tag for tag in found if dimensions.count(tag.dimension) == 1)
 
@@ -157,7 +157,7 @@ def _period_column(name: str, cells: Sequence[object]) -> str | None:
     if not known or not all(type(cell) in (int, float, Decimal) for cell in known):
         return None
     named = _PERIOD_COLUMNS.get("".join(words(name)[-1:])) or {"y": "year", "m": "month", "q": "quarter"}.get(name)
-    dimension = named or ("year" if {"year", "built", "founded", "cohort"} & set(words(name)) else None)
+    dimension = named or ("year" if {"year", "yr", "built", "founded", "cohort"} & set(words(name)) else None)
     fits = dimension and all(cell in _PERIOD_RANGES[dimension] for cell in known)
     return dimension if fits and not {"per", "avg"} & set(words(name)) else None
 
@@ -183,17 +183,17 @@ def _coarse(year: int, month: int, grain: str) -> Tags:
 def _column_tags(name: str, sql: str) -> tuple[frozenset[str], Tags]:
     """The words of a column's name that are no period, and the period that it or its SQL gives."""
     rest: set[str] = set()
-    tags: set[Tag] = set()
+    tags: set[RowTag] = set()
     for word in words(re.sub(r"(?<=[a-zA-Z]{2})(?=\d)|(?<=[a-zA-Z])(?=\d{4})", "_", name)):
         if re.fullmatch(r"(19|20)\d\d|[qh][1-4]", word):
             tags |= period_of_cell(word.upper())
         elif word in MONTHS or word in _FULL_MONTHS:
-            tags.add(Tag("month", MONTHS.index(word[:3]) + 1))
+            tags.add(RowTag("month", MONTHS.index(word[:3]) + 1))
         elif re.fullmatch(r"[a-z]?\d\d", word) and (f"20{word[-2:]}" in sql or (tags and word.isdigit())):
-            tags.add(Tag("year", 2000 + int(word[-2:])))
+            tags.add(RowTag("year", 2000 + int(word[-2:])))
         else:
             rest |= measure_words(word)
-    tags |= {Tag("year", int(year)) for year in _YEAR.findall(sql)}
+    tags |= {RowTag("year", int(year)) for year in _YEAR.findall(sql)}
     if not rest - FILLERS:  # As in `sum(profit) filter (...) as y2020`.
         rest |= measure_words(" ".join(re.findall(r"""(?:sum\(|then )\s*"?(?!case)([a-z]\w*)""", sql, re.I)))
     dimensions = [tag.dimension for tag in tags]

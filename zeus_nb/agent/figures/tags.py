@@ -14,13 +14,13 @@ PERIODS = ("year", "half", "quarter", "month", "day", "step")
 """The dimensions of time, longest first. A `step` is 0 in a column such as `previous_sales`, and 1 beside it."""
 
 
-class Tag(NamedTuple):
+class RowTag(NamedTuple):
     dimension: str
     """One of `PERIODS`, or the name of a column of labels, in brackets."""
     value: str | int
 
 
-Tags = frozenset[Tag]
+Tags = frozenset[RowTag]
 
 
 class _Tagged(Protocol):
@@ -29,7 +29,7 @@ class _Tagged(Protocol):
 
 
 @dataclass(frozen=True)
-class Mention:
+class TagMention:
     """A place where a text names a label or a period."""
 
     start: int
@@ -54,6 +54,7 @@ _PERIOD = re.compile(
 )
 _ISO_DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[ T]00:00:00\S*)?")
 _WORD = re.compile(r"[^\W_]+")
+_NAME = re.compile(r"\b[A-Z][a-z]+(?: [A-Z][a-z]+){0,3}")
 _NEXT_NUMBER = re.compile(r"(?:, | and | to |[-–])(\d+)\b(?![.,]\d|%)")
 _LONGEST_LABEL = 12
 _COMMON = frozenset(words("a an the all no yes none other total in on at of to it is and or not new high low average"))
@@ -64,7 +65,7 @@ def tags_of(things: Iterable[_Tagged]) -> Tags:
 
 
 def period(**parts: int | None) -> Tags:
-    return frozenset(Tag(dimension, value) for dimension, value in parts.items() if value is not None)
+    return frozenset(RowTag(dimension, value) for dimension, value in parts.items() if value is not None)
 
 
 def day_tags(day: Day) -> Tags:
@@ -83,9 +84,11 @@ def period_of_cell(cell: object) -> Tags:
     return _period_tags(match) if match else frozenset()
 
 
-def find_periods(text: str, numerals: Iterable[Numeral]) -> list[Mention]:
-    dates = [Mention(n.start, n.end, frozenset().union(*map(day_tags, n.days))) for n in numerals if n.kind == "date"]
-    others = (Mention(match.start(), match.end(), _period_tags(match)) for match in _PERIOD.finditer(text))
+def find_periods(text: str, numerals: Iterable[Numeral]) -> list[TagMention]:
+    dates = [
+        TagMention(n.start, n.end, frozenset().union(*map(day_tags, n.days))) for n in numerals if n.kind == "date"
+    ]
+    others = (TagMention(match.start(), match.end(), _period_tags(match)) for match in _PERIOD.finditer(text))
     return dates + [one for one in others if not any(day.start <= one.start < day.end for day in dates)]
 
 
@@ -106,10 +109,10 @@ def phrase(text: str) -> tuple[str, ...]:
     return tuple(word for written in _WORD.findall(text.casefold()) for word in words(written) if word != "and")
 
 
-def find_labels(text: str, tags: Iterable[Tag]) -> list[Mention]:
+def find_labels(text: str, tags: Iterable[RowTag]) -> list[TagMention]:
     """Where a text names these labels, whole or by a capitalised word of theirs, such as a surname."""
-    whole: dict[tuple[str, ...], set[Tag]] = {}
-    partial: dict[str, set[Tag]] = {}
+    whole: dict[tuple[str, ...], set[RowTag]] = {}
+    partial: dict[str, set[RowTag]] = {}
     for tag in tags:
         if isinstance(tag.value, str) and not re.fullmatch(r"[-$€£]*[\d,.]+%?", tag.value):
             whole.setdefault(phrase(tag.value), set()).add(tag)
@@ -119,23 +122,48 @@ def find_labels(text: str, tags: Iterable[Tag]) -> list[Mention]:
                     partial.setdefault(short[0], set()).add(tag)
             for word in phrase(tag.value):
                 partial.setdefault(word, set()).add(tag)
-    return [
+    found = [
         one for mention in _label_mentions(text, whole, partial) for one in _with_numbers_after(mention, text, whole)
     ]
+    return sorted([*found, *_spelled_out(text, whole, found)], key=lambda mention: mention.start)
 
 
-def _with_numbers_after(mention: Mention, text: str, whole: dict[tuple[str, ...], set[Tag]]) -> Iterator[Mention]:
+def _spelled_out(text: str, whole: dict[tuple[str, ...], set[RowTag]], found: list[TagMention]) -> Iterator[TagMention]:
+    """Names for which a label is short, as CollgCr is for College Creek."""
+    named = tags_of(mention for mention in found if mention.sure)
+    short = {
+        tag
+        for tags in whole.values()
+        for tag in tags - named
+        if re.fullmatch("[A-Z][A-Za-z]{2,9}|[a-z]{3}", str(tag.value))
+    }
+    for name in _NAME.finditer(text) if short else ():
+        if not any(mention.start < name.end() and name.start() < mention.end for mention in found):
+            tags = frozenset(t for t in short if _is_short_for(str(t.value), name[0]))
+            if len(tags) == 1:
+                is_long = len(str(min(tags).value)) > 3  # Many words have the three letters of a code.
+                yield TagMention(name.start(), name.end(), tags, is_long, is_name=True)
+
+
+def _is_short_for(label: str, name: str) -> bool:
+    letters = iter(name.casefold())
+    return label[0].upper() == name[0] and all(letter in letters for letter in label.casefold())
+
+
+def _with_numbers_after(
+    mention: TagMention, text: str, whole: dict[tuple[str, ...], set[RowTag]]
+) -> Iterator[TagMention]:
     """A mention such as "levels 4", and the "5" of a following "and 5"."""
     yield mention
     *name, number = phrase(text[mention.start : mention.end])
     end = mention.end
     while number.isdigit() and (more := _NEXT_NUMBER.match(text, end)) and (tags := whole.get((*name, more[1]))):
-        yield Mention(more.start(1), end := more.end(), frozenset(tags))
+        yield TagMention(more.start(1), end := more.end(), frozenset(tags))
 
 
 def _label_mentions(
-    text: str, whole: dict[tuple[str, ...], set[Tag]], partial: dict[str, set[Tag]]
-) -> Iterator[Mention]:
+    text: str, whole: dict[tuple[str, ...], set[RowTag]], partial: dict[str, set[RowTag]]
+) -> Iterator[TagMention]:
     spans = [(word, match) for match in _WORD.finditer(text) for word in phrase(match[0])]
     stems, done = tuple(word for word, _ in spans), 0
     for n, (word, match) in enumerate(spans):
@@ -147,9 +175,9 @@ def _label_mentions(
             as_in_rows = not match[0].islower() or any(str(tag.value).islower() for tag in found)
             sure = done - n > 1 or (as_in_rows and word not in _COMMON and len(word) > 1)
             if text[match.start() : end].isupper() or any(phrase(str(tag.value)) == stems[n:done] for tag in found):
-                yield Mention(match.start(), end, frozenset(found), sure)
+                yield TagMention(match.start(), end, frozenset(found), sure)
         elif match[0][0].isupper() and word not in _COMMON and len(word) > 2 and len(partial[word]) <= 3:
-            yield Mention(
+            yield TagMention(
                 match.start(), match.end(), frozenset(partial[word]), False, len(partial[word]) == 1 and n > 0
             )
 
@@ -161,7 +189,7 @@ def moment(tags: Tags) -> tuple[int, ...]:
     return tuple(int(value) for _, value in times)
 
 
-def axes(tags: Iterable[Tag]) -> set[str]:
+def axes(tags: Iterable[RowTag]) -> set[str]:
     """The dimensions of some tags, with all those of time as one."""
     return {"time" if tag.dimension in PERIODS else tag.dimension for tag in tags}
 
@@ -176,7 +204,7 @@ def describe_tags(tags: Tags) -> str:
     return ", ".join(filter(None, [*labels, " ".join(filter(None, times))]))
 
 
-def _period_name(tag: Tag) -> str:
+def _period_name(tag: RowTag) -> str:
     if tag.dimension == "month" and 1 <= int(tag.value) <= 12:
         return f"{date(2000, int(tag.value), 1):%B}"
     return {"quarter": "Q", "half": "H"}.get(tag.dimension, "") + str(tag.value)

@@ -4,17 +4,17 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 from typing import TYPE_CHECKING, NamedTuple
 
-from zeus_nb.agent.figures.tags import PERIODS, Tag, Tags, axes, describe_tags, moment, tags_of
+from zeus_nb.agent.figures.tags import PERIODS, RowTag, Tags, axes, describe_tags, moment, tags_of
 from zeus_nb.core.names import words
 
 if TYPE_CHECKING:
-    from zeus_nb.agent.figures.results import Result
+    from zeus_nb.agent.figures.results import ResultValues
 
 BY_SIGN = {"those below zero": -1, "those above zero": 1}
 """The scopes of the sums of all losses and of all gains."""
@@ -31,12 +31,13 @@ _RATE = _stems("rate share margin ratio growth yoy mom qoq discount fraction pro
 _CHANGE = _stems("change chg delta growth yoy mom qoq swing vs increase diff difference")
 _DECREASE = _stems("drop decline decrease loss lost fall reduction shortfall")
 _MEAN = _stems("avg average mean median")
-_UNLIKE = _stems("sales profit orders lines n count quantity customers employees")
+_UNLIKE = _stems("sales profit orders lines n count quantity customers employees events year id total")
+_COSTS = _stems("cost cogs expense spend")
 _SYNONYMS = {"revenue": "sale", "rev": "sale", "qty": "quantity", "unit": "quantity", "profitable": "profit"}
 
 
 @dataclass(frozen=True, eq=False)
-class Measure:
+class Quantity:
     """What a column of numbers holds."""
 
     name: str
@@ -46,12 +47,16 @@ class Measure:
     """Those by which a text may name it."""
     percent_scales: tuple[int, ...] = ()
     """What turns a value into a percentage: 100 for a fraction, 1 for a percentage, both if it may be either."""
+    is_whole: bool = False
+    is_implied: bool = False
+    """Whether it is no column, but follows from some."""
 
     @classmethod
-    def read(cls, name: str, key: frozenset[str], sql: str, numbers: Sequence[float]) -> "Measure":
+    def read(cls, name: str, key: frozenset[str], sql: str, numbers: Sequence[float]) -> "Quantity":
         """From a column's name, those of its words that are no period, its SQL and its values."""
         naming = key - FILLERS - _PERCENT - _CHANGE
-        return cls(name, key - {"total", "sum"}, naming - _MEAN or naming, _percent_scales(name, sql, numbers))
+        scales, is_whole = _percent_scales(name, sql, numbers), all(number.is_integer() for number in numbers)
+        return cls(name, key - {"total", "sum"}, naming - _MEAN or naming, scales, is_whole)
 
     @cached_property
     def is_change(self) -> bool:
@@ -67,6 +72,10 @@ class Measure:
         return bool(self.percent_scales and self.key & (_PERCENT | _RATE))
 
     @cached_property
+    def statistic(self) -> str:
+        return "median" if "median" in self.key else "average" if self.key & _MEAN else ""
+
+    @cached_property
     def adds_up(self) -> bool:
         return not self.key & _MEAN
 
@@ -76,7 +85,7 @@ class Value:
     """A cell, or a number worked out from cells."""
 
     number: float
-    measure: Measure
+    measure: Quantity
     tags: Tags
     result: str
     operation: str = "cell"
@@ -86,6 +95,34 @@ class Value:
     """Which rows were added up, if not all that have its tags: "the top 3", or "all of" or "all but" its tags."""
     exact: Decimal | None = None
     """The cell, if it has more digits than a float."""
+    relation: str = ""
+    """What the second operand is to the first, such as the "previous" period."""
+    is_limited: bool = False
+    """Whether it adds up rows that a LIMIT cut short."""
+    kind: Hashable = field(init=False)
+    """What values must share to be compared: their measure, or how they were worked out."""
+    is_rate: bool = field(init=False)
+    size: str = field(init=False)
+    """Its first digits, by which the same number is known when it is reached in another way."""
+
+    def __post_init__(self) -> None:
+        self.kind, self.is_rate, self.size = self.measure.key, self.measure.is_rate, f"{abs(self.number):.5g}"
+        if self.parts:
+            first, last = self.parts[0], self.parts[-1]
+            self.kind = self.operation, first.kind, last.kind
+            is_share = self.operation == "ratio" and abs(self.number) <= 1
+            self.is_rate = is_share or self.operation == "change" or (first.is_rate and self.operation != "ratio")
+
+    @property
+    def rows(self) -> str:
+        """The scope of the rows that it was worked out from."""
+        return self.parts[0].rows if self.parts else self.scope
+
+    @property
+    def form(self) -> str:
+        if self.operation == "cell" and self.measure.is_change:
+            return "delta"
+        return f"{self.operation} {self.relation}".strip()
 
 
 def measure_words(text: str) -> frozenset[str]:
@@ -102,7 +139,7 @@ def _percent_scales(name: str, sql: str, numbers: Sequence[float]) -> tuple[int,
     whole = all(number.is_integer() for number in numbers)
     if largest <= 1:
         return (100,)
-    if named & _RATE:
+    if named & _RATE and (largest <= 200 or "/" in sql):
         return (100,) if "/" in sql and "100" not in sql else (1, 100) if largest < 10 else (1,)
     return () if whole or largest > 100 or sql or named & {"sale", "profit", "price", "cost", "revenue"} else (1,)
 
@@ -115,13 +152,17 @@ class Peers(NamedTuple):
     values: list[Value]
 
 
-class Series:
+class ValueSeries:
     """The values of one measure in one result, with their totals for each group of rows."""
 
-    def __init__(self, result: "Result", cells: list[Value], implied: bool = False) -> None:
-        self.result, self.cells, self.implied = result, cells, implied
+    def __init__(self, result: "ResultValues", cells: list[Value]) -> None:
+        self.result, self.cells = result, cells
+        self.subtotals: dict[Hashable, list[Value]] = {}
+        """Those that have been worked out for each sentence."""
         self.common: Tags = frozenset.intersection(*(cell.tags for cell in cells))
         self.tags, self.measure = tags_of(cells), cells[0].measure
+        self.is_key = any(tag.dimension == f"[{self.measure.name.casefold()}]" for tag in cells[0].tags)
+        """Whether its numbers label the rows, as the levels 1 to 5 do."""
 
     @cached_property
     def totals(self) -> list[Value]:
@@ -131,7 +172,13 @@ class Series:
         for cell in self.cells:
             for tags in _groups_of(cell.tags - self.common):
                 groups[tags | self.common].append(cell)
-        return [total for tags, cells in groups.items() if len(cells) > 1 for total in added_up(cells, tags)]
+        totals = (total for tags, cells in groups.items() if len(cells) > 1 for total in added_up(cells, tags))
+        return [replace(total, is_limited=self.result.limited) for total in totals]
+
+    @cached_property
+    def all_tags(self) -> Tags:
+        """With the quarters and halves of its totals."""
+        return self.tags | tags_of(self.totals)
 
     @cached_property
     def extremes(self) -> list[Value]:
@@ -164,47 +211,66 @@ class Series:
         for peers in (peers for peers in self.peers if peers.axis == "time"):
             by_tags = {value.tags: value for value in peers.values}
             for before, value in pairwise(peers.values):
-                then = frozenset(Tag("year", int(t.value) - 1) if t.dimension == "year" else t for t in value.tags)
+                then = frozenset(RowTag("year", int(t.value) - 1) if t.dimension == "year" else t for t in value.tags)
                 last_year = by_tags.get(then, before)
                 found.setdefault(value, [before] if last_year in (before, value) else [before, last_year])
         return found
 
 
-def read_series(results: Iterable["Result"]) -> list[Series]:
-    found: dict[tuple[Result, frozenset[str]], list[Value]] = defaultdict(list)
+def read_series(results: Iterable["ResultValues"]) -> list[ValueSeries]:
+    found: dict[tuple[ResultValues, frozenset[str]], list[Value]] = defaultdict(list)
     for result in results:
         for cell in result.cells:
             found[result, cell.measure.key].append(cell)
-    columns = [Series(result, cells) for (result, _), cells in found.items()]
+    columns = [ValueSeries(result, cells) for (result, _), cells in found.items()]
     by_result = {result: [one for one in columns if one.result is result] for result, _ in found if result.whole}
     return columns + [series for own in by_result.values() for series in _implied_columns(own)]
 
 
-def _implied_columns(columns: Sequence[Series]) -> Iterator[Series]:
-    """What a reader takes from a table at once: a count times an average, and the total of a pivot's row."""
-    labels = {tag.dimension for tag in columns[0].tags}
-    measured = [one for one in columns if f"[{one.measure.name.casefold()}]" not in labels]
+def _implied_columns(columns: Sequence[ValueSeries]) -> Iterator[ValueSeries]:
+    """What a table implies: a count times an average, sales less costs, and the total of a pivot's row."""
+    measured = [one for one in columns if not one.is_key]
     amounts = [one for one in measured if one.measure.adds_up and not (one.measure.is_rate or one.measure.is_change)]
-    averages = [one for one in measured if one.measure.key & _MEAN - {"median"} and not one.measure.is_rate]
-    for count in [one for one in amounts if all(cell.number.is_integer() for cell in one.cells)][:1]:
-        for mean in averages:
+    for count in [one for one in amounts if one.measure.is_whole][:1]:
+        for mean in (one for one in measured if one.measure.key & _MEAN - {"median"}):
             yield from _column_of((count, mean), " × ", math.prod, mean.measure.words)
-    if len(amounts) > 1 and len(amounts) == len(measured) and not any(one.measure.key & _UNLIKE for one in amounts):
-        yield from _column_of(amounts, " + ", sum, frozenset())
+    for sales, cost in product(amounts, amounts):
+        if "sale" in sales.measure.words and cost.measure.words & _COSTS:
+            yield from _column_of((sales, cost), " - ", lambda row: row[0] - row[1], frozenset({"profit"}))
+    yield from _row_totals(measured)
+
+
+def _row_totals(measured: Sequence[ValueSeries]) -> Iterator[ValueSeries]:
+    runs: list[list[ValueSeries]] = []
+    for one in (one for one in measured if one.measure.adds_up and not one.measure.is_change):
+        if runs and _are_parts(runs[-1][-1], one):
+            runs[-1].append(one)
+        else:
+            runs.append([one])
+    for run in (run for run in runs if len(run) > 1):
+        for parts in (run, run[:2]) if len(run) > 2 else (run,):
+            yield from _column_of(parts, " + ", sum, frozenset())
+
+
+def _are_parts(a: ValueSeries, b: ValueSeries) -> bool:
+    """Whether two neighbouring columns may be parts of one whole, such as wins and losses."""
+    first, second = (sum(abs(cell.number) for cell in one.cells) for one in (a, b))
+    shared = a.measure.key & b.measure.key
+    is_alike = a.measure.is_whole == b.measure.is_whole and a.measure.is_rate == b.measure.is_rate
+    is_near = bool(shared) or first / 8 < second < first * 8
+    return is_alike and is_near and not (a.measure.key | b.measure.key) - shared & _UNLIKE
 
 
 def _column_of(
-    columns: Sequence[Series], sign: str, work_out: Callable[[list[float]], float], naming: frozenset[str]
-) -> Iterator[Series]:
+    columns: Sequence[ValueSeries], sign: str, work_out: Callable[[list[float]], float], naming: frozenset[str]
+) -> Iterator[ValueSeries]:
     name, result = sign.join(one.measure.name for one in columns), columns[0].result
     if all([cell.tags for cell in one.cells] == [cell.tags for cell in columns[0].cells] for one in columns):
-        measure = Measure(f"({name})", frozenset([name]), naming)
+        like = columns[0].measure
+        measure = Quantity(f"({name})", frozenset([name]), naming, like.percent_scales, like.is_whole, is_implied=True)
         rows = zip(*(one.cells for one in columns), strict=True)
-        yield Series(
-            result,
-            [Value(work_out([c.number for c in row]), measure, row[0].tags, result.name) for row in rows],
-            implied=True,
-        )
+        cells = [Value(work_out([cell.number for cell in row]), measure, row[0].tags, result.name) for row in rows]
+        yield ValueSeries(result, cells)
 
 
 def _groups_of(tags: Tags) -> set[Tags]:
@@ -225,7 +291,7 @@ def _groups_of(tags: Tags) -> set[Tags]:
         ("quarter",),
         ("month",),
     ]
-    periods = {frozenset(Tag(name, when[name]) for name in span if name in when) for span in spans}
+    periods = {frozenset(RowTag(name, when[name]) for name in span if name in when) for span in spans}
     return {span.union(some) for span in periods for n in range(len(labels) + 1) for some in combinations(labels, n)}
 
 
@@ -235,41 +301,22 @@ def added_up(values: Sequence[Value], tags: Tags, scope: str = "") -> Iterator[V
     yield Value(total / len(values), first.measure, tags, first.result, "average", scope=scope)
 
 
-def kind_of(value: Value, dated: bool = True) -> Hashable:
-    """What values must share to be compared: their measure, or how they were worked out and over which periods."""
-    if not value.parts:
-        return value.measure.key
-    a, b = value.parts
-    periods = (moment(a.tags), moment(b.tags)) if dated and value.operation != "ratio" else ()
-    return value.operation, kind_of(a, dated), kind_of(b, dated), periods
-
-
-def scope_of(value: Value) -> str:
-    return scope_of(value.parts[0]) if value.parts else value.scope
-
-
 def is_part(a: Value, b: Value) -> bool:
     """Whether the rows of `a` are some of those of `b`."""
     if a.operation == "cell" and b.scope:
         return a.tags <= b.tags and b.scope != "all but"
     if b.scope in BY_SIGN and not a.parts:
         return b.tags <= a.tags and a.number * b.number > 0 and abs(a.number) < abs(b.number)
-    if scope_of(b) or not b.tags <= a.tags:
+    if b.rows or not b.tags <= a.tags:
         return False
     return not axes(a.tags - b.tags) & axes(b.tags) - {"time"} and (
-        not scope_of(a) or b.operation != "cell" or a.result != b.result
+        not a.rows or b.operation != "cell" or a.result != b.result
     )
 
 
 def is_later(a: Value, b: Value) -> bool:
     """Whether two values are of the same thing, the first in a later period."""
     return len(a.tags) == len(b.tags) and axes(a.tags ^ b.tags) == {"time"} and moment(a.tags) > moment(b.tags)
-
-
-def is_rate(value: Value) -> bool:
-    if value.operation in ("ratio", "change"):
-        return abs(value.number) <= 1 or value.operation == "change"
-    return is_rate(value.parts[0]) if value.parts else value.measure.is_rate
 
 
 def percent_scales(value: Value) -> tuple[int, ...]:
@@ -285,6 +332,8 @@ _WORDING = {
     "ratio": "{} divided by {}",
     "total": "{} plus {}",
     "product": "{} times {}",
+    "remainder": "{}",
+    "conversion": "{}",
 }
 
 
