@@ -147,9 +147,11 @@ class Questions:
         return _Followed(client.sessions.open((latest or earlier).session), parent or cell, failed)
 
     def _last(self, client: Client) -> _Followed:
-        recent = self._own(client)
-        failed = [asked.settings for asked in recent if asked.failed]
-        for asked in (asked for asked in reversed(recent) if not asked.failed):
+        failed = []
+        for asked in reversed(self._own(client)):
+            if asked.failed:
+                failed.append(asked.settings)
+                continue
             with suppress(SessionError):  # It has been deleted.
                 if asked.run.session.record:
                     return _Followed(asked.run.session, asked.cell, failed)

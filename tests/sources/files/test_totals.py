@@ -121,3 +121,12 @@ def test_what_was_left_out_is_told_on_the_answer():
         answer = z.ask("What is the total sales?")
     assert answer.df.iloc[0, 0] == 1_000
     assert any("'Total | 600'" in warning for warning in answer.warnings)
+
+
+@pytest.mark.parametrize("label", ["Overdose w/All", "Total loss", "Total"])
+@pytest.mark.parametrize("details", ["", ",Yes,Force,North"])
+def test_records_that_repeat_are_kept_whatever_their_label_mentions(tmp_path, label, details):
+    rows = [("Theft", 33), (label, 19), (label, 19), (label, 19), ("Fire", 30), ("Noise", 41)]
+    header = "problem,age" + ",called,kind,area" * bool(details)
+    (tmp_path / "t.csv").write_text("\n".join([header, *(f"{name},{age}{details}" for name, age in rows)]))
+    assert len(zn.connect("t.csv").sql("from t")) == 6

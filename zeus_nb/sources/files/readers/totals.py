@@ -48,6 +48,7 @@ _STATISTICS: dict[str, Callable[[Figures], float]] = {
 _KEY_WORDS = frozenset({"id", "no", "nr", "code", "zip", "rank", "year", "quarter"})
 _TELLING_DIGITS = 6
 """So many digits do not add up by chance."""
+_DETAILS_OF_A_RECORD = 3
 _FOOT_ROWS = 8
 _EDGE_ROWS, _EDGE_COLUMNS = 1_000, 60
 _NESTED_GROUPS = 50
@@ -170,6 +171,11 @@ class _Sheet:
         """Whether a row's own details outweigh its label. A total that adds up may bear the report's date."""
         if adds_up and candidate.label is _Label.SURE:
             return False
+        # Among many rows some add up by chance. One that is described in full needs more than a word to be a total.
+        cells = [self._cell(row, place) for place in set(self._details) - {candidate.column}]
+        described = sum(bool(text) and not re.match(rf"(?i)\W*(?:{_ANY})\b", text or "") for text in cells)
+        if candidate.label in (_Label.MENTION, _Label.NONE) and described >= _DETAILS_OF_A_RECORD:
+            return True
         return self._has_own_details(row, candidate.column, not adds_up or candidate.label is _Label.MENTION)
 
     def _is_doubtful(self, row: int) -> bool:
@@ -202,19 +208,24 @@ class _Sheet:
                 step = self._rows - 1 - row if upwards else row
                 before = running[step] - figures[row] - removed
                 runs = {step - start - 1: before - base for start, base in (starts[0], *starts[-_NESTED_GROUPS:])}
-                if row not in found and self._is_sum(row, runs, labelled=candidates[row].label is not _Label.NONE):
+                if row not in found and self._is_sum(row, runs, candidates[row]):
                     found.add(row)
                     removed = removed + figures[row]
                 starts.append((step, running[step] - removed))
         return found
 
-    def _is_sum(self, row: int, runs: dict[int, Figures], labelled: bool) -> bool:
+    def _is_sum(self, row: int, runs: dict[int, Figures], candidate: _PossibleTotal) -> bool:
         """Whether the row is the sum of one of these runs of rows, which are given by their lengths."""
         lengths, columns = np.array(list(runs)), np.count_nonzero(np.nan_to_num(self._figures[row]))
         agreeing = self._agrees(row, np.array(list(runs.values())), max(runs)).sum(axis=1)
         # A column of rates does not add up. But any two rows may have one figure in common.
-        longer = (lengths > 1) & (agreeing >= (1 if labelled else columns / 2))
-        return bool(columns and (longer | ((lengths == 1) & (agreeing == columns) & labelled)).any())
+        longer = (lengths > 1) & (agreeing >= (columns / 2 if candidate.label is _Label.NONE else 1))
+        # Records repeat too, so the copy of one row is a subtotal only under a label of its own.
+        plain = candidate.label is not _Label.NONE and not self._is_repeated(row, candidate.column)
+        return bool(columns and (longer | ((lengths == 1) & (agreeing == columns) & plain)).any())
+
+    def _is_repeated(self, row: int, place: int) -> bool:
+        return any(self._cell(at, place) == self._cell(row, place) for at in (row - 1, row + 1) if 0 <= at < self._rows)
 
     def _agrees(self, row: int, expected: Figures, terms: int) -> NDArray[np.bool_]:
         """The figures shown are rounded, and their total may have been taken before that."""
