@@ -75,7 +75,7 @@ def descend(gradient, size, steps, rate):
 def others(matcher):
     """The rivals that do not match. Matches are sought more widely, so the near misses of that search count too."""
     bands = [(low / 1.12, high * 1.12) for low, high in matcher._unscaled_ranges]
-    near = matcher._arithmetic.worked_out(WIDE, lambda number: any(low <= abs(number) <= high for low, high in bands))
+    near = matcher._candidates.worked_out(WIDE, lambda number: any(low <= abs(number) <= high for low, high in bands))
     values = {(value.size, value.form, value.tags): value for value in (*near, *matcher.rivals)}.values()
     return [value for value in values if matcher._scales(value) and not matcher.is_match(value)]
 

@@ -152,6 +152,27 @@ def test_a_cell_of_four_digits_passes_under_a_paraphrase_but_not_under_another_r
     assert unverified("The deep band had a profit of $3,309.", bands) == ["3,309"]
 
 
+BOOKINGS = table(channel=["online_agent", "direct", "offline_agent", "group"], bookings=[6_742, 3_076, 2_895, 1_789])
+MAKES = table(make=["Ford", "Tesla"], revenue=[233_500, 184_500], cost=[225_000, 164_000], cars=[5, 4])
+
+
+@pytest.mark.parametrize(
+    ("result", "text"),
+    [
+        (BOOKINGS, "Agents together bring {9,637|9,367} bookings."),
+        (MAKES, "Tesla made {$5,125|$5,215} of gross profit per car."),
+        (table(year=[2014, 2015], wins=[70, 86], losses=[92, 76]), "In 2015 they won {53.1%|35.1%} of their games."),
+        (table(area=["CollgCr", "OldTown"], price=[200_150, 119_900]), "College Creek: {$200,150|$119,900}"),
+        (table(avg_income=[306.0]), "Income is $306 a month, or {$3,672|$3,762} a year."),
+        (table(avg_pay=[2_787], median_pay=[2_670]), "The average pay is {$2,787|$2,670}."),
+        (YEARS, "Profit was $8,483, {down from $17,885|up from $17,885}."),
+        (REGIONS, "North sold {27%|127%} more than East."),
+    ],
+)
+def test_what_a_table_implies_but_does_not_hold(result, text):
+    assert_tells_apart(text, result)
+
+
 def test_periods_are_read_from_the_names_of_columns_and_from_filters():
     wide = table(line=["Desks", "Lamps"], profit_2019=[7_170.0, 990.0], profit_2020=[-2_690.0, 2_541.0])
     assert_tells_apart("Lamps earned {$2,541|$990} in 2020, up {157%|61%}.", wide)

@@ -35,7 +35,7 @@ _TIME_UNITS |= {"month": (12, 30, 3), "week": (7, 52), "day": (7, 24, 30, 365), 
 _YEARLY = re.compile(r"\b(?:compound\w*|cagr|annual\w*|(?:a|per) year)\b", re.IGNORECASE)
 _AVERAGE = re.compile(r"\b(?:averag\w+|avg|mean|typical\w*|usual|norm\w*|per|each|a (?:day|week|month|year))\b", re.I)
 _COMPARES = re.compile(r"\b(?:by|gap|differ\w+|spread|apart|swing|lead|than|within|of (?:th|it)\w*)\b", re.IGNORECASE)
-_MOST_STATED, _MOST_SERIES = 8, 10
+_MOST_STATED, _MOST_SERIES, _MOST_ROWS = 8, 10, 26
 NARROW, WIDE = 3, 12
 """Breadths: about how many partners each operand is tried with."""
 
@@ -68,7 +68,10 @@ class Candidates:
     def operands(self) -> list[Value]:
         """The values of the likeliest series, likeliest first. Averages are among them if the sentence suggests one."""
         averages = _AVERAGE.search(self._claim.sentence.text)
-        found = (value for one in self._likely for value in (*one.cells, *one.totals, *self._subtotals(one)))
+        found: dict[Value, None] = {}
+        for series in self._likely:
+            cells, totals = (self._clues.best_named(values, _MOST_ROWS) for values in (series.cells, series.totals))
+            found |= dict.fromkeys([*cells, *series.extremes, series.cells[-1], *totals, *self._subtotals(series)])
         return sorted((v for v in found if averages or v.operation != "average"), key=self._rank, reverse=True)
 
     @cached_property

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from heapq import nlargest
 from importlib.resources import files
 
 from zeus_nb.agent.figures.claims import Claim
@@ -73,6 +74,7 @@ class Clues:
         self._beside_figures = cache(self._of_neighbours)
         meant = weights()["meant"]
         self.score = cache(self._score)
+        self._row_weight = cache(lambda tags: self._weigh(self._rows("row", tags)))
         self._weigh = cache(lambda group: sum(meant.get(clue, 0.0) for clue in group))
 
     def _score(self, value: Value) -> float:
@@ -83,9 +85,13 @@ class Clues:
         groups = self._operand("first", value), self._rows("row", value.tags), self._column("column", value.measure)
         return sum(map(self._weigh, (*groups, self._subjects(value.tags, "", value.tags))))
 
+    def best_named(self, values: Sequence[Value], most: int) -> list[Value]:
+        """The values whose rows the text comes nearest to naming."""
+        return nlargest(most, values, key=lambda value: self._row_weight(value.tags))
+
     def rank_series(self, series: ValueSeries) -> float:
         """How likely any value of a series is to be worked with."""
-        best = max(series.cells, key=lambda cell: self._weigh(self._rows("row", cell.tags)))
+        best = self.best_named(series.cells, 1)[0]
         return self.rank(best) + any(value.measure is series.measure for value in list(self._stated.values())[:4])
 
     def of(self, value: Value) -> list[Group]:

@@ -43,18 +43,17 @@ class Matcher:
     def __init__(self, claim: Claim, series: Sequence[ValueSeries], stated: Mapping[Claim, Value]) -> None:
         self._claim, self._numeral, self._series = claim, claim.numeral, series
         self.clues = Clues(claim, series, stated)
-        self._arithmetic = Candidates(claim, series, stated, self.clues)
+        self._candidates = Candidates(claim, series, stated, self.clues)
         self._ranges = [(float(one.low), float(one.high)) for one in claim.numeral.roundings]
 
     def plain_cell(self) -> Value | None:
         """The cell that it states, if that is clear without trying any arithmetic."""
-        cells = [cell for series in self._series for cell in series.cells]
-        best = max(filter(self.is_match, cells), key=self.clues.score, default=None)
-        if not best:
+        if not (best := self._best_cell()):
             return None
         if self.precision > _FOUR_DIGITS:
             grave = _GRAVE + ("against: other label",) * bool(_PRONOUN.search(self._claim.sentence.text))
             return None if any(doubt.startswith(grave) for doubt in self.doubts(best)) else best
+        cells = (cell for series in self._series for cell in series.cells)
         near = (cell for cell in cells if (cell.kind == best.kind or cell.tags == best.tags) and self._scales(cell))
         lead = max(map(self.clues.score, near), default=0) - self.clues.score(best)
         is_named = best.tags & self._claim.sentence.tags and best.measure.words & self._claim.words
@@ -62,8 +61,11 @@ class Matcher:
 
     def precise_cell(self) -> Value | None:
         """The likeliest cell with its three digits or more, to build on until it has been weighed."""
-        cells = (cell for series in self._series for cell in series.cells if self.is_match(cell))
-        return max(cells, key=self.clues.score, default=None) if self.precision >= _THREE_DIGITS else None
+        return self._best_cell() if self.precision >= _THREE_DIGITS else None
+
+    def _best_cell(self) -> Value | None:
+        near = (cell for series in self._series for cell in series.cells if self._is_near(cell.number))
+        return max(filter(self.is_match, near), key=self.clues.score, default=None)
 
     def likeliest(self) -> Value | None:
         """The cell or the arithmetic that it states."""
@@ -80,17 +82,17 @@ class Matcher:
 
     @cached_property
     def matches(self) -> list[Value]:
-        return [v for v in self._of_its_size if self.is_match(v) and not self._arithmetic.is_roundabout(v)]
+        return [v for v in self._of_its_size if self.is_match(v) and not self._candidates.is_roundabout(v)]
 
     @cached_property
     def _of_its_size(self) -> list[Value]:
-        plain = (value for value in self._arithmetic.plain if self._is_near(value.number))
-        return [*plain, *self._arithmetic.worked_out(WIDE, self._is_near)]
+        plain = (value for value in self._candidates.plain if self._is_near(value.number))
+        return [*plain, *self._candidates.worked_out(WIDE, self._is_near)]
 
     @cached_property
     def rivals(self) -> list[Value]:
         """The likeliest values in its unit, whatever their size."""
-        values = (*self._arithmetic.operands[:80], *self._arithmetic.worked_out(NARROW, bool))
+        values = (*self._candidates.operands[:80], *self._candidates.worked_out(NARROW, bool))
         return [value for value in values if self._scales(value)]
 
     def signs(self, score: Callable[[Value], float]) -> dict[str, float]:

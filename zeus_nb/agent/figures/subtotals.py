@@ -40,8 +40,9 @@ def _selections(
     """Sets of rows, each with its description and the tags that name it."""
     previous = sentence.previous.tags if sentence.previous else frozenset()
     wider = (sentence.tags | stated, previous, previous | sentence.tags, frozenset(sentence.around))
-    for tags in dict.fromkeys((*sentence.listed_tags, sentence.tags, *wider)):
-        if not (named := [value for value in values if _is_among(value.tags - shared, tags)]):
+    own = {value: value.tags - shared for value in values}
+    for tags in filter(None, dict.fromkeys((*sentence.listed_tags, sentence.tags, *wider))):
+        if not (named := [v for v in values if not own[v].isdisjoint(tags) and _is_among(own[v], tags)]):
             continue
         if timed and _RANGE.search(sentence.text) and tags <= sentence.tags:
             first, last = values.index(named[0]), values.index(named[-1])
