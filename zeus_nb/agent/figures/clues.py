@@ -355,7 +355,8 @@ class Clues:
             yield f"{'positive' if value.number > 0 else 'negative'}, {'said' if claim.direction else 'unsaid'}"
         if not claim.direction:
             return
-        subjects = tags_of(claim.subjects.values()) - claim.baseline
+        unsure = tags_of(mention for mention in self._sentence.mentions if not mention.sure)
+        subjects = tags_of(claim.subjects.values()) - claim.baseline - unsure
         after = measure_words(claim.after[:30]) if claim.compared and family == "columns" else frozenset()
         places = self._places.get(first.size), self._places.get(second.size)
         if (
