@@ -181,8 +181,8 @@ def test_every_suggested_question_is_answered(z):
     assert [text for text in offered if not z.ask(text).ok] == []
 
 
-def ask(question, name="data", **columns):
-    with zn.connect({name: pd.DataFrame(columns)}, replay=False) as z:
+def ask(question, table="data", **columns):
+    with zn.connect({table: pd.DataFrame(columns)}, replay=False) as z:
         return z.ask(question)
 
 
@@ -234,3 +234,13 @@ def test_dates_that_stayed_text_are_given_as_the_cause(tmp_path):
         answer = z.ask("Total amount by month")
     assert answer.stop == "declined"
     assert "day or the month first" in answer.text
+
+
+def test_a_number_with_few_values_is_what_each_is_of():
+    answer = ask("youngest cook in every heat", "cooks", name=list("abcd"), heat=[1, 1, 2, 2], age=[30, 20, 40, 50])
+    assert answer.df["name"].tolist() == ["b", "c"]
+
+
+def test_each_of_some_values_is_a_group():
+    columns = {"name": list("abcd"), "land": ["Peru", "Peru", "Chad", "Mali"], "sales": [10, 20, 35, 40]}
+    assert ask("top 1 by sales in each of Peru and Chad", "firms", **columns).df["sales"].tolist() == [35, 20]

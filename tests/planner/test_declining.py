@@ -15,6 +15,8 @@ DECLINED = {
     "How many loans may be overdue?": "may",
     "Are there members in Oslo?": "Are",
     "How many members are not?": "not",
+    "How many loans were paid in 2024?": "paid",
+    "How many books are still out?": "out",
     "How many books are used?": "used",
     "Which members have only Crime books?": "only",
     "Which members have all books?": "all",

@@ -6,7 +6,7 @@ import heapq
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import product, takewhile
 from typing import Any
 
 from zeus_nb.core.names import plural, singular, spoken, words
@@ -132,14 +132,17 @@ def _cheapest(
 
 
 def _check_sure(options: Sequence[_Option], fallback: float, lexicon: Lexicon) -> None:
-    """Among several tables, long questions and inexact names are misread too often to be answered."""
+    """Long questions across tables, and names that are far from exact, are misread too often to be answered."""
     joins = len({key for option in options for key in option.path})
     asking = {option.sense for option in options if option.sense.kind not in ("small", "pronoun")}
     if (joins and len(asking) > 6) or (joins > 1 and (len(options) > 13 or fallback > 1)):
         raise Declined("reads only short questions across several tables: ask it in parts, or in fewer words")
     named = [option for option in options if option.sense.table]
-    if len(lexicon.tables) > 1 and sum(max(option.sense.cost, 0) for option in named) > 1.2:
-        unsure = max(named, key=lambda option: option.sense.cost)
+    columns = [option for option in named if option.sense.kind == "column"]
+    doubt = sum(max(option.sense.cost, 0) for option in (named if len(lexicon.tables) > 1 else columns))
+    is_guess = any(option.sense.cost > 1.9 for option in columns) or (fallback > 1 and doubt > 1)
+    if is_guess or doubt > (1.2 if len(lexicon.tables) > 1 else 2.4):
+        unsure = max(columns or named, key=lambda option: option.sense.cost)
         meant = unsure.sense.column.name if unsure.sense.column else unsure.sense.table
         raise Declined(f"is not sure that “{unsure.tag.span.text}” means {meant}")
 
@@ -356,6 +359,21 @@ def _items(options: Sequence[_Option], scope: Scope) -> list[Item]:
     return items
 
 
+def _is_state(options: Sequence[_Option], place: int) -> bool:
+    """Whether a verb with no object says which rows are meant, as in "how many invoices were paid in May"."""
+    if options[place].sense.kind != "small" or options[place].tag.span.text.lower() not in WORDS["states"]:
+        return False
+    before = [option.sense.kind for option in options[:place] if option.sense.kind != "small"]
+    after = [option.sense.kind for option in options[place + 1 :] if option.sense.kind != "small"]
+    small = takewhile(lambda option: option.sense.kind == "small", reversed(options[:place]))
+    is_said_of = any(option.sense.value in ("is", "do") for option in small)
+    is_verb = options[place].sense.value == "verb"
+    is_of_rows = bool(before) and (
+        (is_said_of and before[-1] in ("table", "rows", "entity")) or (is_verb and before[-1] in ("table", "rows"))
+    )
+    return is_of_rows and (not after or after[0] in ("period", "by", "every", "trend"))
+
+
 def _has_antecedent(pronoun: Tagged, items: Sequence[Item]) -> bool:
     """Whether a pronoun refers to something in the same question. "The price of those books" does not."""
     kinds = ("thing", "column", "value", *["measure"] * (pronoun.span.text.lower() in ("their", "they")))
@@ -413,7 +431,7 @@ def _check_small_words(options: Sequence[_Option], items: Sequence[Item]) -> Non
     for place, option in enumerate(options):
         # With nothing else to measure, "pay" is the column and not a verb.
         is_noun = option.sense.value == "verb" and not is_measured and any(map(_is_measure, option.tag.senses))
-        if is_noun or (place > 2 and option.tag.span.text.lower() == "same"):
+        if is_noun or _is_state(options, place) or (place > 2 and option.tag.span.text.lower() == "same"):
             raise Declined(f"could not place “{option.tag.span.text}”", is_local=is_noun)
     for item in items[1:]:
         if item.after("and") and item.after("what", "how") and item.kind != "count" and items[0].kind != "by":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from zeus_nb.agent.turn import Calls, Finish, OutputChoice, Turn
@@ -28,7 +28,7 @@ from zeus_nb.planner.suggestions import nearest
 from zeus_nb.planner.tagger import Tagged, tag, tokenize, unknown_runs, value_phrases
 from zeus_nb.sources.base import ValueMatch
 
-_MOST_NAMES, _MOST_HITS = 3, 200
+_MOST_NAMES = 3
 _MOST_CHOICES = 6
 _MOST_FOLLOW_UPS = 20
 _MEND = "Use the names in `%zeus schema`, or set a model for freer questions: `%zeus model ollama:NAME`."
@@ -76,22 +76,7 @@ class _Reader:
         tokens = tokenize(question)
         phrases = value_phrases(tokens)
         values = await self.turn.source.backend.match_values(phrases) if phrases else []
-        tags = await asyncio.to_thread(tag, tokens, self.lexicon, [*values, *self.values], self.turn.variables)
-        if self.turn.tools.catalog or self.turn.schema.may_lag or not (short := await self._short_names(tags)):
-            return tags
-        return await asyncio.to_thread(tag, tokens, self.lexicon, [*values, *short], self.turn.variables)
-
-    async def _short_names(self, tags: Sequence[Tagged]) -> list[ValueMatch]:
-        """Unknown words that end exactly one name stand for it, as "Yankees" does for "New York Yankees"."""
-        found: list[ValueMatch] = []
-        for span in unknown_runs(tags)[:_MOST_NAMES]:
-            hits = await self.turn.source.suggest(span.text, None, _MOST_HITS)
-            names = {hit.name for hit in hits if span.text.lower() in hit.name.lower()}
-            if len(names) == 1 and min(names).lower().endswith(f" {span.text.lower()}"):
-                found += [
-                    replace(match, phrase=span.text) for match in await self.turn.source.backend.match_values(names)
-                ]
-        return found
+        return await asyncio.to_thread(tag, tokens, self.lexicon, [*values, *self.values], self.turn.variables)
 
     async def plan(self, question: str) -> QueryPlan:
         """Raises Declined, Ambiguous or RangeNeeded."""

@@ -112,7 +112,7 @@ def _value(_: Scope, value: Item) -> Item:
     # "Positivity" and "cancellation" name how often a value occurs, as a flag does.
     written = value.span.text.lower()
     is_rate = written.endswith(("ity", "tion")) and all(written not in each.lower() for each in value.value.values)
-    return replace(value, kind="test", lead=value.lead - set(GROUPING)).led_by(*["flag"] * is_rate)
+    return replace(value, kind="test", lead=value.lead - {"by", "per"}).led_by(*["flag"] * is_rate)
 
 
 @values("flag compare? truth|number|not")
@@ -410,7 +410,9 @@ def _without(_: Scope, word: Item, column: Item) -> Item | None:
     missing = q.Compare(column.value, "missing")
     if denials := tuple(each for each in column.value.column.column.examples if each.lower() in ("no", "none")):
         return word.but("test", q.Junction("or", (q.Compare(column.value, "=", denials), missing)), column)
-    if column.kind != "measure" or (role(column) is Role.LEVEL and column.value.column.column.missing):
+    if column.kind != "measure" or (
+        (role(column) is Role.LEVEL or column.after("kind")) and column.value.column.column.missing
+    ):
         return word.but("test", missing, column)
     label = f"with no {spoken(column.value.column.name)}"
     return word.but("test", q.Junction("or", (missing, q.Compare(column.value, "=", (0,))), label), column)

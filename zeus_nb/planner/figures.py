@@ -195,6 +195,10 @@ def _count(scope: Scope, count: Item, first: Item | None, second: Item | None, n
             return None
         return count.but("figure", scope.count(noun.value), noun).led_by("counted", *noun.lead & {"new"})
     # "Count of gender" asks how many there are of each, and "how many genders" for the different ones.
+    if role(noun) is Role.CALENDAR and noun.value.column.unit in ("hour", "day") and not is_distinct:
+        raise unplaced(
+            count, noun, why=f"{noun.value.column.name} repeats, so ask for rows or for its different values"
+        )
     is_id = role(noun) and (noun.value.column.unique or role(noun) is Role.ID)
     if not (is_distinct or is_id or noun.is_plural or count.span.text.lower() == "how many"):
         return None
@@ -303,6 +307,13 @@ def _function(scope: Scope, function: Item, operand: Item) -> list[Item] | None:
     if function.value == "sum" or (function.value == "avg" and is_rate):
         return [function.but("figure", operand.value, operand)]
     return _made(function, operand, operand.value)
+
+
+@rules("measure &measure function")
+def _totals_of_both(_: Scope, first: Item, second: Item, function: Item) -> list[Item] | None:
+    """ "Sales and profit totals"."""
+    is_shared = second.lead == {"and"} and not function.lead and not first.after(*GROUPING)
+    return [*_made(first.but("function", function.value), first, first.value), second, function] if is_shared else None
 
 
 @rules("measure|date|column function")

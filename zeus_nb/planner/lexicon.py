@@ -51,7 +51,19 @@ ADJECTIVES = {
 }
 WORDS = {
     name: frozenset(_phrases(_FILE["names"][name]))
-    for name in ("minor", "unwanted", "from", "to", "due", "events", "stocks", "happenings", "endings", "payments")
+    for name in (
+        "minor",
+        "unwanted",
+        "from",
+        "to",
+        "due",
+        "events",
+        "stocks",
+        "happenings",
+        "endings",
+        "payments",
+        "states",
+    )
 }
 NAMED_UNITS, PLAIN_UNITS = (frozenset(_phrases(part)) for part in _FILE["names"]["units"].split("|"))
 ALIASES = _alternatives(_FILE["values"]["aliases"])
@@ -177,7 +189,9 @@ class Lexicon:
             if known[0] == word[0]
             and distance == near[0][1]
             and word not in (known + "d", known + "r", known + "y", known.removesuffix("d") + "s")
-            if sorted(known) == sorted(word) or len(known) > 6 or (len(word) > 4 and len(known) != len(word))
+            if sorted(known) == sorted(word)
+            or len(known) > 6
+            or (len(word) > 4 + (known in KEYWORDS) and len(known) != len(word))
         }
         return slips.pop() if len(slips) == 1 else None
 
@@ -307,7 +321,7 @@ def _is_fair(name: _Name, phrase: Phrase, places: Sequence[int], is_plural: bool
         and any(cost >= _PART for cost in name.unsaid[: min(places)])
     ):
         return False
-    if name.sense.kind == "value" and 0 not in places and len(name.words) > 2:
+    if name.sense.kind == "value" and len(places) < len(name.words) and name.words[0] not in phrase:
         return False
     # What comes after the last word that was said, or before an "of", says what the column is.
     left_out = {

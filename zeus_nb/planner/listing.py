@@ -52,7 +52,7 @@ def _ranks_rows(ask: Request, rows: Sequence[Item], key: Item, is_counted: bool)
         return (
             bool(rows)
             or not ask.groups
-            or (not key.after("by") and all(item.after("each", "per") for item in ask.groups))
+            or all(item.after("each") or (item.after("per") and not key.after("by")) for item in ask.groups)
         )
     last = others[-1]
     if (last.kind == "thing" and last.value.key.path and owns(last, [key])) or (key.kind == "date" and rows):
@@ -97,6 +97,10 @@ def plan_listing(ask: Request, ranking: Ranking | None, sorting: Sorting | None,
     key = ranking.key if ranking else None
     within = tuple(each for item in ask.groups if key and not item.is_one_row for each in keys_of(item))
     items = ask.take_all(*NOUNS, "measure")
+    if stray := [
+        item for item in items if key and item is not key and item.kind == "measure" and item.after(*GROUPING)
+    ]:
+        raise unplaced(*stray)
     keys = [item for item in items if item is key or (sorting and item in sorting.keys and item is not items[0])]
     asked = [item for item in items if item not in keys and not item.after(*GROUPING)]
     if not asked and not ranking and not (ask.where and any(item.after("list", "which") for item in ask.said)):

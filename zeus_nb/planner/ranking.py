@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from zeus_nb.core.names import spoken
+from zeus_nb.core.roles import Role
 from zeus_nb.planner import query as q
 from zeus_nb.planner.conditions import is_present
 from zeus_nb.planner.figures import adds_up
@@ -78,6 +79,11 @@ class Ranking:
     def usual_figure(self, ask: Request, named: Sequence[Item]) -> q.Expression:
         """Top customers are so by the main amount, and the largest department by its rows."""
         if self.word.kind == "commonest":
+            # Where each row is an hour or a day, the rows say nothing of how busy it was.
+            time = ask.scope.table.main_time
+            is_slots = time.unique and time.column.type == "DATE" if time else bool(ask.scope.calendar("hour"))
+            if is_slots and any(is_time(item.value) for item in named):
+                raise unplaced(self.word, why="say what they are to be ranked by")
             return ask.scope.count()
         amount = main_amount(ask.scope, self.word)
         written = self.word.span.text.lower()
@@ -87,7 +93,8 @@ class Ranking:
                 raise unplaced(self.word, why="say what they are to be ranked by", is_local=True)
             whole = replace(named[0].span, start=0, end=len(named[0].span.question.rstrip("?. ")))
             raise Ambiguous(whole, [f"{whole.text} by {spoken(each.name)}" for each in measures])
-        if not amount and written not in ("top", "bottom", "largest", "biggest", "smallest"):
+        is_size = written in ("top", "bottom", "largest", "biggest", "smallest")
+        if not amount and (not is_size or ask.scope.table.with_role(Role.AMOUNT)):
             raise unplaced(self.word, why="say what they are to be ranked by", is_local=True)
         return q.Aggregate("sum", amount) if amount else ask.scope.count()
 

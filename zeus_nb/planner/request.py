@@ -159,6 +159,14 @@ def _with_shared_marks(items: Sequence[Item]) -> list[Item]:
             shared.append(item.but("column", item.value.left).led_by(*marks))
         elif (marks and is_listed and item.kind in NOUNS) or (marks and is_listed and _is_category(item, before)):
             shared.append(item.led_by(*marks))
+        elif item.kind == "test" and item.after("each") and isinstance(getattr(item.value, "left", None), q.ColumnRef):
+            # "In each of France and Spain" both chooses the rows and groups them.
+            shared += [
+                replace(item.but("column", item.value.left), lead=frozenset({"each"})),
+                replace(item, lead=item.lead - {"each", "several"}),
+            ]
+        elif item.kind == "measure" and item.after("each", "which") and role(item) and item.value.column.has_few_values:
+            shared.append(item.but("column", item.value))
         else:
             shared.append(item)
     return shared

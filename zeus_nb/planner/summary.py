@@ -172,29 +172,7 @@ class Summary:
     def _figures(self) -> list[q.Expression]:
         ask = self.ask
         items = ask.take_all("figure", "measure")
-        is_loose = self.drawing.is_wanted or ask.all("vary", "relate", "trend", "versus", "contrast", "growth")
-        for item in items:
-            unclear = (
-                "sum"
-                if item.after("summed") or ask.all("running", "share")
-                else "avg"
-                if is_loose or (not item.is_plural and role(item))
-                else None
-            )
-            names = [split(each.column.name) for each in q.fields_in(item.value) if not each.column.has_few_values]
-            if unclear == "avg" and any(
-                singular(word) != word and singular(word) not in _SPANS for name in names for word in name
-            ):
-                unclear = None  # A number of things, such as `goals`, is as often totalled.
-            is_shared = (
-                item.kind == "measure"
-                and ask.has("share")
-                and role(item)
-                and spelled_out(item.value.column.name) & WORDS["payments"]
-            )
-            is_effect = item.kind == "measure" and ask.has("relate")
-            function = "sum" if is_shared else "avg" if is_effect else None
-            self.figure_of[id(item)] = q.Aggregate(function, item.value) if function else usual_figure(item, unclear)
+        self.figure_of = {id(item): self._figure(item) for item in items}
         if (
             len(items) == 1
             and items[0].kind == "measure"
@@ -215,6 +193,28 @@ class Summary:
         ):
             raise unplaced(inside, why="it may be a condition for one figure or for all")
         return list(dict.fromkeys(self.figure_of.values()))
+
+    def _figure(self, item: Item) -> q.Expression:
+        """A measure's figure. The rest of the question may say which, where the column's name does not."""
+        ask = self.ask
+        if (
+            item.kind == "measure"
+            and ask.has("share")
+            and role(item)
+            and spelled_out(item.value.column.name) & WORDS["payments"]
+        ):
+            return q.Aggregate("sum", item.value)
+        if item.kind == "measure" and ask.has("relate"):
+            return q.Aggregate("avg", item.value)
+        if item.after("summed") or ask.all("running", "share"):
+            return usual_figure(item, "sum")
+        varied = [each.column for each in q.fields_in(item.value) if not each.column.has_few_values]
+        # A number of things, such as `goals`, is as often totalled as averaged, and so may any whole number be.
+        is_things = any(singular(word) not in (word, *_SPANS) for column in varied for word in split(column.name))
+        is_whole = any("INT" in column.column.type for column in varied)
+        is_drawn = self.drawing.is_wanted or ask.all("vary", "versus")
+        is_level = not is_whole and (ask.all("trend", "contrast", "growth") or (role(item) and not item.is_plural))
+        return usual_figure(item, "avg" if not is_things and (is_drawn or is_level) else None)
 
     def _count_what_is_named(self, measured: list[q.Expression], is_tested: bool) -> None:
         """ "Customers by region" is a count of them. So is "orders" in "sales and orders by region"."""

@@ -195,9 +195,8 @@ class _Tagger:
                 if not table or not (column := table.columns.get(match.column)) or column.role is Role.FLAG:
                     continue
                 written = tokens[0].span.to(tokens[-1].span).text
-                kind, codes = CODES.get(written.lower(), ("", ()))
-                if phrase in codes and not {kind, "origin", "location", "nationality"} & {*split(column.name)}:
-                    continue  # CA is California among states, and Canada among countries.
+                if cost and not _may_stand_for(written, phrase, column):
+                    continue
                 follows_name = bool(before) and before is not None and before.word in (*split(column.name), "=")
                 is_many = (column.column.distinct or _MANY) >= _MANY
                 is_plain = tokens[0].kind != "quoted" and is_english and not column.has_few_values
@@ -282,6 +281,14 @@ def _english(phrase: tuple[str, ...], before: Token | None) -> Iterator[Sense]:
         yield Sense(kind, value, _LAST_RESORT if kind in ("money", "heads") else _KEYWORD)
     if phrase in _ADJECTIVES:
         yield Sense(*ADJECTIVES[_ADJECTIVES[phrase]], cost=_KEYWORD + 0.2 * (phrase in _KEYWORDS))
+
+
+def _may_stand_for(written: str, other: str, column: ColumnRole) -> bool:
+    """Whether some words may mean another spelling of them in this column."""
+    kind, codes = CODES.get(written.lower(), ("", ()))
+    if other in codes:  # CA is California among states, and Canada among countries.
+        return not {kind, "origin", "location", "nationality"}.isdisjoint(split(column.name))
+    return not (column.unique and written.islower())  # "Banks" are not the one row that is called Bank.
 
 
 def _is_grammar(word: str) -> bool:

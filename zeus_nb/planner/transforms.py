@@ -73,7 +73,9 @@ def read_share(ask: Request) -> Share | None:
         raise unplaced(word, why="ask how many there are first")
     after = [item for item in tests if ask.place(item) > ask.place(word)]
     said = [item for item in (*after, *periods) if _is_predicate(ask, item)]
-    said = said or [item for item in after[1:] if item.after("that")]
+    # In "the share of freelancers with debt" the first condition stands for a noun, and so chooses the whole.
+    is_noun = bool(after) and after[0].after("of") and after[0].is_plural
+    said = said or [item for item in after[1:] if item.after("that") or (is_noun and item.after("with"))]
     has_groups = bool(ask.groups) or any(item.kind != "thing" or item.after("which") for item in ask.nouns)
     if predicates := [item for item in said if item.kind == "test"]:
         # In "of those who left, how many are men" the last verb has the question.
