@@ -14,7 +14,7 @@ BESIDE_PEERS = [
     *(local.first_query, local.big_result, local.tiny_query),
     *(remote.zeus_question, remote.one_find, remote.bytes_sent),
     *(databases.postgres_result, databases.postgres_question, databases.postgres_catalog),
-    *(local.suggest, local.displayed_answer),
+    *(local.suggest, local.displayed_answer, local.first_in_a_process),
     *(files.first_answer, files.larger_than_memory),
 ]
 WAITS = [waiting.ask_many, waiting.interrupt, waiting.command_line, databases.cluster_memory]

@@ -53,10 +53,10 @@ def _features(source, shell=None, **options):
     z.options = z.options.updated(options)
     yield cell("%%zeus sql", f"%%zeus sql\n{BY_CITY}", "Oslo")
     yield cell("%zeus schema", "%zeus schema", "<table")
-    yield cell("%%zeus ask, the planner", f"%%zeus ask\n{QUESTION}", "<img")
+    yield cell("%%zeus ask, the planner", f"%%zeus ask\n{QUESTION}", "<svg")
     with ModelServer(honest(BY_CITY)) as server:
         z.model = server.model()
-        yield cell("%%zeus ask, a model", f"%%zeus ask\n{QUESTION}", "<img")
+        yield cell("%%zeus ask, a model", f"%%zeus ask\n{QUESTION}", "<svg")
     yield _step("z.ask, replayed", lambda: z.ask(QUESTION), lambda answer: answer.replayed)
     find = partial(z.find, "orders", {"city": "Oslo"}, order_by="amount", limit=10)
     yield _step("z.find", find, lambda found: len(found) == 10)

@@ -20,7 +20,7 @@ from tests.benchmarks.cases import CASES
 HEADING = f"{'Work':<44}{'Usual':>11}{'Ten times':>12}{'Growth':>8}{'Usual':>12}{'Ten times':>12}{'Growth':>8}"
 
 # Each step is timed once, and larger data leaves the processor's caches, so ten times the job may cost a little more.
-MOST_GROWTH = 15
+MOST_GROWTH = 11
 # Less than these is noise, and counts as these.
 _LEAST_MILLISECONDS, _LEAST_MEGABYTES = 20, 20
 

@@ -65,7 +65,7 @@ def big_result():
     for side in sides:
         _assert_same(side(), orders)
     ours, in_place, stored = medians(7, *sides)
-    yield Line("%%zeus sql, 1M rows to a DataFrame", ours, "JupySQL", min(in_place, stored), times=0.25)
+    yield Line("%%zeus sql, 1M rows to a DataFrame", ours, "JupySQL", min(in_place, stored), times=0.15)
 
 
 def tiny_query():
@@ -109,10 +109,23 @@ def displayed_answer():
                 ask = partial(shell.run, f"%%zeus ask -a answer\n{QUESTION}")
                 ours, theirs = medians(60, ask, bare)
                 html, answer = ask(), shell.variables["answer"]
-                assert answer.replayed == (how == "replayed") and "<img" in html
+                assert answer.replayed == (how == "replayed") and "<svg" in html
                 assert dict(answer.df.to_numpy()) == dict(bare().to_numpy())
                 yield Line(f"A {how} answer on {rows:,} rows, with its chart", ours, "its bare query", theirs, more=30)
         shutil.rmtree(".zeus")
+
+
+def first_in_a_process():
+    """The first answer after connecting, asked at once, beside the third."""
+    script = f"""
+from tests.benchmarks import data, measure, shell
+notebook = shell.Shell(orders=data.orders(1_000))
+notebook.run("%load_ext zeus_nb\\n%zeus connect orders")
+print([measure.milliseconds(lambda: notebook.run("%zeus ask {QUESTION}")) for _ in range(3)])
+"""
+    (runs,) = in_turn(5, lambda: json.loads(subprocess.check_output([sys.executable, "-c", script])))
+    first, _, warm = map(median, zip(*runs, strict=True))
+    yield Line("The first answer in a process", first, "a warm one", warm, more=80)
 
 
 def _connected(orders, **variables):

@@ -40,10 +40,10 @@ class Shell:
         self.variables.update(variables)
 
     def run(self, cell):
-        """Gives the HTML that the cell shows."""
+        """Gives the HTML and the still charts that the cell shows."""
         _shown.clear()
         self._ipython.run_cell(cell).raise_error()
-        return "".join(bundle.get("text/html", "") for bundle in _shown)
+        return "".join(bundle.get(kind, "") for bundle in _shown for kind in ("text/html", "image/svg+xml"))
 
     def magic(self, name, line, body):
         """A cell magic's value, without the time that IPython takes to read a cell and pandas to draw a table."""
