@@ -22,7 +22,7 @@ GERMAN = "id;city;amount;day\n1;Köln;1.234,5;15.01.2024\n2;Paris, FR;-3,25;03.0
 SAVED = {
     "clean": CLEAN,
     **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "decomposed": unicodedata.normalize("NFD", CLEAN),
@@ -218,7 +218,7 @@ def test_a_single_column_may_have_decimal_commas(read):
     assert read("price\n1,5\n2\n3,25\n") == {"price": [1.5, 2.0, 3.25]}
 
 
-@pytest.mark.parametrize("content", [b"", b" \n\n", gzip.compress(CLEAN.encode())[:-9], bytes(range(256))])
+@pytest.mark.parametrize("content", [b"", b" \n\n", gzip.compress(CLEAN.encode(), mtime=0)[:-9], bytes(range(256))])
 def test_an_empty_or_damaged_file_is_refused_by_name(read, content):
     with pytest.raises(DataError, match=r"t\.csv"):
         read(content)
