@@ -205,6 +205,7 @@ def test_one_date_a_month_is_a_finished_month(orders):
     [
         lambda days: {"month": days.dt.strftime("%Y-%m")},
         lambda days: {"year": days.dt.year, "month": days.dt.month},
+        lambda days: {"date": days.dt.strftime("%Y%m%d").astype(int)},
         lambda days: {"time": days.dt.tz_localize("Asia/Tokyo")},
     ],
 )

@@ -15,7 +15,7 @@ from zeus_nb.core.names import words
 from zeus_nb.core.roles import ColumnRole, Role, Roles, TableRoles
 from zeus_nb.core.schema import Key
 from zeus_nb.errors import CallError
-from zeus_nb.planner.dialects import identifier
+from zeus_nb.planner.dialects import as_meant, identifier
 from zeus_nb.planner.why_measure import Measure
 
 _MOST_SEGMENTS = 20
@@ -291,7 +291,7 @@ class WhyQuery:
         if holds_months(role):
             return exp.cast(exp.DPipe(this=column, expression=exp.convert("-01")), "DATE")
         if not role.unit:
-            return exp.cast(column, role.cast) if role.cast else column
+            return as_meant(column, role.cast)
         parts = [exp.cast(self._qualified(one.name, self.time.path), "INT") for one in self._calendar_columns()]
         # A year or a month of 0 means that it is unknown.
         known = exp.and_(*(part.between(*limits) for part, limits in zip(parts, ((1000, 9999), (1, 12)), strict=False)))
