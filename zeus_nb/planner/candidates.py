@@ -28,11 +28,14 @@ _FARTHEST = 2.0
 """When the cheapest reading fails, none that costs this much more is tried."""
 _MOST_DOUBT = 1.4
 """Nor is one whose senses alone cost this much more."""
+_GUESS = 1.9
+"""A name that costs more than this is only a guess."""
 _MOST_READINGS = 40
 _SHOWN_NOT_SAID = {"duplicate", "missing", "correlation", "relate", "chart", "unit", "growth", "trend"}
 _SHOWN_NOT_SAID |= {"more", "compare", "vary", "contrast", "difference"}
 """A yes-or-no question with one of these is answered by its figures."""
 _THINGS = ("table", "entity")
+_ALSO_CODES = ("us", "it", "me")
 
 
 @dataclass(frozen=True)
@@ -140,11 +143,14 @@ def _check_sure(options: Sequence[_Option], fallback: float, lexicon: Lexicon) -
     named = [option for option in options if option.sense.table]
     columns = [option for option in named if option.sense.kind == "column"]
     doubt = sum(max(option.sense.cost, 0) for option in (named if len(lexicon.tables) > 1 else columns))
-    is_guess = any(option.sense.cost > 1.9 for option in columns) or (fallback > 1 and doubt > 1)
+    is_guess = any(option.sense.cost > _GUESS for option in columns) or (fallback > 1 and doubt > 1)
     if is_guess or doubt > (1.2 if len(lexicon.tables) > 1 else 2.4):
         unsure = max(columns or named, key=lambda option: option.sense.cost)
         meant = unsure.sense.column.name if unsure.sense.column else unsure.sense.table
         raise Declined(f"is not sure that “{unsure.tag.span.text}” means {meant}")
+    # "Income" is not the rows of a table of wages, which would then be counted.
+    if guess := next((option for option in named if option.sense.kind in _THINGS and option.sense.cost > _GUESS), None):
+        raise Declined(f"is not sure that “{guess.tag.span.text}” means the rows of {guess.sense.table}")
 
 
 def _doubt(candidate: _Candidate) -> float:
@@ -356,6 +362,7 @@ def _items(options: Sequence[_Option], scope: Scope) -> list[Item]:
                 lead = set()
     _check_form(options, items, scope)
     _check_small_words(options, items)
+    _check_lists(options, scope.lexicon)
     return items
 
 
@@ -372,6 +379,15 @@ def _is_state(options: Sequence[_Option], place: int) -> bool:
         (is_said_of and before[-1] in ("table", "rows", "entity")) or (is_verb and before[-1] in ("table", "rows"))
     )
     return is_of_rows and (not after or after[0] in ("period", "by", "every", "trend"))
+
+
+def _is_payment(options: Sequence[_Option], place: int, kinds: set[str]) -> bool:
+    """Whether "pay" is the amount that is asked for. In "how many customers pay by card" it is not."""
+    if options[place].sense.kind != "small" or options[place].tag.span.text.lower() not in WORDS["payments"]:
+        return False
+    has_subject = any(option.sense.kind in (*_THINGS, "rows", "count", "share") for option in options[:place])
+    has_means = any(option.sense.kind == "value" for option in options[place + 1 : place + 3])
+    return kinds.isdisjoint({"measure", "figure", "money"}) and not (has_subject and has_means)
 
 
 def _has_antecedent(pronoun: Tagged, items: Sequence[Item]) -> bool:
@@ -431,6 +447,7 @@ def _check_small_words(options: Sequence[_Option], items: Sequence[Item]) -> Non
     for place, option in enumerate(options):
         # With nothing else to measure, "pay" is the column and not a verb.
         is_noun = option.sense.value == "verb" and not is_measured and any(map(_is_measure, option.tag.senses))
+        is_noun |= _is_payment(options, place, kinds)
         if is_noun or _is_state(options, place) or (place > 2 and option.tag.span.text.lower() == "same"):
             raise Declined(f"could not place “{option.tag.span.text}”", is_local=is_noun)
     for item in items[1:]:
@@ -438,6 +455,18 @@ def _check_small_words(options: Sequence[_Option], items: Sequence[Item]) -> Non
             raise unplaced(item, why="it starts a second question, so ask them one at a time")
         if item.after("all") and item.after("has", "verb") and item.kind in ("thing", "column"):
             raise unplaced(item, why='it does not read "all" about related rows')
+
+
+def _check_lists(options: Sequence[_Option], lexicon: Lexicon) -> None:
+    """Declines where a small word may be one of a list of columns or values, as in "eu, us and world"."""
+    for left, joint, right in zip(options, options[1:], options[2:], strict=False):
+        if joint.sense.kind != "versus" and not (joint.sense.kind == "small" and joint.sense.value in ("and", "or")):
+            continue
+        for word, other in ((left, right), (right, left)):
+            text = word.tag.span.text
+            is_dropped = word.sense.kind == "small" and word.sense.value in ("please", "verb")
+            if is_dropped and other.sense.column and (text.lower() in _ALSO_CODES or lexicon.knows(text.lower())):
+                raise Declined(f"could not place “{text}”: write it in full, as the data has it", is_local=True)
 
 
 def _meanings(option: _Option, scope: Scope) -> Iterator[tuple[str, object]]:

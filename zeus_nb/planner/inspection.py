@@ -97,8 +97,11 @@ def _period_text(period: Named | Relative, word: Item) -> str:
 
 def _missing_values(ask: Request) -> QueryPlan | None:
     """ "Which columns have missing values?", or the rows that have any."""
-    if not ask.take("missing"):
+    if not (word := ask.take("missing")):
         return None
+    lacked = ask.beside(word, 1)
+    if lacked and lacked.kind == "thing" and lacked.lead <= {"a", "the"}:
+        raise unplaced(lacked, why="name the column whose values are missing", is_local=True)
     columns = [q.ColumnRef((), column) for column in ask.scope.table.columns.values()]
     counted = ask.take_all("figure")
     is_of_rows = not ask.has("columns") and any(not item.after("alone") for item in counted)

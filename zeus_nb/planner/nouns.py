@@ -99,7 +99,11 @@ def _adjective(scope: Scope, adjective: Item, named: Item | None) -> list[Item]:
         r"\b(gr[oe]w|ris|declin|fall|increas)", adjective.span.question
     ):
         return [replace(adjective, kind="extreme", value="high"), *filter(None, [named])]
+    # What "took longest" is a matter of time, however far it went.
+    is_timed = re.search(r"\b(takes?|took|taking|lasts|lasted)\b", adjective.span.question, re.IGNORECASE)
     for about in adjective.value:
+        if is_timed and about[1:] == "distance" and adjective.value[1:]:
+            continue
         if implied := _implied(scope, about[1:], adjective):
             is_time = isinstance(implied, q.ColumnRef) and implied.column.is_time
             column = Item("date" if is_time else "measure", implied, adjective.span, frozenset({"implied"}))

@@ -259,6 +259,8 @@ def read_gap(ask: Request, sides: Sequence[tuple[str, q.Condition]]) -> Change |
         return None
     ask.take_all("difference", "ratio", "between", "versus", "contrast")
     if not ask.all("figure", "measure"):
+        if word.after("verb"):  # A "travel gap" is not one between numbers of rows.
+            raise unplaced(word, why="name the column to compare", is_local=True)
         ask.add(word.but("figure", ask.scope.count()))
     return Change(sides[0][1], sides[1][1], word, is_in_time=False)
 
