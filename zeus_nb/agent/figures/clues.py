@@ -13,7 +13,7 @@ from importlib.resources import files
 
 from zeus_nb.agent.figures.claims import Claim
 from zeus_nb.agent.figures.tags import PERIODS, RowTag, Tags, phrase, tags_of
-from zeus_nb.agent.figures.values import FILLERS, Quantity, Value, ValueSeries, is_later, measure_words
+from zeus_nb.agent.figures.values import FILLERS, ColumnQuantity, Value, ValueSeries, is_later, measure_words
 from zeus_nb.core.names import words
 
 Group = tuple[str, ...]
@@ -221,7 +221,7 @@ class Clues:
         found += ["against: not what it is compared with"] * bool(unused & {tag.dimension for tag in tags} and not role)
         return tuple(dict.fromkeys(found))
 
-    def _of_column(self, role: str, measure: Quantity) -> Group:
+    def _of_column(self, role: str, measure: ColumnQuantity) -> Group:
         claim, own = self._claim, measure.words or measure.key
         places = {
             "is its noun": claim.noun,

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from zeus_nb.agent.figures.limits import final_limit
 from zeus_nb.agent.figures.numerals import MONTHS, Numeral, find_numerals
 from zeus_nb.agent.figures.tags import RowTag, Tags, period, period_of_cell
-from zeus_nb.agent.figures.values import FILLERS, Quantity, Value, measure_words
+from zeus_nb.agent.figures.values import FILLERS, ColumnQuantity, Value, measure_words
 from zeus_nb.core.names import words
 from zeus_nb.core.table import Table, decoded, is_number, is_string, python_rows
 from zeus_nb.core.wording import encodable
@@ -109,7 +109,7 @@ class ResultValues:
         rest, tags = _column_tags(name, sql)
         if stepped and not tags:
             rest, tags = rest - _EARLIER - _LATER, period(step=0 if rest & _EARLIER else 1)
-        measure = Quantity.read(name, rest, sql, [float(number) for _, number in numbers])
+        measure = ColumnQuantity.read(name, rest, sql, [float(number) for _, number in numbers])
         tags |= {tag for tag in self.filters if all(tag.dimension != own.dimension for own in tags)}
         factors = [1.0, *(_COLUMN_SCALES[word] for word in words(name)[1:] if word in _COLUMN_SCALES)]
         for factor in factors:

@@ -37,7 +37,7 @@ _SYNONYMS = {"revenue": "sale", "rev": "sale", "qty": "quantity", "unit": "quant
 
 
 @dataclass(frozen=True, eq=False)
-class Quantity:
+class ColumnQuantity:
     """What a column of numbers holds."""
 
     name: str
@@ -52,7 +52,7 @@ class Quantity:
     """Whether it is no column, but follows from some."""
 
     @classmethod
-    def read(cls, name: str, key: frozenset[str], sql: str, numbers: Sequence[float]) -> "Quantity":
+    def read(cls, name: str, key: frozenset[str], sql: str, numbers: Sequence[float]) -> "ColumnQuantity":
         """From a column's name, those of its words that are no period, its SQL and its values."""
         naming = key - FILLERS - _PERCENT - _CHANGE
         scales, is_whole = _percent_scales(name, sql, numbers), all(number.is_integer() for number in numbers)
@@ -85,7 +85,7 @@ class Value:
     """A cell, or a number worked out from cells."""
 
     number: float
-    measure: Quantity
+    measure: ColumnQuantity
     tags: Tags
     result: str
     operation: str = "cell"
@@ -267,7 +267,9 @@ def _column_of(
     name, result = sign.join(one.measure.name for one in columns), columns[0].result
     if all([cell.tags for cell in one.cells] == [cell.tags for cell in columns[0].cells] for one in columns):
         like = columns[0].measure
-        measure = Quantity(f"({name})", frozenset([name]), naming, like.percent_scales, like.is_whole, is_implied=True)
+        measure = ColumnQuantity(
+            f"({name})", frozenset([name]), naming, like.percent_scales, like.is_whole, is_implied=True
+        )
         rows = zip(*(one.cells for one in columns), strict=True)
         cells = [Value(work_out([cell.number for cell in row]), measure, row[0].tags, result.name) for row in rows]
         yield ValueSeries(result, cells)
