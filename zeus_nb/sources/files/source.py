@@ -68,6 +68,10 @@ class Tables(Mapping[str, Relation]):
             self._found = _merge([each.find() for each in self.inputs])
             return _snapshots(self._found)
 
+    def as_read(self) -> dict[str, Snapshot]:
+        """Every table as it was last read."""
+        return _snapshots(self._found)
+
     def file_keys(self) -> list[Key]:
         """The keys that the files declare, by the names that their tables have here."""
         found = self._found
@@ -106,7 +110,8 @@ class _FileBackend(LocalBackend):
         self._tables = tables
 
     async def match_values(self, phrases: Collection[str]) -> list[ValueMatch]:
-        return await shared_database().work(lambda workspace: match_values(workspace, self._tables.refresh(), phrases))
+        """Among the rows that the schema last described, which saves comparing a DataFrame with its copy again."""
+        return await shared_database().work(lambda workspace: match_values(workspace, self._tables.as_read(), phrases))
 
 
 class FileSource(Source):
