@@ -11,6 +11,7 @@ import pytest
 
 import zeus_nb as zn
 from tests.support.shop import honest
+from zeus_nb.store.replay import turn_fingerprint
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -102,6 +103,17 @@ def test_a_session_is_not_told_to_a_model_about_another_file_of_that_name(llm):
     answer = zn.connect("orders.csv", model=llm.model()).ask("Total?", session="review")
     assert "Oslo" not in json.dumps(llm.requests)
     assert "other data" in answer.warnings[0]
+
+
+def test_a_turn_with_no_results_is_not_taken_for_this_files_by_its_label(llm):
+    ending = {"question": "Is zqsecret paid more?", "text": "No.", "stop": "declined", "results": {}, "messages": []}
+    ending["fingerprint"] = turn_fingerprint(ending["question"], "declined", [])
+    with closing(sqlite3.connect(".home/sessions.sqlite")) as store, store:
+        private = "SELECT id FROM sessions WHERE name = 'private'"
+        store.execute(f"UPDATE turns SET ending = ? WHERE session = ({private})", [json.dumps(ending)])
+    llm.script(honest())
+    assert zn.connect("orders.csv", model=llm.model()).ask("Total?", session="private").ok
+    assert "zqsecret" not in json.dumps(llm.requests)
 
 
 def test_a_private_session_stays_private(llm):

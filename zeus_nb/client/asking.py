@@ -172,6 +172,9 @@ class Asking:
                     past.question, past.stop, filter(None, found)
                 ):
                     proven.add(past.fingerprint)
+        # A turn with no results matches any data, so it stands only beside one whose rows were compared.
+        if not (turn.tools.catalog or any(past.results for past in turn.history if past.fingerprint in proven)):
+            proven.clear()
         with suppress(StoreError):
             self.session.turns.adopt(proven)
         kept = tuple(past for past in turn.history if not past.by_label or past.fingerprint in proven)
